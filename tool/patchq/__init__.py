@@ -1,0 +1,1 @@
+"""Apply a patch series to a pinned upstream, build it into a wheel, and test each patch."""

@@ -1,0 +1,66 @@
+"""Every failure that a user can cause, each with its exit code."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PatchqError(Exception):
+    """A cause, optional lines of evidence, and what to do next."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, *, detail: str = "", hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.detail = detail
+        self.hint = hint
+
+
+class PatchError(PatchqError):
+    """A patch file is malformed or does not apply."""
+
+    def __init__(self, file: str, line: int, cause: str, *, detail: str = "", hint: str = "") -> None:
+        super().__init__(
+            f"{file}:{line}: {cause}",
+            detail=detail,
+            hint=hint or f"Correct {file}, then run `patchq apply`. The work tree is unchanged.",
+        )
+        self.file = file
+        self.line = line
+
+
+class BuildError(PatchqError):
+    """The patched source does not build."""
+
+
+class UsageError(PatchqError):
+    """The command line or patchq.toml is wrong."""
+
+    exit_code = 2
+
+
+class MachineError(PatchqError):
+    """The machine lacks a tool, a source or disk space."""
+
+    exit_code = 3
+
+
+class WouldLoseWorkError(PatchqError):
+    """Going on would overwrite something that exists nowhere else."""
+
+    exit_code = 4
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A hint that names the nearest choice, or lists them all when none is near."""
+    names = list(choices)
+    if near := difflib.get_close_matches(word, names, n=1):
+        return f"Did you mean `{near[0]}`?"
+    return f"Choose from: {', '.join(names)}." if names else "There is none to choose from."
+
+
+def listing(lines: Iterable[str], limit: int = 20) -> str:
+    """The first lines of a list that may be long."""
+    lines = list(lines)
+    rest = [f"... and {len(lines) - limit} more"] if len(lines) > limit else []
+    return "\n".join(lines[:limit] + rest)

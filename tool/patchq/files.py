@@ -1,0 +1,40 @@
+"""Small files and locks that must survive an interrupted or a concurrent command."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from patchq.reporter import Reporter
+
+
+def write_json(path: Path, value: dict[str, Any]) -> None:
+    partial = path.with_name(path.name + ".partial")
+    partial.write_text(json.dumps(value, indent=2) + "\n")
+    partial.replace(path)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """What `write_json` wrote. Every such file can be made again, so a missing or damaged one reads as empty."""
+    try:
+        value = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+@contextmanager
+def locked(path: Path, what: str, reporter: Reporter) -> Iterator[None]:
+    lock = FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        reporter.step(f"Waiting for another patchq that is using {what}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

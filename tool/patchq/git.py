@@ -1,0 +1,86 @@
+"""The git program, run so that nothing around it decides what it does."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+from patchq.errors import MachineError
+from patchq.treepath import show
+
+# What git exports to hooks to point at *their* repository: `git rev-parse --local-env-vars`, less the configuration.
+_REPOSITORY_VARIABLES = frozenset(
+    [
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+        "GIT_COMMON_DIR",
+        "GIT_DIR",
+        "GIT_GRAFT_FILE",
+        "GIT_IMPLICIT_WORK_TREE",
+        "GIT_INDEX_FILE",
+        "GIT_NAMESPACE",
+        "GIT_NO_REPLACE_OBJECTS",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_PREFIX",
+        "GIT_QUARANTINE_PATH",
+        "GIT_REPLACE_REF_BASE",
+        "GIT_SHALLOW_FILE",
+        "GIT_WORK_TREE",
+    ]
+)
+
+
+class GitError(MachineError):
+    """git failed. `detail` is what it said."""
+
+
+def user_environment() -> dict[str, str]:
+    """The user's environment, with credentials and proxies, but pointing at no repository."""
+    return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+
+
+class Git:
+    """One repository, named outright, so that git never searches upward for an enclosing one."""
+
+    def __init__(self, git_dir: Path, work_tree: Path | None = None) -> None:
+        self.git_dir = git_dir
+        self._cwd = work_tree
+        self._program = ["git", f"--git-dir={git_dir}", *([f"--work-tree={work_tree}"] if work_tree else [])]
+        self._env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | {
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_LITERAL_PATHSPECS": "1",
+            "HOME": os.devnull,  # the personal ignore and attributes files are found without any configuration
+            "XDG_CONFIG_HOME": os.devnull,
+        }
+
+    def init(self) -> None:
+        self.run("init", "--quiet", "--bare", "--template=")
+
+    def start(
+        self, *args: str, stdin: int | IO[bytes] = subprocess.PIPE, env: Mapping[str, str] | None = None
+    ) -> subprocess.Popen[bytes]:
+        """Start git with its output piped. `env` replaces the neutral environment."""
+        try:
+            return subprocess.Popen(
+                [*self._program, *args],
+                cwd=self._cwd,
+                env=env or self._env,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+        except FileNotFoundError:
+            raise MachineError("git is not installed", hint="Install git and run the command again.") from None
+
+    def run(self, *args: str, stdin: bytes | IO[bytes] = b"", index: Path | None = None) -> bytes:
+        """git's standard output."""
+        env = self._env | {"GIT_INDEX_FILE": str(index)} if index else None
+        with self.start(*args, stdin=subprocess.PIPE if isinstance(stdin, bytes) else stdin, env=env) as process:
+            out, err = process.communicate(stdin if isinstance(stdin, bytes) else None)
+        if process.returncode:
+            raise GitError(f"`git {args[0]}` failed in {self.git_dir}", detail=show(err).strip())
+        return out
+
+    def line(self, *args: str, index: Path | None = None) -> str:
+        return self.run(*args, index=index).decode().strip()

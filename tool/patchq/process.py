@@ -1,0 +1,78 @@
+"""Long-running children: pip, builds and tests. Output is logged, and no child outlives the call."""
+
+import os
+import shlex
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from patchq.errors import MachineError
+from patchq.treepath import show
+
+_POLL_SECONDS = 0.1
+_GRACE_SECONDS = 3
+
+
+def run_logged(
+    command: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    log: Path,
+    on_line: Callable[[str], None],
+    timeout: float | None = None,
+) -> int | None:
+    """Append the command's output to `log`, and return its exit status, or None if it ran out of time.
+
+    The child writes to the file and not to a pipe, so a process that it leaves behind cannot block the reader.
+    """
+    deadline = time.monotonic() + timeout if timeout else float("inf")
+    with log.open("ab", buffering=0) as sink, log.open("rb") as source:
+        sink.write(os.fsencode(f"$ {shlex.join(command)}\n"))
+        source.seek(0, os.SEEK_END)
+        try:
+            child = subprocess.Popen(
+                command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, start_new_session=True
+            )
+        except OSError as error:
+            raise MachineError(
+                f"cannot run `{command[0]}`: {error.strerror}",
+                hint="Install it. A Python package goes into `requires` under [build] or [test] in patchq.toml.",
+            ) from None
+        try:
+            unfinished = b""
+            while child.returncode is None and time.monotonic() < deadline:
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(_POLL_SECONDS)
+                *lines, unfinished = (unfinished + source.read()).split(b"\n")
+                for line in lines:
+                    on_line(show(line))
+            if unfinished:
+                on_line(show(unfinished))
+            return child.returncode
+        finally:
+            _stop(child)
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    """SIGTERM comes first and is given time, because ninja must pass it on: its compilers have their own groups."""
+    deadline = time.monotonic() + _GRACE_SECONDS
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGTERM)
+        while time.monotonic() < deadline:
+            child.poll()
+            os.killpg(child.pid, 0)
+            time.sleep(0.01)
+        os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
+
+
+def describe_status(status: int) -> str:
+    return f"killed by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exit status {status}"
+
+
+def log_lines(log: Path) -> list[str]:
+    return show(log.read_bytes()).splitlines()

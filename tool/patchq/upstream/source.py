@@ -1,0 +1,28 @@
+"""What the cache needs of a place that upstream can come from."""
+
+import re
+from typing import Protocol
+
+from patchq.git import Git
+from patchq.reporter import Reporter
+
+
+class SourceError(Exception):
+    """This source cannot give the pin. The next one may."""
+
+
+class Source(Protocol):
+    @property
+    def name(self) -> str:
+        """For messages."""
+
+    @property
+    def key(self) -> str:
+        """Fixes the content, wherever it is fetched from."""
+
+    def fetch(self, repository: Git, reporter: Reporter) -> str:
+        """Put the objects into the empty `repository` and return the id of the root tree."""
+
+
+def without_credentials(url: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", url)
