@@ -1,0 +1,1 @@
+"""Patch files: reading, ordering and applying them. Bytes in, values out; no git and no work tree."""

@@ -1,0 +1,100 @@
+"""Work out what one commit's changes do to a tree, without touching that tree."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from patchq.errors import PatchError
+from patchq.series.binary import apply_binary
+from patchq.series.model import REGULAR, SYMLINK, Action, Blob, Commit, FileChange, blob_id
+from patchq.series.text import Offset, apply_hunks
+from patchq.treepath import parents, show
+
+
+class Tree(Protocol):
+    def read(self, path: bytes) -> Blob | None:
+        """None if there is no file or symlink at `path`."""
+
+    def files_at(self, path: bytes) -> list[bytes]:
+        """`path` itself if it is not a folder, else everything below it."""
+
+    def is_leaf(self, path: bytes) -> bool:
+        """Whether there is a file, symlink or submodule at `path`."""
+
+
+@dataclass
+class Result:
+    """Remove `removed` first, then write `written`."""
+
+    removed: set[bytes] = field(default_factory=set)
+    written: dict[bytes, Blob] = field(default_factory=dict)
+    offsets: list[Offset] = field(default_factory=list)
+
+
+def apply_commit(file: str, commit: Commit, tree: Tree) -> Result:
+    result = Result()
+    # git lists changes by name, so a file may be created before the one that had its name is renamed away.
+    vacated = {c.source for c in commit.changes if c.action in (Action.DELETE, Action.RENAME)}
+    for change in commit.changes:
+        old = _source(file, change, tree, result)
+        if change.action not in (Action.MODIFY, Action.DELETE):
+            in_tree = tree.is_leaf(change.path) and change.path not in vacated
+            if in_tree or change.path in result.written:
+                raise PatchError(file, change.line, f"cannot create {show(change.path)}: it exists already")
+        new = Blob(change.mode or old.mode, _new_content(file, change, old.data, result))
+        if change.action is Action.DELETE:
+            if new.data:
+                raise PatchError(file, change.line, f"cannot delete {show(change.path)}: it has lines besides these")
+            result.written.pop(change.path, None)
+        elif new.mode == SYMLINK and (not 0 < len(new.data) < 4096 or b"\0" in new.data):
+            raise PatchError(file, change.line, f"the symlink {show(change.path)} has no valid target")
+        else:
+            result.written[change.path] = new
+        if change.action in (Action.DELETE, Action.RENAME):
+            result.removed.add(change.source)
+    for change in commit.changes:
+        if change.action is not Action.MODIFY and change.path in result.written:
+            _check_room(file, change, tree, result)
+    return result
+
+
+def _source(file: str, change: FileChange, tree: Tree, result: Result) -> Blob:
+    """Renames and copies start from the tree before the commit; other changes see the ones above them."""
+    if change.action is Action.CREATE:
+        return Blob(REGULAR, b"")
+    if change.action in (Action.RENAME, Action.COPY):
+        blob = tree.read(change.source) or result.written.get(change.source)
+    else:
+        blob = result.written.get(change.source) or (
+            None if change.source in result.removed else tree.read(change.source)
+        )
+    if blob is None:
+        raise PatchError(
+            file, change.line, f"cannot {change.action.value} {show(change.source)}: there is no such file"
+        )
+    return blob
+
+
+def _new_content(file: str, change: FileChange, old: bytes, result: Result) -> bytes:
+    if change.binary is None:
+        new, offsets = apply_hunks(file, change, old)
+        result.offsets += offsets
+        return new
+    try:
+        if change.action is not Action.CREATE and not blob_id(old).startswith(change.old_id):
+            raise ValueError("it was made for another version of the file")
+        new = apply_binary(old, change.binary)
+        if change.action is not Action.DELETE and not blob_id(new).startswith(change.new_id):
+            raise ValueError("the result is not the file that its `index` line names")
+    except ValueError as error:
+        raise PatchError(file, change.line, f"the change to {show(change.path)} does not apply: {error}") from None
+    return new
+
+
+def _check_room(file: str, change: FileChange, tree: Tree, result: Result) -> None:
+    """A new file cannot lie below a file or symlink, nor take the place of a folder that keeps files."""
+    name = show(change.path)
+    for parent in parents(change.path):
+        if parent in result.written or (parent not in result.removed and tree.is_leaf(parent)):
+            raise PatchError(file, change.line, f"cannot create {name}: {show(parent)} is a file or symlink")
+    if not result.removed.issuperset(tree.files_at(change.path)):
+        raise PatchError(file, change.line, f"cannot create {name}: a folder has that name")

@@ -1,0 +1,37 @@
+"""A position in a patch file, so that every error can name its line."""
+
+import re
+from collections.abc import Sequence
+
+from patchq.errors import PatchError
+
+
+def split_lines(data: bytes) -> list[bytes]:
+    """Lines with their ends. Only LF ends a line: `bytes.splitlines` would also split at a lone CR."""
+    return re.findall(rb"[^\n]*\n|[^\n]+", data)
+
+
+class Cursor:
+    def __init__(self, file: str, lines: Sequence[bytes], first_line: int = 1) -> None:
+        self.file = file
+        self.lines = lines
+        self.index = 0
+        self._first_line = first_line
+
+    @property
+    def line(self) -> int:
+        """The number of the line that `take` returns next."""
+        return self._first_line + self.index
+
+    def peek(self, ahead: int = 0) -> bytes:
+        """An empty value is the end of the file."""
+        index = self.index + ahead
+        return self.lines[index] if index < len(self.lines) else b""
+
+    def take(self) -> bytes:
+        line = self.peek()
+        self.index += 1
+        return line
+
+    def error(self, cause: str, line: int | None = None, hint: str = "") -> PatchError:
+        return PatchError(self.file, line or self.line, cause, hint=hint)

@@ -1,0 +1,115 @@
+"""The patch folder: which files count, in what order, and how a user refers to one."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from patchq.errors import PatchError, UsageError, listing, suggest
+
+MAX_PATCH_BYTES = 128 << 20
+
+_SUFFIXES = (".patch", ".diff")
+_NUMBERED = re.compile(r"([0-9]+)[-_. ]*(.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class PatchFile:
+    file: str  # from the patch folder
+    data: bytes
+    strip: int = 1
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(b"-p%d\0" % self.strip + self.data).hexdigest()
+
+    @property
+    def stem(self) -> str:
+        path = PurePosixPath(self.file)
+        return path.stem if path.suffix.lower() in _SUFFIXES else path.name
+
+    @property
+    def number(self) -> int | None:
+        return int(match[1]) if (match := _NUMBERED.fullmatch(self.stem)) else None
+
+    @property
+    def name(self) -> str:
+        """The file's name without its number and suffix."""
+        return match[2] if (match := _NUMBERED.fullmatch(self.stem)) else self.stem
+
+
+def read_folder(folder: Path) -> list[PatchFile]:
+    if not folder.is_dir():
+        raise UsageError(
+            f"the patch folder {folder} does not exist", hint="Create it, or correct `queue.patches` in patchq.toml."
+        )
+    found = sorted(_patch_names(folder))
+    has_series = (folder / "series").is_file()
+    listed = _read_series(folder) if has_series else {file: 1 for file in found if "/" not in file}
+    mentioned = (folder / "series").read_bytes().decode(errors="surrogateescape") if has_series else ""
+    for file in found:
+        if "/" in file and file not in listed and file not in mentioned:
+            hint = "Move it up into the patch folder, or list it in a `series` file there."
+            raise PatchError(file, 1, "this patch is in a subfolder, and no `series` file lists it", hint=hint)
+    patches = [_read_file(folder, file, strip) for file, strip in listed.items()]
+    return patches if has_series else sorted(patches, key=lambda p: (p.number is None, p.number or 0, p.file))
+
+
+def _patch_names(folder: Path) -> list[str]:
+    """Hidden files are editors' locks and macOS's resource forks."""
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
+    return [
+        path.as_posix()
+        for path in paths
+        if path.suffix.lower() in _SUFFIXES and not any(part.startswith(".") for part in path.parts)
+    ]
+
+
+def _read_series(folder: Path) -> dict[str, int]:
+    """quilt's list: each name with its -p level."""
+    listed = {}
+    text = (folder / "series").read_text(encoding="utf-8-sig", errors="surrogateescape")
+    for number, line in enumerate(text.split("\n"), 1):
+        if not (entry := re.sub(r"(^|\s)#.*", "", line).strip()):
+            continue
+        match = re.fullmatch(r"(.*?)(?:\s+-p\s*(\d))?", entry)
+        assert match
+        file = PurePosixPath(match[1]).as_posix()
+        if "\0" in file or not (folder / file).is_file():
+            raise PatchError("series", number, f"it lists {file!r}, and there is no such file")
+        if file in listed:
+            raise PatchError("series", number, f"it lists {file} twice")
+        listed[file] = int(match[2] or 1)
+    return listed
+
+
+def _read_file(folder: Path, file: str, strip: int) -> PatchFile:
+    path = folder / file
+    if not path.is_file():
+        raise PatchError(file, 1, "this is a broken symlink or a special file")
+    if path.stat().st_size > MAX_PATCH_BYTES:
+        raise PatchError(file, 1, f"the file is larger than the limit of {MAX_PATCH_BYTES >> 20} MiB")
+    return PatchFile(file, path.read_bytes(), strip)
+
+
+def select(patches: list[PatchFile], reference: str) -> PatchFile:
+    """The patch that a file name, a number, a name without its number, or a prefix of one of these means."""
+    base = PurePosixPath(reference).name  # shell completion gives patches/0001-x.patch
+    is_number = reference.isascii() and reference.isdecimal()
+    readings = (
+        [p for p in patches if reference == p.file],
+        [p for p in patches if is_number and int(reference) == p.number],
+        [p for p in patches if base in (PurePosixPath(p.file).name, p.stem, p.name)],
+        [p for p in patches if not is_number and any(x.startswith(reference) for x in (p.file, p.stem, p.name))],
+    )
+    matches = next((found for found in readings if found and reference), [])
+    if not matches:
+        raise UsageError(f"no patch matches `{reference}`", hint=suggest(reference, (p.name for p in patches)))
+    if len(matches) > 1:
+        raise UsageError(
+            f"`{reference}` matches {len(matches)} patches:",
+            detail=listing(p.file for p in matches),
+            hint="Give the whole file name.",
+        )
+    return matches[0]

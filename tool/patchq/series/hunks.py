@@ -1,0 +1,55 @@
+"""Read the `@@` hunks of one file's diff."""
+
+import re
+
+from patchq.series.cursor import Cursor
+from patchq.series.model import Hunk
+
+_HEADER = re.compile(rb"@@ -(\d{1,12})(?:,(\d{1,12}))? \+(\d{1,12})(?:,(\d{1,12}))? @@")
+# What may follow a hunk although it begins like a removed line: a mail's signature or separator, or the next file.
+_NOT_A_HUNK_LINE = re.compile(rb"---? ?\n|--- ")
+
+
+def read_hunks(cursor: Cursor) -> tuple[Hunk, ...]:
+    hunks = []
+    while cursor.peek().startswith(b"@@ "):
+        hunks.append(_read_hunk(cursor))
+    return tuple(hunks)
+
+
+def _read_hunk(cursor: Cursor) -> Hunk:
+    start = cursor.line
+    if not (header := _HEADER.match(cursor.take())):
+        raise cursor.error("this hunk header is not of the form `@@ -LINE,COUNT +LINE,COUNT @@`", start)
+    old_start, old_left, new_start, new_left = (int(number or 1) for number in header.groups())
+    lines = []
+    while old_left or new_left:
+        line = cursor.take()
+        if line == b"\n" or line == b"\r\n":  # a blank context line whose space an editor trimmed
+            line = b" " + line
+        old_left -= line[:1] in (b" ", b"-")
+        new_left -= line[:1] in (b" ", b"+")
+        if line[:1] not in (b" ", b"-", b"+") or min(old_left, new_left) < 0:
+            raise cursor.error(
+                f"this hunk is truncated or miscounted: it stops matching its header at line {cursor.line - 1}", start
+            )
+        if cursor.peek().startswith(b"\\"):  # "\ No newline at end of file", in any language
+            cursor.take()
+            line = line.removesuffix(b"\n")
+        lines.append(line)
+    _refuse_surplus(cursor, start)
+    if not any(line[:1] != b" " for line in lines):
+        raise cursor.error("this hunk changes nothing", start)
+    return Hunk(start, old_start, new_start, tuple(lines))
+
+
+def _refuse_surplus(cursor: Cursor, start: int) -> None:
+    """`git apply` drops lines past a hunk's count without a word, and with them a change made by hand."""
+    ahead = 0
+    while cursor.peek(ahead)[:1] in (b" ", b"\n"):
+        ahead += 1
+    line = cursor.peek(ahead)
+    if line[:1] in (b"+", b"-") and not _NOT_A_HUNK_LINE.match(line):
+        raise cursor.error(
+            f"this hunk has more lines than its header counts: line {cursor.line + ahead} would be left out", start
+        )

@@ -1,0 +1,83 @@
+"""The envelope that `git format-patch` puts around a message and a diff."""
+
+import email
+import email.policy
+import email.utils
+import re
+from dataclasses import dataclass, replace
+from email.errors import HeaderParseError
+from email.header import decode_header, make_header
+
+from patchq.series.cursor import Cursor, split_lines
+from patchq.series.model import Author
+
+# The whole postmark, as a message may well have a line that begins with "From ".
+_POSTMARK = re.compile(rb"From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}\n")
+_HEADER = re.compile(rb"[\w-]+:[ \t\n]")
+_SUBJECT_PREFIX = re.compile(r"^(\s*(re:|\[[^\]]*\]))*\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Mail:
+    author: Author
+    subject: str
+    charset: str
+    body: Cursor
+
+
+def split_mails(file: str, lines: list[bytes]) -> list[Cursor]:
+    starts = [i for i in range(1, len(lines) - 1) if _POSTMARK.fullmatch(lines[i]) and _HEADER.match(lines[i + 1])]
+    return [Cursor(file, lines[a:b], a + 1) for a, b in zip([0, *starts], [*starts, len(lines)], strict=True)]
+
+
+def read_mail(cursor: Cursor) -> Mail | None:
+    """None, with the cursor where it was, if the text does not begin with a mail's headers."""
+    ahead = int(cursor.peek().startswith(b"From "))
+    block: list[bytes] = []
+    while _HEADER.match(line := cursor.peek(ahead)) or (block and line[:1] in (b" ", b"\t")):
+        block.append(line)
+        ahead += 1
+    headers = email.message_from_string(b"".join(block).decode(errors="replace"), policy=email.policy.compat32)
+    if "Subject" not in headers:
+        return None
+    start = cursor.line
+    cursor.index += ahead
+    if headers.get_content_maintype() == "multipart":
+        raise cursor.error("the patch is a mail attachment", start, "Make it again without --attach or --inline.")
+    if headers.get("Content-Transfer-Encoding", "").lower() in ("quoted-printable", "base64"):
+        headers.set_payload(b"".join(cursor.lines[cursor.index :]).decode("ascii", errors="surrogateescape"))
+        payload = headers.get_payload(decode=True)
+        assert isinstance(payload, bytes)
+        cursor = Cursor(cursor.file, split_lines(payload), cursor.line)
+    try:
+        sender = headers.get("From", "")
+        # With --from, the headers name whoever sends the patch, and the body's first line names its author.
+        while cursor.peek() == b"\n":
+            cursor.take()
+        if re.fullmatch(rb"From: .*<.*>\n", cursor.peek()):
+            sender = cursor.take()[6:].decode(errors="replace")
+        charset = headers.get_content_charset("utf-8")
+        b"x".decode(charset, errors="replace")
+        subject = _SUBJECT_PREFIX.sub("", _decode(headers["Subject"]))
+        return Mail(_author(sender, headers.get("Date", "")), subject, charset, cursor)
+    except (LookupError, ValueError, HeaderParseError) as error:
+        raise cursor.error(f"the mail's headers cannot be read: {error}", start) from None
+
+
+def _decode(value: str) -> str:
+    unfolded = " ".join(value.split())
+    return re.sub(r"=\?\S+\?=( =\?\S+\?=)*", lambda words: str(make_header(decode_header(words[0]))), unfolded)
+
+
+def _author(sender: str, date: str) -> Author:
+    author = Author()
+    name, bracket, address = sender.rpartition("<")
+    name, address = (email.utils.unquote(name.strip()), address) if bracket else email.utils.parseaddr(sender)
+    name, address = (re.sub("[<>\n\0]", "", _decode(part)).strip() for part in (name, address))
+    if name or address:
+        author = replace(author, name=name or address, email=address)
+    if parsed := email.utils.parsedate_tz(date):
+        minutes = (parsed[9] or 0) // 60
+        zone = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}{abs(minutes) % 60:02}"
+        author = replace(author, time=max(email.utils.mktime_tz((*parsed[:9], minutes * 60)), 0), zone=zone)
+    return author

@@ -1,0 +1,76 @@
+"""Explain a hunk that does not apply: what it expects, beside what the file has at the likeliest place."""
+
+from collections import Counter, defaultdict
+from difflib import SequenceMatcher
+from itertools import zip_longest
+
+from patchq.series.model import Hunk
+from patchq.treepath import show
+
+_MAX_WIDTH = 56
+_CONTEXT = 3
+
+
+def explain(lines: list[bytes], hunk: Hunk, expected_at: int) -> tuple[int, str, str]:
+    """The line of the file that is shown first, the cause, and the two columns."""
+    old = hunk.old
+    start = _likeliest(lines, old, expected_at)
+    found = lines[start : start + len(old)]
+    return start + 1, _cause(lines, hunk, found), _columns(old, lines, start)
+
+
+def _likeliest(lines: list[bytes], old: list[bytes], expected_at: int) -> int:
+    """Each line that the file shares with the hunk votes for a start, and rare lines count for more."""
+    places = defaultdict(list)
+    for number, line in enumerate(lines):
+        places[line.strip()].append(number)
+    votes: Counter[int] = Counter()
+    for index, line in enumerate(old):
+        matches = places[line.strip()]
+        for number in matches if len(matches) <= 100 else ():
+            votes[max(number - index, 0)] += 1000 // len(matches)
+    fallback = max(min(expected_at, len(lines) - len(old)), 0)
+    return max(votes, key=lambda start: (votes[start], -abs(start - expected_at)), default=fallback)
+
+
+def _cause(lines: list[bytes], hunk: Hunk, found: list[bytes]) -> str:
+    old, new = hunk.old, hunk.new
+    if all(line[:1] != b" " for line in hunk.lines) and (found == old or not old):
+        return "it has no context lines to place it by"
+    if found == old:
+        return "its lines are there, but it is tied to the file's start or end, or an earlier hunk changed them"
+    if new and b"\n" + b"".join(new) in b"\n" + b"".join(lines):
+        return "the file has this change already"
+    if [line.rstrip(b"\r\n") for line in found] == [line.rstrip(b"\r\n") for line in old]:
+        return "only the line ends differ"
+    if [line.split() for line in found] == [line.split() for line in old]:
+        return "only white space differs"
+    return "the file's lines differ"
+
+
+def _visible(line: bytes) -> str:
+    text = show(line.removesuffix(b"\n")).replace("\r", "\\r").replace("\t", "\\t")
+    return text + ("" if line.endswith(b"\n") else "<no newline>")
+
+
+def _columns(old: list[bytes], lines: list[bytes], start: int) -> str:
+    found = lines[start : start + len(old) + _CONTEXT]
+    rows: list[tuple[bool, str, str, str]] = []
+    opcodes = SequenceMatcher(None, old, found, autojunk=False).get_opcodes()
+    for tag, a0, a1, b0, b1 in opcodes[:-1] if len(opcodes) > 1 and opcodes[-1][0] == "insert" else opcodes:
+        for a, b in zip_longest(range(a0, a1), range(b0, b1)):
+            left = "" if a is None else _visible(old[a])
+            number, right = ("", "") if b is None else (str(start + b + 1), _visible(found[b]))
+            rows.append((tag != "equal", left, number, right))
+
+    width = min(max([len("the patch expects"), *(len(row[1]) for row in rows)]), _MAX_WIDTH)
+    differing = [i for i, row in enumerate(rows) if row[0]] or [0]
+    shown = sorted({j for i in differing[:20] for j in range(i - 2 * _CONTEXT, i + 2 * _CONTEXT) if 0 <= j < len(rows)})
+    table = [f"  {'the patch expects':{width}} |  line  the file has"]
+    for differs, left, number, right in (rows[i] for i in shown):
+        if len(left) > width and differs:  # cutting it could hide the difference
+            table += [f"! {left}", f"! {'':{width}} | {number:>5}  {right}"]
+        else:
+            left = left if len(left) <= width else left[: width - 3] + "..."
+            table.append(f"{'!' if differs else ' '} {left:{width}} | {number:>5}  {right}".rstrip())
+    return "\n".join(table)

@@ -1,0 +1,100 @@
+"""What a patch file says, whichever form it was written in."""
+
+import hashlib
+from dataclasses import dataclass
+from enum import Enum
+
+REGULAR, EXECUTABLE, SYMLINK, SUBMODULE = 0o100644, 0o100755, 0o120000, 0o160000
+
+
+@dataclass(frozen=True)
+class Blob:
+    """A file of a tree. A symlink's data is its target."""
+
+    mode: int
+    data: bytes
+
+
+def blob_id(data: bytes) -> str:
+    """git's id for a file with this content, as `index` lines give it."""
+    return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
+
+
+@dataclass(frozen=True)
+class Hunk:
+    line: int  # of its header, in the patch file
+    old_start: int
+    new_start: int
+    lines: tuple[bytes, ...]  # each begins with " ", "-" or "+", and ends as it does in the source file
+
+    @property
+    def old(self) -> list[bytes]:
+        return [line[1:] for line in self.lines if not line.startswith(b"+")]
+
+    @property
+    def new(self) -> list[bytes]:
+        return [line[1:] for line in self.lines if not line.startswith(b"-")]
+
+
+@dataclass(frozen=True)
+class BinaryHunk:
+    is_delta: bool
+    size: int
+    deflated: bytes
+
+
+class Action(Enum):
+    MODIFY = "modify"
+    CREATE = "create"
+    DELETE = "delete"
+    RENAME = "rename"
+    COPY = "copy"
+
+
+@dataclass(frozen=True)
+class FileChange:
+    line: int  # of its header, in the patch file
+    action: Action
+    source: bytes  # differs from `path` for a rename or a copy
+    path: bytes
+    hunks: tuple[Hunk, ...] = ()
+    binary: BinaryHunk | None = None
+    mode: int | None = None  # the new mode, where the patch sets one
+    old_id: str = ""  # from the `index` line, perhaps abbreviated
+    new_id: str = ""
+    line_ends_lost: bool = False  # the patch was saved with CRLF, which hides what the source's lines end in
+
+
+@dataclass(frozen=True)
+class Author:
+    """The defaults serve a patch that names no author or date, so that its commit id is the same everywhere."""
+
+    name: str = "patchq"
+    email: str = "patchq@localhost"
+    time: int = 946684800
+    zone: str = "+0000"
+
+
+@dataclass(frozen=True)
+class Commit:
+    """One mail of a patch file, or the whole of a file that is not a mail."""
+
+    author: Author
+    message: str
+    changes: tuple[FileChange, ...]
+
+
+@dataclass(frozen=True)
+class Patch:
+    file: str
+    commits: tuple[Commit, ...]
+
+    @property
+    def subject(self) -> str:
+        return self.commits[0].message.partition("\n")[0]
+
+    @property
+    def paths(self) -> set[bytes]:
+        """Every path that the patch writes or removes."""
+        changes = [change for commit in self.commits for change in commit.changes]
+        return {c.path for c in changes} | {c.source for c in changes if c.action is Action.RENAME}

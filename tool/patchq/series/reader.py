@@ -1,0 +1,99 @@
+"""From the bytes of a patch file to a `Patch`: undo what an editor did, and tell the message from the diff."""
+
+import codecs
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from patchq.errors import PatchError
+from patchq.series.cursor import Cursor, split_lines
+from patchq.series.diff import read_change, read_changes, starts_change
+from patchq.series.mail import read_mail, split_mails
+from patchq.series.model import Author, Commit, Patch
+
+_SEPARATOR = re.compile(rb"---[ \t]*\n")
+_STAT_SUMMARY = re.compile(rb" \d+ files? changed\b.*\n")
+# Lines that git ends in LF whatever the source file uses.
+_STRUCTURE_IN_CRLF = re.compile(rb"^(diff --git |\+\+\+ ).*\r$", re.MULTILINE)
+_STRUCTURE_IN_LF = re.compile(rb"^(diff --git |@@ -).*(?<!\r)\n", re.MULTILINE)
+
+
+def read_patch(file: str, data: bytes, strip: int = 1) -> Patch:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        hint = "Make it again with `git format-patch` or `git diff --output=FILE`, then run `patchq apply`."
+        raise PatchError(file, 1, "the file is UTF-16, as PowerShell's `>` writes it, and a patch is bytes", hint=hint)
+    data = data.removeprefix(codecs.BOM_UTF8)
+    saved_with_crlf = bool(_STRUCTURE_IN_CRLF.search(data)) and not _STRUCTURE_IN_LF.search(data)
+    if not data.endswith(b"\n"):
+        data += b"\n"
+    if saved_with_crlf:
+        data = data.replace(b"\r\n", b"\n")
+
+    commits = [_read_commit(cursor, strip) for cursor in split_mails(file, split_lines(data))]
+    commits = [commit for commit in commits if commit.changes]  # a cover letter has none
+    if not commits:
+        raise PatchError(file, 1, "the file holds no diff", hint=f"Correct or remove {file}, then run `patchq apply`.")
+    if saved_with_crlf:
+        commits = [replace(c, changes=tuple(replace(x, line_ends_lost=True) for x in c.changes)) for c in commits]
+    return Patch(file, tuple(commits))
+
+
+def _read_commit(cursor: Cursor, strip: int) -> Commit:
+    while cursor.peek() == b"\n":
+        cursor.take()
+    mail = read_mail(cursor)
+    body = mail.body if mail else cursor
+    start = body.index
+    if mail is None or (end := _find_separator_by_stat(body)) is None:
+        end = _find_message_end(body, strip, is_mail=mail is not None)
+    body.index = end
+    text = b"".join(body.lines[start:end]).decode(mail.charset if mail else "utf-8", errors="replace")
+    message = _tidy(f"{mail.subject}\n\n{text}" if mail else text) or f"{PurePosixPath(cursor.file).stem}\n"
+    return Commit(mail.author if mail else Author(), message, tuple(read_changes(body, strip)))
+
+
+def _find_separator_by_stat(cursor: Cursor) -> int | None:
+    """The `---` line above the diffstat. Whatever the message quotes, even half a diff, lies above that."""
+    lines = cursor.lines
+    found = separator = None
+    for i in range(cursor.index, len(lines)):
+        if _SEPARATOR.fullmatch(lines[i]):
+            separator = i
+        elif separator is not None and _STAT_SUMMARY.fullmatch(lines[i]):
+            below = next((line for line in lines[i + 1 :] if line[:1] not in (b" ", b"\n")), b"")
+            if not below.startswith(b"diff --git "):
+                continue
+            if found is not None:
+                raise cursor.error(
+                    "a second diffstat: the diff above it may be quoted, or may be a patch of its own",
+                    cursor.line + i - cursor.index,
+                    hint="Indent a quoted patch, or give each patch its own file. Then run `patchq apply`.",
+                )
+            found = separator
+    return found
+
+
+def _find_message_end(cursor: Cursor, strip: int, is_mail: bool) -> int:
+    """The first `---` line that is outside every hunk and has a diff below it; else the start of the first diff.
+
+    Only a mail can quote a diff above that line.
+    """
+    first_change = separator = None
+    while line := cursor.peek():
+        if starts_change(cursor) or line.startswith(b"@@ -"):
+            first_change = cursor.index if first_change is None else first_change
+            if separator is not None or not is_mail:
+                return first_change if separator is None else separator
+        if starts_change(cursor):
+            read_change(cursor, strip)
+            continue
+        if separator is None and _SEPARATOR.fullmatch(line):
+            separator = cursor.index
+        cursor.take()
+    return cursor.index if first_change is None else first_change
+
+
+def _tidy(message: str) -> str:
+    """What `git stripspace` does."""
+    text = "\n".join(line.rstrip() for line in message.replace("\0", "").split("\n")).strip("\n")
+    return re.sub(r"\n{3,}", "\n\n", text) + "\n" if text else ""
