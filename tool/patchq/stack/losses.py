@@ -1,0 +1,80 @@
+"""Find the work that a checkout would destroy: whatever is in neither the old series nor the new one."""
+
+from dataclasses import dataclass
+
+import pygit2
+
+from patchq.series.model import SUBMODULE, Blob, blob_id
+from patchq.stack import disk
+from patchq.stack.objects import Store
+from patchq.stack.record import Record
+from patchq.stack.worktree import APPLIED, BRANCH, PENDING, Entry, Survey, WorkTree
+from patchq.treepath import show
+
+
+@dataclass(frozen=True)
+class Losses:
+    operation: str
+    commits: dict[str, list[pygit2.Commit]]  # by the tip that they are reached from
+    staged: dict[bytes, Entry]
+    edited: list[bytes]
+    in_the_way: list[bytes]
+
+    def describe(self) -> list[str]:
+        commits = {commit.id: commit for found in self.commits.values() for commit in found}
+        return [
+            *([f"unfinished git operation  .git/{self.operation}"] if self.operation else []),
+            *(f"commit      {str(c.id)[:10]} {show(c.raw_message).partition(chr(10))[0]}" for c in commits.values()),
+            *(f"edited      {show(path)}" for path in sorted({*self.staged, *self.edited})),
+            *(f"in the way  {show(path)}" for path in self.in_the_way),
+        ]
+
+
+def find_losses(worktree: WorkTree, survey: Survey, store: Store, target: Record) -> Losses:
+    head, pending = store.tree_of(survey.head), store.tree_of(store.ref(PENDING))
+    to_write = [pending, target.tree] if pending else [target.tree]
+
+    def is_kept(path: bytes, entry: Entry) -> bool:
+        return any(store.leaf(tree, path) == entry for tree in (head, *to_write))
+
+    def is_kept_on_disk(path: bytes) -> bool:
+        blob = disk.read_file(worktree.root, path)
+        return is_kept(path, (blob.mode, blob_id(blob.data)) if blob else None) or is_half_written(path, blob)
+
+    def is_half_written(path: bytes, blob: Blob | None) -> bool:
+        entry = store.leaf(pending, path)
+        if entry is None or entry == store.leaf(head, path):
+            return False
+        return blob is None or store.data(entry[1]).startswith(blob.data)
+
+    obstacles = {
+        obstacle
+        for tree in to_write
+        for path in (*store.differences(head, tree), *survey.edited)
+        if (entry := store.leaf(tree, path)) and entry[0] != SUBMODULE
+        for obstacle in disk.obstacles(worktree.root, path)
+    }
+    untracked = (path for path in obstacles.difference(survey.edited) if not store.leaf(head, path))
+    tips = dict.fromkeys(filter(None, (survey.head, store.ref(BRANCH))))
+    return Losses(
+        operation=survey.operation,
+        commits={tip: commits for tip in tips if (commits := _unexported(store, tip, target.head))},
+        staged={path: entry for path, entry in survey.staged.items() if not is_kept(path, entry)},
+        edited=[path for path in survey.edited if not is_kept_on_disk(path)],
+        in_the_way=sorted(path for path in untracked if not is_kept_on_disk(path)),
+    )
+
+
+def _unexported(store: Store, tip: str, target: str) -> list[pygit2.Commit]:
+    """A commit that was saved with `git format-patch` comes back with the same tree, and its message or more."""
+    walker = store.repository.walk(tip)
+    for known in filter(None, (store.ref(APPLIED), store.ref(PENDING), target)):
+        walker.hide(known)
+    if not (own := list(walker)):
+        return []
+    exported = [(commit.tree_id, set(commit.raw_message.split())) for commit in store.repository.walk(target)]
+    return [
+        commit
+        for commit in own
+        if not any(commit.tree_id == tree and words.issuperset(commit.raw_message.split()) for tree, words in exported)
+    ]

@@ -1,0 +1,124 @@
+"""Trees and commits in a repository's object store."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pygit2
+from pygit2.enums import FileMode, ObjectType, RepositoryOpenFlag
+
+from patchq.series.model import Author, Blob
+from patchq.stack.worktree import Entry
+
+_TREE = int(FileMode.TREE)
+
+
+def open_repository(git_dir: Path) -> pygit2.Repository:
+    """The user's own git settings have no say, so `safe.directory` cannot be asked either."""
+    for level in (pygit2.enums.ConfigLevel.SYSTEM, pygit2.enums.ConfigLevel.XDG, pygit2.enums.ConfigLevel.GLOBAL):
+        pygit2.settings.search_path[level] = ""
+    pygit2.option(pygit2.enums.Option.SET_OWNER_VALIDATION, 0)
+    return pygit2.Repository(str(git_dir), RepositoryOpenFlag.NO_SEARCH)
+
+
+class Store:
+    """Reads and edits trees along the changed paths only. Names are bytes, which pygit2's TreeBuilder cannot take."""
+
+    def __init__(self, git_dir: Path) -> None:
+        self.repository = open_repository(git_dir)
+        self._folders: dict[str, dict[bytes, tuple[int, str]]] = {"": {}}
+
+    def ref(self, name: str) -> str:
+        """The commit that a ref points at; empty if there is no such ref."""
+        reference = self.repository.references.get(name)
+        return str(reference.target) if reference else ""
+
+    def tree_of(self, commit: str) -> str:
+        """No commit has the empty tree, whose id here is empty too."""
+        return str(self.repository[commit].peel(pygit2.Tree).id) if commit else ""
+
+    def data(self, object_id: str) -> bytes:
+        return self.repository[object_id].read_raw()
+
+    def folder(self, tree: str) -> dict[bytes, tuple[int, str]]:
+        if tree not in self._folders:
+            entries = self.repository[tree].peel(pygit2.Tree)
+            self._folders[tree] = {entry.raw_name or b"": (int(entry.filemode), str(entry.id)) for entry in entries}
+        return self._folders[tree]
+
+    def entry(self, tree: str, path: bytes) -> Entry:
+        """What is at `path`, folders included."""
+        found: Entry = (_TREE, tree)
+        for name in path.split(b"/"):
+            found = self.folder(found[1]).get(name) if found and found[0] == _TREE else None
+        return found
+
+    def leaf(self, tree: str, path: bytes) -> Entry:
+        found = self.entry(tree, path)
+        return None if found and found[0] == _TREE else found
+
+    def differences(self, old: str, new: str, prefix: bytes = b"") -> list[bytes]:
+        """The paths of the files that two trees do not share."""
+        paths = []
+        before, after = self.folder(old), self.folder(new)
+        for name in sorted({name for name, _ in before.items() ^ after.items()}):
+            sides = before.get(name), after.get(name)
+            if any(side and side[0] != _TREE for side in sides):
+                paths.append(prefix + name)
+            old_folder, new_folder = (side[1] if side and side[0] == _TREE else "" for side in sides)
+            paths += self.differences(old_folder, new_folder, prefix + name + b"/")
+        return paths
+
+    def add_blob(self, blob: Blob) -> Entry:
+        return blob.mode, str(self.repository.create_blob(blob.data))
+
+    def edit(self, tree: str, changes: Mapping[bytes, Entry]) -> str:
+        """A tree with these files set, or removed where the entry is None. Folders that become empty go."""
+        folder = dict(self.folder(tree))
+        below: dict[bytes, dict[bytes, Entry]] = {}
+        for path, entry in changes.items():
+            name, _, rest = path.partition(b"/")
+            if rest:
+                below.setdefault(name, {})[rest] = entry
+            elif entry:
+                folder[name] = entry
+            elif folder.get(name, (_TREE,))[0] != _TREE:
+                del folder[name]
+        for name, inner in below.items():
+            mode, child = folder.get(name, (_TREE, ""))
+            if mode == _TREE or any(inner.values()):
+                folder[name] = _TREE, self.edit(child if mode == _TREE else "", inner)
+                if not self.folder(folder[name][1]):
+                    del folder[name]
+        # git sorts a folder as if its name ended in a slash.
+        ordered = sorted(folder.items(), key=lambda item: item[0] + b"/" * (item[1][0] == _TREE))
+        raw = b"".join(b"%o %s\0%s" % (mode, name, bytes.fromhex(object_id)) for name, (mode, object_id) in ordered)
+        tree = str(self.repository.write(ObjectType.TREE, raw))
+        self._folders[tree] = folder
+        return tree
+
+    def commit(self, tree: str, parent: str, message: str, author: Author = Author()) -> str:  # noqa: B008
+        """The author is the committer too, so that the id depends on nothing but the arguments."""
+        person = f"{author.name} <{author.email}> {author.time} {author.zone}"
+        parents = f"parent {parent}\n" if parent else ""
+        raw = f"tree {tree}\n{parents}author {person}\ncommitter {person}\n\n{message}"
+        return str(self.repository.write(ObjectType.COMMIT, raw.encode(errors="replace")))
+
+
+class TreeView:
+    """One stored tree, as `series.apply` reads it."""
+
+    def __init__(self, store: Store, tree: str) -> None:
+        self._store = store
+        self._tree = tree
+
+    def is_leaf(self, path: bytes) -> bool:
+        return self._store.leaf(self._tree, path) is not None
+
+    def read(self, path: bytes) -> Blob | None:
+        entry = self._store.leaf(self._tree, path)
+        return Blob(entry[0], self._store.data(entry[1])) if entry and entry[0] != FileMode.COMMIT else None
+
+    def files_at(self, path: bytes) -> list[bytes]:
+        if (entry := self._store.entry(self._tree, path)) is None:
+            return []
+        return self._store.differences("", entry[1], path + b"/") if entry[0] == _TREE else [path]

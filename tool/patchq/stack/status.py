@@ -1,0 +1,66 @@
+"""Compare the series with the work tree. Nothing is fetched or applied."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from patchq.config import Project
+from patchq.series.folder import PatchFile
+from patchq.stack.record import pin_of, read_record
+from patchq.stack.worktree import WorkTree
+from patchq.treepath import show
+
+
+class State(StrEnum):
+    ABSENT = "absent"
+    FOREIGN = "foreign"  # not made by patchq, or damaged
+    STALE = "stale"  # made from another pin or series
+    EDITED = "edited"
+    CURRENT = "current"
+
+
+class PatchState(StrEnum):
+    APPLIED = "applied"
+    NOT_APPLIED = "not applied"
+    CHANGED = "changed"
+    MOVED = "moved"
+    REMOVED = "removed"
+
+
+@dataclass
+class Status:
+    state: State
+    patches: dict[str, PatchState]
+    tree: str | None = None  # of the last apply
+    pin_changed: bool = False
+    head_moved: bool = False
+    commits: list[str] = field(default_factory=list)
+    edited: list[str] = field(default_factory=list)
+    untracked: list[str] = field(default_factory=list)
+
+
+def read_status(project: Project, files: list[PatchFile]) -> Status:
+    worktree, upstream = WorkTree(project.worktree), project.config.upstream
+    status = Status(State.STALE, {file.file: PatchState.NOT_APPLIED for file in files})
+    if (survey := worktree.survey(untracked=True)) is None:
+        status.state = State.ABSENT if worktree.is_vacant() else State.FOREIGN
+        return status
+    status.edited, status.untracked = list(map(show, survey.edited)), list(map(show, survey.untracked))
+    if (record := read_record(worktree.record_path)) is None:
+        return status
+
+    digests = {file.file: file.digest for file in files}
+    order = iter(file for file in digests if any(file == applied.file for applied in record.patches))
+    for applied in record.patches:
+        if applied.file not in digests:
+            state = PatchState.REMOVED
+        else:
+            state = PatchState.APPLIED if next(order) == applied.file else PatchState.MOVED
+            state = state if digests[applied.file] == applied.digest else PatchState.CHANGED
+        status.patches[applied.file] = state
+    status.tree, status.pin_changed = record.tree, record.pin != pin_of(upstream)
+    status.head_moved = survey.head != record.head or not survey.on_branch or bool(survey.operation)
+    if status.head_moved and survey.head:
+        status.commits = show(worktree.git.run("log", "--format=%h %s", f"{record.head}..HEAD", "--")).splitlines()
+    if record.is_of(upstream, files):
+        status.state = State.CURRENT if survey.is_exactly(record.head) else State.EDITED
+    return status
