@@ -1,0 +1,1 @@
+"""From the patched source to a wheel, in an environment that patchq keeps for each target."""

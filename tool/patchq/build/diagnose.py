@@ -1,0 +1,79 @@
+"""Read a failed build's log: pick out the error, and name the patches that touch the file it is in."""
+
+import os
+import re
+from pathlib import Path
+
+from patchq.build.workspace import Workspace
+from patchq.errors import BuildError, MachineError, PatchqError, listing
+from patchq.process import log_lines
+from patchq.series.reader import read_patch
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_ERROR = re.compile(r"\berror\b.*:|^CMake Error|undefined reference|^Undefined symbols", re.IGNORECASE)
+_END = re.compile(r"^\[ *\d+(/\d+|%)\]|^ninja: |^g?make(\[\d+\])?: |^-- |^\*\*\* |^FAILED: ")
+_LEAD_IN = re.compile(r"^In file included from |^ +from |: (In |At )|: +required from |\bin function\b")
+# FILE:LINE from gcc, clang and CMake, FILE(LINE) from nvcc, FILE:(SECTION) from the linker.
+_LOCATION = re.compile(r"^(?:In file included from | +from |CMake Error at )?(\S.*?)(?::\d+|\(\d+\)|:\()")
+_MACHINE_LACKS = {
+    r"No CMAKE_\w+_COMPILER could be found|Could not find (the )?compiler|is not a full path( to an existing| and was)"
+    r"|CMAKE_\w+_COMPILER not set": "no working compiler was found",
+    r"Could NOT find Python.*Development|Python\.h: No such file": "Python's development headers are not installed",
+    r"No space left on device": "the disk is full",
+    r"Killed signal terminated program": "the compiler was killed, probably for lack of memory (try fewer --jobs)",
+}
+
+
+def diagnose(workspace: Workspace) -> PatchqError:
+    lines = [_COLOUR.sub("", line) for line in log_lines(workspace.log) if not line.startswith("$ ")]
+    excerpt = _excerpt(lines)
+    detail = listing((line[:400] for line in excerpt), 40)
+    log = f"The whole log is {workspace.log}."
+    for pattern, cause in _MACHINE_LACKS.items():
+        if re.search(pattern, " ".join(" ".join(lines).split())):
+            return MachineError(f"cannot build: {cause}", detail=detail, hint=f"Mend that, then build again. {log}")
+    blame = _blame(workspace, excerpt)
+    hint = f"Correct the source or the patch, then run `patchq build`. {log}"
+    return BuildError("the build failed:", detail=f"{detail}\n\n{blame}".rstrip(), hint=hint)
+
+
+def _excerpt(lines: list[str]) -> list[str]:
+    """Each error with the lines that lead to it and follow it; the end of the log if none is recognised."""
+    excerpt: list[str] = []
+    lead_in: list[str] = []
+    inside = False
+    for line in lines:
+        if _END.match(line):
+            inside, lead_in = False, []
+        elif inside or _ERROR.search(line):
+            excerpt += [*lead_in, line]
+            inside, lead_in = True, []
+        else:
+            lead_in = [*lead_in, line] if _LEAD_IN.search(line) else []
+    return excerpt or lines[-20:]
+
+
+def _blame(workspace: Workspace, excerpt: list[str]) -> str:
+    touching: dict[str, list[str]] = {}
+    for file in workspace.source.patches:
+        for path in map(os.fsdecode, read_patch(file.file, file.data, file.strip).paths):
+            touching.setdefault(path, []).append(file.file)
+    notes = {}
+    for line in excerpt:
+        for path in _source_paths(workspace, match[1], touching) if (match := _LOCATION.match(line)) else ():
+            if path in touching:
+                notes[path] = f"Patches that touch {path}:\n" + "\n".join(f"  {file}" for file in touching[path])
+            elif _ERROR.search(line):
+                notes[path] = f"No patch touches {path}."
+    edits = ["The work tree has edits that are in no patch."] if workspace.source.dirty else []
+    return "\n".join([*notes.values(), *edits])
+
+
+def _source_paths(workspace: Workspace, name: str, touched: dict[str, list[str]]) -> list[str]:
+    """A tool names a file from its own working folder, and the linker by its base name alone."""
+    root = workspace.source.path
+    for folder in (workspace.build_dir, workspace.project.root, root):
+        if (path := (folder / name).resolve()).is_relative_to(root) and os.path.exists(path):  # noqa: PTH110
+            return [path.relative_to(root).as_posix()]
+    tail = "/".join(part for part in Path(name).parts if part != "..")
+    return [path for path in touched if f"/{path}".endswith(f"/{tail}") or tail.endswith(f"/{path}")]

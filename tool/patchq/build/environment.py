@@ -1,0 +1,102 @@
+"""The Python environment in which one target is built and tested."""
+
+import os
+import shutil
+import sys
+import sysconfig
+import venv
+import zipfile
+from collections.abc import Iterable
+from email.parser import BytesParser
+from pathlib import Path
+
+from patchq.errors import MachineError
+from patchq.files import read_json, write_json
+from patchq.git import user_environment
+from patchq.process import log_lines, run_logged
+from patchq.reporter import Reporter
+
+
+class Environment:
+    """A virtual environment in `folder`, or, if not `isolated`, the one that patchq runs in."""
+
+    def __init__(self, folder: Path, isolated: bool, reporter: Reporter) -> None:
+        self.isolated = isolated
+        self._root = folder / "env"
+        self._log = folder / "pip.log"
+        self._stamp = self._root / "patchq.json"
+        self._reporter = reporter
+        self._scripts = self._root / "bin" if isolated else Path(sysconfig.get_path("scripts"))
+        self.python = self._scripts / "python" if isolated else Path(sys.executable)
+        # A virtual environment stops working when it is moved, or when its interpreter goes.
+        self._identity = [str(self._root), str(Path(sys.executable).resolve())]
+
+    def variables(self) -> dict[str, str]:
+        env = user_environment()
+        env["PATH"] = f"{self._scripts}{os.pathsep}{env.get('PATH', os.defpath)}"
+        if self.isolated:
+            env["VIRTUAL_ENV"] = str(self._root)
+            for name in ("PYTHONHOME", "PYTHONPATH"):
+                env.pop(name, None)
+        return env
+
+    def require(self, requirements: Iterable[str]) -> None:
+        """Make the environment if need be, and install what it has not been asked for before."""
+        if not self.isolated:
+            return
+        stamp = read_json(self._stamp)
+        if stamp.get("identity") != self._identity or not self.python.exists():
+            shutil.rmtree(self._root, ignore_errors=True)
+            venv.create(self._root, symlinks=True)
+            stamp = {"identity": self._identity, "requirements": [], "wheel": ""}
+            write_json(self._stamp, stamp)
+        wanted = sorted(set(requirements))
+        if missing := [item for item in wanted if item not in stamp["requirements"]]:
+            self._reporter.step(f"Installing {', '.join(missing)}")
+            self._pip_install("--", *wanted)
+            # A new requirement may have replaced what an old one on the same package installed.
+            replaced = set(map(_name, missing))
+            kept = [item for item in stamp["requirements"] if _name(item) not in replaced]
+            write_json(self._stamp, stamp | {"requirements": sorted({*kept, *wanted})})
+
+    def install_wheel(self, wheel: Path, requirements: Iterable[str]) -> None:
+        """Install the wheel under test, its dependencies, and `requirements`."""
+        self.require([*_dependencies(wheel), *requirements])
+        mark = f"{wheel.name} {wheel.stat().st_mtime_ns}"
+        if self.isolated and read_json(self._stamp)["wheel"] == mark:
+            return
+        self._reporter.step(f"Installing {wheel.name}")
+        if self.isolated:
+            write_json(self._stamp, read_json(self._stamp) | {"wheel": ""})
+        self._pip_install("--force-reinstall", "--no-deps", "--no-index", str(wheel))
+        if self.isolated:
+            write_json(self._stamp, read_json(self._stamp) | {"wheel": mark})
+
+    def _pip_install(self, *args: str) -> None:
+        """patchq's own pip serves every environment, so a Python without ensurepip will do."""
+        self._log.unlink(missing_ok=True)
+        command = [sys.executable, "-m", "pip", "--python", str(self.python), "install", "--no-input", "--no-user"]
+        cwd, follow = self._log.parent, self._reporter.output
+        if run_logged([*command, *args], cwd=cwd, env=self.variables(), log=self._log, on_line=follow):
+            raise MachineError(
+                f"pip could not install into {self.python.parent.parent}:",
+                detail="\n".join(line[:300] for line in log_lines(self._log)[-8:]),
+                hint="Check the network and the requirements, or pass --no-isolation to use the current environment.",
+            )
+
+
+def _name(requirement: str) -> str:
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        return Requirement(requirement).name.lower()
+    except InvalidRequirement:  # pip also takes paths and URLs
+        return requirement
+
+
+def _dependencies(wheel: Path) -> list[str]:
+    with zipfile.ZipFile(wheel) as archive:
+        name = next(
+            name for name in archive.namelist() if name.count("/") == 1 and name.endswith(".dist-info/METADATA")
+        )
+        return [str(value) for value in BytesParser().parsebytes(archive.read(name)).get_all("Requires-Dist", [])]

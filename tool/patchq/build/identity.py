@@ -1,0 +1,56 @@
+"""What a build depends on, as hashes: for the wheel's version, and to know when a result may be kept."""
+
+import hashlib
+import json
+import os
+import sysconfig
+from pathlib import Path
+
+from patchq.build.workspace import Workspace
+
+# CMake reads these once and then keeps what it read, and scikit-build-core passes on the last ones.
+_VARIABLES = (
+    *("CC", "CXX", "CUDACXX", "CFLAGS", "CXXFLAGS", "CUDAFLAGS", "LDFLAGS", "MACOSX_DEPLOYMENT_TARGET", "ARCHFLAGS"),
+    *("CMAKE_GENERATOR", "CMAKE_TOOLCHAIN_FILE", "CMAKE_ARGS", "SKBUILD_CMAKE_ARGS", "SKBUILD_CMAKE_DEFINE"),
+    "SKBUILD_CMAKE_BUILD_TYPE",
+)
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def _settings(workspace: Workspace) -> list[object]:
+    return [workspace.defines, {name: os.environ.get(name) for name in _VARIABLES}, sysconfig.get_config_var("SOABI")]
+
+
+def configuration_id(workspace: Workspace) -> str:
+    """When this changes, CMake's cache holds values that no longer apply."""
+    launchers = {name: value for name, value in workspace.variables().items() if name.endswith("_COMPILER_LAUNCHER")}
+    return _digest(_settings(workspace), launchers, str(workspace.build_dir), str(workspace.source.path))
+
+
+def wheel_id(workspace: Workspace, project_dir: Path) -> str:
+    """The same on every machine for the same inputs. The letter keeps a version parser from reading it as a number."""
+    made_from = workspace.source.as_json() | {"source": None}
+    return "b" + _digest(made_from, _settings(workspace), _file_hashes(workspace, project_dir))[:11]
+
+
+def _file_hashes(workspace: Workspace, project_dir: Path) -> dict[str, str]:
+    """The build project's own files. It may be the root, so what is derived or hidden is passed over."""
+    project = workspace.project
+    skipped = {project.worktree, project.patches, project.dist}
+    hashes = {}
+    for name, folders, files in os.walk(project_dir):
+        here = Path(name)
+        folders[:] = [f for f in folders if here / f not in skipped and not _is_derived(here / f)]
+        for file in (here / f for f in files if not f.startswith(".")):
+            if file.is_file():
+                with file.open("rb") as stream:
+                    hashes[str(file.relative_to(project_dir))] = hashlib.file_digest(stream, "sha256").hexdigest()
+    return hashes
+
+
+def _is_derived(folder: Path) -> bool:
+    marked = any((folder / marker).exists() for marker in ("pyvenv.cfg", "CMakeCache.txt"))
+    return marked or folder.name.startswith(".") or folder.name == "__pycache__"

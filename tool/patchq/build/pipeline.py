@@ -1,0 +1,59 @@
+"""The one way from a workspace to its build: a wheel from `build.project`, or whatever `build.command` makes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchq.build.identity import configuration_id, wheel_id
+from patchq.build.runner import run_step
+from patchq.build.workspace import Workspace
+from patchq.errors import UsageError
+from patchq.files import read_json, write_json
+
+
+@dataclass(frozen=True)
+class Built:
+    wheel: Path | None
+    rebuilt: bool
+
+
+def build(workspace: Workspace) -> Built:
+    """With nothing under [build], the source is all there is, and nothing is done."""
+    settings = workspace.project.config.build
+    if workspace.options.defines and not settings.project and "{defines}" not in settings.command:
+        raise UsageError("-D would have no effect", hint="Put `{defines}` into `build.command` in patchq.toml.")
+    if settings.project:
+        return _build_project(workspace, workspace.project.path(settings.project))
+    if settings.command:
+        _begin(workspace)
+        workspace.environment.require(settings.requires)
+        workspace.reporter.step(f"Building for {workspace.options.target} (log: {workspace.log})")
+        run_step(workspace, workspace.words(settings.command), workspace.project.root)
+    return Built(None, rebuilt=bool(settings.command))
+
+
+def _begin(workspace: Workspace) -> None:
+    """Start a new log. If options changed, CMake forgets the old ones; objects that they do not affect are kept."""
+    workspace.log.write_bytes(b"")
+    stamp, current = workspace.folder / "configuration.json", {"id": configuration_id(workspace)}
+    if read_json(stamp) != current:
+        (workspace.build_dir / "CMakeCache.txt").unlink(missing_ok=True)
+        write_json(stamp, current)
+
+
+def _build_project(workspace: Workspace, project_dir: Path) -> Built:
+    if not (project_dir / "pyproject.toml").is_file():
+        raise UsageError(
+            f"there is no {project_dir / 'pyproject.toml'}", hint="Correct `build.project` in patchq.toml."
+        )
+    stamp, identity = workspace.folder / "wheel.json", wheel_id(workspace, project_dir)
+    last = read_json(stamp)
+    if last.get("id") == identity and (wheel := workspace.project.dist / last["wheel"]).is_file():
+        return Built(wheel, rebuilt=False)
+
+    from patchq.build.wheel import build_wheel
+
+    stamp.unlink(missing_ok=True)  # from here on, the build folder no longer matches the old wheel
+    _begin(workspace)
+    wheel = build_wheel(workspace, project_dir, identity)
+    write_json(stamp, {"id": identity, "wheel": wheel.name})
+    return Built(wheel, rebuilt=True)

@@ -1,0 +1,61 @@
+"""The command line: the only layer that prints or exits."""
+
+import errno
+import signal
+from typing import Any
+
+import click
+
+from patchq.cli import apply, build, source, status, test
+from patchq.cli.console import Console
+from patchq.errors import MachineError, PatchqError
+
+_INTERRUPTED = 130
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """The one place where an error becomes a message and an exit code."""
+        console = ctx.ensure_object(Console)
+        # Children run in sessions of their own, and are stopped as the exception unwinds.
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
+        try:
+            return super().invoke(ctx)
+        except PatchqError as error:
+            failure = error
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise
+            failure = MachineError(str(error), hint="Mend that, then run the command again.")
+        except KeyboardInterrupt:
+            console.step("Interrupted. Run the command again to carry on.")
+            raise SystemExit(_INTERRUPTED) from None
+        console.error(failure)
+        raise SystemExit(failure.exit_code)
+
+
+@click.group("patchq", cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="patchq", prog_name="patchq")
+def main() -> None:
+    """Apply a patch series to a pinned upstream, build it into a wheel, and test each patch.
+
+    The project is the nearest folder, upward, that has a patchq.toml.
+
+    \b
+    Example:
+      patchq apply && patchq build && patchq test
+
+    \b
+    Exit codes:
+      0  done
+      1  the series or a test is at fault
+      2  wrong usage or configuration
+      3  the machine lacks something: a tool, a source, disk space
+      4  refused, because work would be lost
+    """
+
+
+for module in (apply, build, source, status, test):
+    main.add_command(module.command)

@@ -1,0 +1,54 @@
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from patchq.cli.console import Console, count, nearby, say, say_json
+from patchq.cli.options import json_option, pass_console, verbose_option
+from patchq.config import find_project
+from patchq.series.folder import read_folder, select
+from patchq.stack.apply import apply
+
+
+@click.command("apply")
+@click.option("--to", metavar="PATCH", help="Stop after this patch: its number, its name, or a prefix.")
+@click.option("--force", is_flag=True, help="Save edits, commits and files that are in the way, then overwrite them.")
+@json_option
+@verbose_option
+@pass_console
+def command(console: Console, to: str | None, force: bool, as_json: bool) -> None:
+    """Make the work tree equal the pin plus the series.
+
+    Nothing is written unless every patch applies, and then only the files that change.
+
+    \b
+    Examples:
+      patchq apply
+      patchq apply --to 2
+    """
+    project = find_project(Path.cwd())
+    series = read_folder(project.patches)
+    files = series if to is None else series[: series.index(select(series, to)) + 1]
+    applied = apply(project, files, console, force=force)
+    record = applied.record
+    console.clear()
+    if as_json:
+        say_json(
+            {
+                "worktree": project.worktree,
+                "changed": applied.changed,
+                "files_written": applied.files_written,
+                "head": record.head,
+                "tree": record.tree,
+                "patches": [{"file": patch.file, "commit": patch.commit} for patch in record.patches],
+                "offsets": [asdict(offset) for offset in record.offsets],
+                "saved": [asdict(saved) for saved in applied.saved],
+            }
+        )
+        return
+    patches = f"{len(files)} of " * (len(files) < len(series)) + count(len(series), "patch", "patches")
+    where = nearby(project.worktree)
+    if applied.changed:
+        say(f"Applied {patches} to {where}: {count(applied.files_written, 'file')} changed, tree {record.tree[:12]}.")
+    else:
+        say(f"Up to date: {where} has {patches}, tree {record.tree[:12]}.")

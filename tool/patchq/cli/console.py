@@ -1,0 +1,87 @@
+"""Everything that reaches the terminal. Results go to stdout; progress, warnings and errors to stderr."""
+
+import json
+import os
+import re
+import sys
+import textwrap
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from patchq.errors import PatchqError
+from patchq.reporter import Reporter
+
+# Control characters in a patch's name or a child's output must not steer the terminal, and a lone surrogate from a
+# file name that is not UTF-8 cannot be printed.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def say(text: str, *, err: bool = False, label: str = "", colour: str | None = None) -> None:
+    label = label if os.environ.get("NO_COLOR") or not label else click.style(label, fg=colour, bold=True)
+    click.echo(label + _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text), err=err)
+
+
+def say_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2, default=str))
+
+
+def nearby(path: Path) -> str:
+    """A path from the current folder, if it lies below it."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def count(number: int, singular: str, plural: str = "") -> str:
+    return f"{number} {singular if number == 1 else plural or singular + 's'}"
+
+
+class Console(Reporter):
+    """On a terminal, progress is one line that is redrawn. In a pipe it is a new line every few seconds."""
+
+    def __init__(self) -> None:
+        self.verbose = False
+        self._terminal = sys.stderr.isatty()
+        self._drawn = False
+        self._next_draw = 0.0
+
+    def clear(self) -> None:
+        if self._drawn:
+            click.echo("\r\x1b[K", err=True, nl=False)
+            self._drawn = False
+
+    def step(self, message: str) -> None:
+        self.clear()
+        self._next_draw = 0.0
+        say(message, err=True)
+
+    def warn(self, message: str) -> None:
+        self.clear()
+        say(message, err=True, label="warning: ", colour="yellow")
+
+    def error(self, error: PatchqError) -> None:
+        self.clear()
+        say(error.message, err=True, label="error: ", colour="red")
+        for text in filter(None, (textwrap.indent(error.detail, "  "), error.hint)):
+            say(text, err=True)
+
+    def output(self, line: str) -> None:
+        if self.verbose:
+            self.clear()
+            say(line, err=True)
+
+    def progress(self, done: int, total: int, unit: str) -> None:
+        if time.monotonic() < self._next_draw and done != total:
+            return
+        self._next_draw = time.monotonic() + (0.1 if self._terminal else 10)
+        numbers = [f"{n / 1e6:.1f}" if unit == "bytes" else str(n) for n in (done, total)[: 1 + bool(total)]]
+        text = f"{' of '.join(numbers)} {'MB' if unit == 'bytes' else unit}" if unit else ""
+        if total:
+            text = f"{100 * done // total:3}%  {text}"
+        if self._terminal:
+            bar = f"[{'#' * (30 * done // total):-<30}] " if total else ""
+            click.echo(f"\r\x1b[K  {bar}{text}", err=True, nl=False)
+            self._drawn = True
+        else:
+            say(f"  {text}", err=True)

@@ -1,0 +1,51 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from patchq.cli.console import Console
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+pass_console = click.make_pass_decorator(Console)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def _be_verbose(context: click.Context, _: click.Parameter, value: bool) -> None:
+    context.ensure_object(Console).verbose = value
+
+
+verbose_option = click.option(
+    "-v", "--verbose", is_flag=True, expose_value=False, callback=_be_verbose, help="Show what child commands print."
+)
+
+
+def _parse_defines(_context: click.Context, _: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    defines = {}
+    for value in values:
+        if not (match := re.fullmatch(r"([\w.+-]+)(?::[A-Z]+)?=(.*)", value, re.DOTALL)):
+            raise click.BadParameter(f"{value!r} is not NAME=VALUE")
+        defines[match[1]] = match[2]
+    return defines
+
+
+def build_options(command: F) -> F:
+    """The fields of `build.workspace.Options`."""
+    for option in (
+        click.option(
+            "--isolation/--no-isolation",
+            "isolated",
+            default=True,
+            help="Use the target's own environment (the default), or the current one, offline.",
+        ),
+        click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Run N compilers at once."),
+        click.option(
+            "-D", "defines", multiple=True, metavar="NAME=VALUE", callback=_parse_defines, help="Set a CMake variable."
+        ),
+        click.option("--target", default="cpu", show_default=True, metavar="NAME", help="A target of patchq.toml."),
+    ):
+        command = option(command)
+    return command

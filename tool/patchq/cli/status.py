@@ -1,0 +1,51 @@
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from patchq.cli.console import nearby, say, say_json
+from patchq.cli.options import json_option
+from patchq.config import find_project
+from patchq.errors import listing
+from patchq.series.folder import read_folder
+from patchq.stack.status import PatchState, State, read_status
+
+_SUMMARY = {
+    State.ABSENT: "is not made yet. Run `patchq apply`.",
+    State.FOREIGN: "was not made by patchq, or its .git is damaged. `patchq apply --force` moves it aside.",
+    State.STALE: "differs from the pin plus the series. Run `patchq apply`.",
+    State.EDITED: "has changes that are in no patch. `patchq build` builds them as they stand.",
+    State.CURRENT: "equals the pin plus the series.",
+}
+
+
+@click.command("status")
+@json_option
+def command(as_json: bool) -> None:
+    """Show the pin, the patches, and how the work tree differs from them.
+
+    \b
+    Examples:
+      patchq status
+      patchq status --json
+    """
+    project = find_project(Path.cwd())
+    upstream = project.config.upstream
+    status = read_status(project, read_folder(project.patches))
+    if as_json:
+        pin = {"commit": upstream.commit or None, "tree": upstream.tree or None}
+        patches = [{"file": file, "state": state} for file, state in status.patches.items()]
+        say_json({"pin": pin, "worktree": project.worktree, **asdict(status), "patches": patches})
+        return
+
+    pin_text = ", ".join(f"{kind} {id_}" for kind, id_ in (("commit", upstream.commit), ("tree", upstream.tree)) if id_)
+    say(f"Pin: {pin_text}" + " (changed since the last apply)" * status.pin_changed)
+    say(f"Patches in {nearby(project.patches)}:" + " none" * (not status.patches))
+    for file, state in status.patches.items():
+        say(file, label=f"  {state:13}", colour="green" if state is PatchState.APPLIED else "yellow")
+    say(f"Work tree {nearby(project.worktree)} {_SUMMARY[status.state]}")
+    if status.head_moved and not status.commits:
+        say("  HEAD is not where apply left it, or a git operation is unfinished.")
+    for kind, items in (("commit", status.commits), ("edited", status.edited), ("untracked", status.untracked)):
+        for line in listing(items).splitlines():
+            say(line, label=f"  {kind:13}", colour="yellow")

@@ -1,0 +1,70 @@
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from patchq.cli.console import Console, nearby, say, say_json
+from patchq.cli.options import build_options, json_option, pass_console, verbose_option
+from patchq.config import find_project
+from patchq.errors import UsageError
+from patchq.series.folder import read_folder, select
+
+_COLOURS = {"passed": "green", "failed": "red"}
+_LOG_LINES = 25
+
+
+@click.command("test")
+@click.argument("references", metavar="[PATCH]...", nargs=-1)
+@build_options
+@json_option
+@verbose_option
+@pass_console
+def command(console: Console, /, references: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Build if needed, run each patch's tests, and give one verdict per patch.
+
+    PATCH is a number, a name without its number, or a prefix; the default is every patch. The verdicts are passed,
+    failed, not run and waived. The exit status is 1 if any patch failed.
+
+    \b
+    Examples:
+      patchq test
+      patchq test 2 3 --json
+    """
+    from patchq.build.workspace import Options, open_workspace
+    from patchq.gate.outcome import Verdict
+    from patchq.gate.run import run_tests
+    from patchq.process import log_lines
+    from patchq.series.metadata import read_metadata
+
+    project = find_project(Path.cwd())
+    if not project.config.test.command:
+        hint = 'Set `command` under [test], such as "pytest {tests}".'
+        raise UsageError("patchq.toml does not say how to test", hint=hint)
+    files = read_folder(project.patches)
+    chosen = {select(files, reference).file for reference in references}
+    patches = [patch for patch in read_metadata(files, project.config.patches) if patch.file in chosen or not chosen]
+    results = []
+    with open_workspace(project, files, Options(**options), console) as workspace:
+        for result in run_tests(workspace, patches):
+            results.append(result)
+            if result.verdict is Verdict.FAILED and result.log:
+                tail = [] if console.verbose else log_lines(result.log)[-_LOG_LINES:]
+                console.step("\n".join(f"  | {line[:300]}" for line in [*tail, f"(log: {nearby(result.log)})"]))
+    console.clear()
+
+    counts = Counter(result.verdict for result in results)
+    if as_json:
+        source = workspace.source
+        made_from = {"target": workspace.options.target, "tree": source.tree, "dirty": source.dirty}
+        say_json({**made_from, "patches": [asdict(result) for result in results]})
+    else:
+        width = max((len(result.file) for result in results), default=0)
+        for result in results:
+            colour = _COLOURS.get(result.verdict, "yellow")
+            say(f"{result.file:{width}}  {result.reason}".rstrip(), label=f"{result.verdict:9}", colour=colour)
+        summary = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
+        say(f"Patches: {summary or 'none'}.")
+    if counts[Verdict.FAILED]:
+        raise SystemExit(1)

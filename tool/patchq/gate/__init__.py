@@ -1,0 +1,1 @@
+"""Each patch's tests, and the verdict that they give."""
