@@ -1,0 +1,49 @@
+# Builds llama.cpp as shared libraries that find each other in one folder, wherever that folder is.
+
+option(GGML_NATIVE "Tune for the CPU of the build machine" OFF)
+option(GGML_OPENMP "Use OpenMP, whose runtime the wheel would then need from the system" OFF)
+set(BUILD_SHARED_LIBS ON)
+
+# A backend that is a module checks the CPU before it loads, where a linked one would crash on an old CPU.
+# ggml cannot make that check for a native build.
+if (GGML_NATIVE)
+    set(GGML_BACKEND_DL OFF)
+else()
+    set(GGML_BACKEND_DL ON)
+endif()
+
+# Everything by which upstream's CMake can download.
+set(FETCHCONTENT_FULLY_DISCONNECTED ON)
+set(GGML_OPENMP_FETCH OFF)
+set(LLAMA_CONNECT OFF)
+set(LLAMA_USE_PREBUILT_UI OFF)
+
+# Upstream writes HEAD's id into two version headers, and HEAD changes with every patch. Give both the pin's id
+# instead: ggml takes llama's value when it finds no git.
+string(JSON LLAMA_BUILD_COMMIT GET "${ENGINE_INFO}" upstream)
+string(SUBSTRING "${LLAMA_BUILD_COMMIT}" 0 7 LLAMA_BUILD_COMMIT)
+set(LLAMA_BUILD_NUMBER 0)
+set(GIT_EXE OFF)
+
+if (APPLE)
+    set(ORIGIN "@loader_path")
+    set(GGML_METAL OFF CACHE BOOL "Upstream turns this on by default; here a target must ask for it")
+else()
+    set(ORIGIN "$ORIGIN")
+endif()
+
+add_subdirectory("${ENGINE_SOURCE}" llama.cpp)
+
+foreach (library IN ITEMS llama ggml ggml-base LISTS GGML_AVAILABLE_BACKENDS)
+    if (TARGET ${library})
+        # A wheel holds no symlinks, so versioned names would put each library into it three times.
+        set_property(TARGET ${library} PROPERTY VERSION)
+        set_property(TARGET ${library} PROPERTY SOVERSION)
+        set_property(TARGET ${library} PROPERTY INSTALL_RPATH "${ORIGIN}")
+        set_property(TARGET ${library} PROPERTY PUBLIC_HEADER)
+        install(TARGETS ${library} LIBRARY DESTINATION patchq_engine/lib COMPONENT engine)
+    endif()
+endforeach()
+
+install(DIRECTORY "${ENGINE_SOURCE}/include/" "${ENGINE_SOURCE}/ggml/include/"
+    DESTINATION patchq_engine/include COMPONENT engine FILES_MATCHING PATTERN "*.h")

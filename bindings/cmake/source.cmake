@@ -1,0 +1,30 @@
+# Finds the patched llama.cpp (ENGINE_SOURCE) and what it was made from (ENGINE_INFO, JSON for the wheel).
+
+if (NOT "$ENV{PATCHQ_SOURCE}" STREQUAL "")
+    set(ENGINE_SOURCE "$ENV{PATCHQ_SOURCE}")
+    if (EXISTS "$ENV{PATCHQ_INFO}")
+        file(READ "$ENV{PATCHQ_INFO}" ENGINE_INFO)
+    else()
+        # A tree given by hand: nothing is known of it.
+        set(ENGINE_INFO [[{"source": null, "target": "cpu", "upstream": null, "tree": null, "dirty": true, "patches": []}]])
+    endif()
+else()
+    execute_process(
+        COMMAND "${Python_EXECUTABLE}" -m patchq source --json
+        WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+        OUTPUT_VARIABLE ENGINE_INFO
+        RESULT_VARIABLE status)
+    if (NOT status EQUAL 0)
+        message(FATAL_ERROR "`patchq source` failed, for the reason above. The engine builds from a checkout of "
+                            "patchq: run `patchq build` or `pip install ./bindings` there.")
+    endif()
+    string(JSON ENGINE_SOURCE GET "${ENGINE_INFO}" source)
+    string(JSON ENGINE_INFO SET "${ENGINE_INFO}" target [["cpu"]])
+endif()
+
+# The build machine's path stays out of the wheel.
+string(JSON ENGINE_INFO REMOVE "${ENGINE_INFO}" source)
+
+if (NOT EXISTS "${ENGINE_SOURCE}/include/llama.h")
+    message(FATAL_ERROR "There is no llama.cpp in ${ENGINE_SOURCE}. Run `patchq apply`, or correct PATCHQ_SOURCE.")
+endif()

@@ -1,0 +1,54 @@
+"""Ownership of one native object: freed once, never while it is in use, and never before what depends on it."""
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from patchq_engine._log import engine_call
+from patchq_engine.errors import BusyError, ClosedError
+
+
+class Handle:
+    """cffi releases the GIL during a call, so a lock guards the pointer.
+
+    A second thread waits for a `shared` handle, and is refused by any other: two threads on one context would read
+    each other's outputs, however well they took turns.
+    """
+
+    def __init__(
+        self, what: str, pointer: Any, free: Callable[[Any], None], parent: "Handle | None" = None, shared: bool = False
+    ) -> None:
+        self._what = what
+        self._pointer = pointer
+        self._shared = shared
+        self._lock = threading.RLock() if shared else threading.Lock()
+        self._children: weakref.WeakSet[Handle] = weakref.WeakSet()
+        # The finalizer holds the parent, so not even the cycle collector frees that first.
+        self._finalizer = weakref.finalize(self, lambda _parent: free(pointer), parent)
+        self._finalizer.atexit = False  # a daemon thread may still be inside the engine
+        if parent:
+            parent._children.add(self)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        if not self._lock.acquire(blocking=self._shared):
+            raise BusyError(f"another thread is using this {self._what}; give each thread its own")
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    @contextmanager
+    def use(self) -> Iterator[Any]:
+        with self._locked(), engine_call():
+            if not self._finalizer.alive:
+                raise ClosedError(f"this {self._what} is closed")
+            yield self._pointer
+
+    def close(self) -> None:
+        with self._locked(), engine_call():
+            for child in list(self._children):
+                child.close()
+            self._finalizer()

@@ -1,0 +1,70 @@
+"""Send the engine's log to the logger `patchq_engine`, and keep its errors for the exception that follows."""
+
+import atexit
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from patchq_engine._llama import ffi, lib
+
+logger = logging.getLogger("patchq_engine")
+
+_LEVELS = {
+    lib.GGML_LOG_LEVEL_DEBUG: logging.DEBUG,
+    lib.GGML_LOG_LEVEL_WARN: logging.WARNING,
+    lib.GGML_LOG_LEVEL_ERROR: logging.ERROR,
+}
+
+
+class _ThreadState(threading.local):
+    unfinished = b""  # the engine writes some lines in pieces
+    level = logging.INFO
+    errors: list[str] | None = None
+    quiet = False
+    raised: BaseException | None = None
+
+
+_state = _ThreadState()
+
+
+def _on_log(level: int, text: Any, _: Any) -> None:
+    if level != lib.GGML_LOG_LEVEL_CONT:
+        _state.level = _LEVELS.get(level, logging.INFO)
+    *lines, _state.unfinished = (_state.unfinished + ffi.string(text)).split(b"\n")
+    for line in (line.decode(errors="replace") for line in lines if line.strip()):
+        if _state.level == logging.ERROR and _state.errors is not None:
+            _state.errors.append(line)
+        logger.log(logging.DEBUG if _state.quiet else _state.level, "%s", line)
+
+
+def _on_exception(_type: object, error: BaseException, _traceback: object) -> None:
+    """An exception cannot cross the engine's frames, and Ctrl-C usually lands in this callback."""
+    _state.raised = error
+
+
+def install() -> None:
+    logger.addHandler(logging.NullHandler())
+    ffi.def_extern("patchq_log", onerror=_on_exception)(_on_log)
+    lib.llama_log_set(lib.patchq_log, ffi.NULL)
+    atexit.register(lib.llama_log_set, ffi.addressof(lib, "patchq_discard_log"), ffi.NULL)
+
+
+@contextmanager
+def engine_call(*, quiet: bool = False) -> Iterator[list[str]]:
+    """Collect the errors that the engine logs meanwhile, and raise at the end what the log callback could not."""
+    outer = _state.errors, _state.quiet
+    errors: list[str] = []
+    _state.errors, _state.quiet = errors, quiet
+    try:
+        yield errors
+    finally:
+        _state.errors, _state.quiet = outer
+        raised, _state.raised = _state.raised, None
+        if raised:
+            raise raised
+
+
+def because(errors: list[str]) -> str:
+    return "".join(f"\n  {line}" for line in errors[:6])

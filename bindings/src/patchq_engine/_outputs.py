@@ -1,0 +1,54 @@
+"""Which rows the last batch wrote, and copying them out of the engine."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from patchq_engine.errors import OutputError
+from patchq_engine.raw import ffi
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Written:
+    """Taken when a batch is evaluated. The switches may change before its outputs are read."""
+
+    size: int = 0
+    outputs: Sequence[int] = ()
+    sampled: frozenset[int] = frozenset()  # output rows whose sequence had a sampler attached
+    has_logits: bool = False
+    has_embeddings: bool = False
+    pooled: frozenset[int] = frozenset()  # sequences
+    nextn: Sequence[int] | None = None
+    layers: frozenset[int] = field(default_factory=frozenset)
+
+    def require(self, condition: object, what: str, remedy: str) -> None:
+        if not self.size:
+            raise OutputError("there are no outputs: no batch has been evaluated, or the last one failed")
+        if not condition:
+            raise OutputError(f"the last batch gave no {what}; {remedy}")
+
+    def rows(self, row: int | None, available: Sequence[int]) -> Sequence[int]:
+        """All that are available, or the one asked for. A negative row counts from the end of the batch."""
+        if row is None:
+            return available
+        if not -self.size <= operator.index(row) < self.size:
+            raise OutputError(f"there is no row {row}: the last batch had {self.size}")
+        if row % self.size not in available:
+            raise OutputError(f"row {row} was not an output of the last batch")
+        return [row % self.size]
+
+
+def copy_rows(get: Callable[[int], Any], rows: Sequence[int], width: int, single: bool) -> Floats:
+    """The engine's buffers are overwritten by the next batch and freed with the context, so callers get a copy."""
+    result = np.empty((len(rows), width), np.float32)
+    for target, row in zip(result, rows, strict=True):
+        if not (pointer := get(row)):
+            raise OutputError(f"the engine has no values for row {row}")
+        ffi.memmove(target, pointer, target.nbytes)
+    return result[0] if single else result

@@ -1,0 +1,77 @@
+"""Make a native context from checked options."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from patchq_engine._log import because, engine_call
+from patchq_engine.errors import INT32_MAX, EngineError, InputError, in_range
+from patchq_engine.raw import lib
+
+T = TypeVar("T")
+
+CacheType = Literal["f32", "f16", "bf16", "q8_0", "q4_0"]
+Pooling = Literal["none", "mean", "cls", "last"]
+
+_CACHE_TYPES = {name: getattr(lib, f"GGML_TYPE_{name.upper()}") for name in ("f32", "f16", "bf16", "q8_0", "q4_0")}
+_POOLINGS = {
+    name: getattr(lib, f"LLAMA_POOLING_TYPE_{(name or 'unspecified').upper()}")
+    for name in (None, "none", "mean", "cls", "last")
+}
+_FLASH_ATTENTION = {
+    None: lib.LLAMA_FLASH_ATTN_TYPE_AUTO,
+    False: lib.LLAMA_FLASH_ATTN_TYPE_DISABLED,
+    True: lib.LLAMA_FLASH_ATTN_TYPE_ENABLED,
+}
+
+
+@dataclass(frozen=True)
+class Params:
+    """`Context` documents these."""
+
+    n_ctx: int = 256
+    n_batch: int = 8
+    n_ubatch: int = 8
+    n_seq_max: int = 1
+    n_rs_seq: int = 0
+    n_threads: int | None = 1
+    kv_unified: bool = False
+    cache_type: CacheType = "f16"
+    flash_attention: bool | None = None
+    embeddings: bool = False
+    pooling: Pooling | None = "none"
+
+
+def _choice(name: str, value: T, choices: dict[T, int]) -> int:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return choices[value]
+
+
+def _default_threads() -> int:
+    """ggml's threads spin while they wait, so more of them than there are cores is very slow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, 8)
+
+
+def new_context(model: Any, given: Params, *, quiet: bool = False) -> Any:
+    params = lib.llama_context_default_params()
+    params.n_ctx = in_range("n_ctx", given.n_ctx, 0, INT32_MAX // 2) or lib.llama_model_n_ctx_train(model)
+    params.n_batch = min(in_range("n_batch", given.n_batch, 1, INT32_MAX), params.n_ctx)
+    params.n_ubatch = min(in_range("n_ubatch", given.n_ubatch, 1, INT32_MAX), params.n_batch)
+    params.n_seq_max = in_range(
+        "n_seq_max", given.n_seq_max, 1, min(lib.llama_max_parallel_sequences(), params.n_batch)
+    )
+    params.n_rs_seq = in_range("n_rs_seq", given.n_rs_seq, 0, max(params.n_ubatch - 2, 0))
+    threads = _default_threads() if given.n_threads is None else given.n_threads
+    params.n_threads = params.n_threads_batch = in_range("n_threads", threads, 1, lib.GGML_MAX_N_THREADS)
+    params.kv_unified = bool(given.kv_unified)
+    params.type_k = params.type_v = _choice("cache_type", given.cache_type, _CACHE_TYPES)
+    params.flash_attn_type = _choice("flash_attention", given.flash_attention, _FLASH_ATTENTION)
+    params.embeddings = bool(given.embeddings)
+    params.pooling_type = _choice("pooling", given.pooling, _POOLINGS)
+    with engine_call(quiet=quiet) as errors:
+        context = lib.patchq_new_context(model, params)
+    if not context:
+        raise EngineError(f"the engine cannot make this context:{because(errors)}")
+    return context

@@ -1,0 +1,64 @@
+"""Find out whether a model's graph has an output, which llama.h has no call for.
+
+Asked for a layer input that its graph lacks, the engine aborts; asked for such nextn embeddings, it returns memory that
+it never wrote. So each output is tried once for each model, with one token in a context that is then thrown away.
+"""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from patchq_engine._params import Params, new_context
+from patchq_engine._submit import submit
+from patchq_engine.batch import Row
+from patchq_engine.errors import DecodeError, InputError
+from patchq_engine.model import Model
+from patchq_engine.raw import ffi, lib
+
+_known: weakref.WeakKeyDictionary[Model, dict[str, bool]] = weakref.WeakKeyDictionary()
+
+
+def require_layer_input(model: Model, layer: int) -> None:
+    _require(
+        model,
+        f"the input of layer {layer}",
+        lambda context: lib.llama_set_embeddings_layer_inp(context, layer, True),
+        lambda context: lib.llama_get_embeddings_layer_inp(context, layer),
+    )
+
+
+def require_nextn(model: Model) -> None:
+    _require(
+        model,
+        "nextn embeddings",
+        lambda context: lib.llama_set_embeddings_nextn(context, True, True),
+        lib.llama_get_embeddings_nextn,
+    )
+
+
+def require_embeddings(model: Model) -> None:
+    _require(model, "embeddings", lambda context: lib.llama_set_embeddings(context, True), lib.llama_get_embeddings)
+
+
+def _require(model: Model, what: str, enable: Callable[[Any], None], read: Callable[[Any], Any]) -> None:
+    with model._handle.use() as pointer:
+        known = _known.setdefault(model, {})
+        if what not in known:
+            with ffi.gc(new_context(pointer, Params(), quiet=True), lib.llama_free) as context:
+                enable(context)
+                known[what] = _writes(context, model, read)
+    if not known[what]:
+        raise InputError(f"the engine cannot give {what} of a {model.architecture} model")
+
+
+def _writes(context: Any, model: Model, read: Callable[[Any], Any]) -> bool:
+    embedding = np.ones(model.n_embd, np.float32) if model.architecture == "eagle3" else None
+    row = Row(model.n_vocab // 2, output=True, embedding=embedding)
+    try:
+        submit(context, model, [row], encode=False, catch_assertions=True)
+    except DecodeError:
+        return False
+    # A new output buffer is all zeros.
+    return bool((values := read(context)) and any(ffi.unpack(values, min(model.n_embd, model.n_embd_out))))

@@ -1,0 +1,234 @@
+"""Evaluate batches, and read their outputs in batch order."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Self
+
+from patchq_engine import _probe
+from patchq_engine._handle import Handle
+from patchq_engine._outputs import Floats, Written, copy_rows
+from patchq_engine._params import CacheType, Params, Pooling, new_context
+from patchq_engine._submit import submit
+from patchq_engine.batch import Batch, Row
+from patchq_engine.errors import ContextFullError, InputError, OutputError, in_range
+from patchq_engine.memory import Memory
+from patchq_engine.model import Model
+from patchq_engine.raw import ffi, lib
+from patchq_engine.stages import Stage, new_chain
+
+
+class Context:
+    """A model's working state, for one thread at a time.
+
+    A reader such as `logits` takes the index of a row of the last batch and returns a vector, or takes nothing and
+    returns a matrix of every row that has a value, in batch order. Either is a copy. A switch such as `set_nextn`
+    affects the batches that follow, never the outputs of the last one.
+
+    Args:
+        n_ctx: Tokens that the memory holds, over all sequences. 0 takes the model's training length.
+        n_batch: Most rows in a batch.
+        n_ubatch: Most rows that are computed at once.
+        n_seq_max: Sequences are numbered from 0 to one less than this.
+        n_rs_seq: How many tokens a recurrent state can be rolled back.
+        n_threads: The default is the number of cores, up to 8.
+        kv_unified: Whether the sequences share one cache, or have an equal part each.
+        cache_type: The type of the cached keys and values.
+        flash_attention: None lets the engine choose.
+        embeddings: See `set_embeddings`.
+        pooling: How a sequence's embeddings become one. None takes the model's own.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        n_ctx: int = 512,
+        n_batch: int = 2048,
+        n_ubatch: int = 512,
+        n_seq_max: int = 1,
+        n_rs_seq: int = 0,
+        n_threads: int | None = None,
+        kv_unified: bool = False,
+        cache_type: CacheType = "f16",
+        flash_attention: bool | None = None,
+        embeddings: bool = False,
+        pooling: Pooling | None = None,
+    ) -> None:
+        sizes = n_ctx, n_batch, n_ubatch, n_seq_max, n_rs_seq, n_threads
+        params = Params(*sizes, kv_unified, cache_type, flash_attention, embeddings, pooling)
+        self.model = model
+        self._samplers: dict[int, Any] = {}
+        self._detached: list[Any] = []
+        with model._handle.use() as model_pointer:
+            pointer = new_context(model_pointer, params)
+            self._handle = Handle("context", pointer, partial(_free, self._samplers, self._detached), model._handle)
+            # The engine rounds some of the sizes.
+            self.n_ctx: int = lib.llama_n_ctx(pointer)
+            self.n_ctx_seq: int = lib.llama_n_ctx_seq(pointer)
+            self.n_batch: int = lib.llama_n_batch(pointer)
+            self.n_seq_max: int = lib.llama_n_seq_max(pointer)
+            self._pools = lib.llama_pooling_type(pointer) != lib.LLAMA_POOLING_TYPE_NONE
+        self.memory = Memory(self._handle, self.n_seq_max)
+        self._embeddings = embeddings
+        self._nextn = self._nextn_masked = False
+        self._layers: set[int] = set()
+        self._written = Written()
+
+    def decode(self, batch: Batch | Iterable[int]) -> None:
+        """Evaluate a batch and add it to the memory. Plain tokens continue sequence 0, with the last as the output."""
+        self._evaluate(batch, encode=False)
+
+    def encode(self, batch: Batch | Iterable[int]) -> None:
+        """Run the model's encoder. Every row is an output, and the memory stays as it is."""
+        self._evaluate(batch, encode=True)
+
+    def _evaluate(self, batch: Batch | Iterable[int], *, encode: bool) -> None:
+        rows = list((batch if isinstance(batch, Batch) else Batch.of(batch)).rows)
+        with self._handle.use() as context:
+            previous, self._written = self._written, Written()
+            try:
+                submit(context, self.model, rows, encode=encode)
+            except (InputError, TypeError, ContextFullError):
+                self._written = previous
+                raise
+            self._written = self._describe(context, rows, encode)
+            self._detached.clear()
+
+    def _describe(self, context: Any, rows: list[Row], encode: bool) -> Written:
+        has_memory = bool(lib.llama_get_memory(context))
+        decoded = has_memory and not encode
+        everything = range(len(rows))
+        all_outputs = self._embeddings or (encode and has_memory)
+        outputs = everything if all_outputs else [i for i in everything if rows[i].output]
+        pooled = self._embeddings and self._pools
+        return Written(
+            size=len(rows),
+            outputs=outputs,
+            sampled=frozenset(i for i in outputs if decoded and rows[i].seq in self._samplers),
+            has_logits=decoded and not pooled,
+            has_embeddings=self._embeddings and not pooled,
+            pooled=frozenset(row.seq for row in rows if pooled),
+            nextn=None if not self._nextn else everything if decoded and not self._nextn_masked else outputs,
+            layers=frozenset(self._layers if decoded else ()),
+        )
+
+    def logits(self, row: int | None = None) -> Floats:
+        """`n_vocab` values for an output row."""
+        with self._handle.use() as context:
+            written = self._written
+            written.require(written.has_logits, "logits", "they come from a decode without pooled embeddings")
+            rows = written.rows(row, written.outputs)
+            if sampled := written.sampled.intersection(rows):
+                raise OutputError(f"row {min(sampled)} went to an attached sampler; read it with sampled_token")
+            return copy_rows(partial(lib.llama_get_logits_ith, context), rows, self.model.n_vocab, row is not None)
+
+    def embeddings(self, row: int | None = None) -> Floats:
+        """`n_embd_out` values for a row."""
+        with self._handle.use() as context:
+            written = self._written
+            written.require(written.has_embeddings, "embeddings by row", "they need embeddings on and pooling 'none'")
+            get = partial(lib.llama_get_embeddings_ith, context)
+            return copy_rows(get, written.rows(row, written.outputs), self.model.n_embd_out, row is not None)
+
+    def pooled_embedding(self, seq: int = 0) -> Floats:
+        """One vector for a sequence of the last batch: `n_embd_out` values, or a reranker's scores."""
+        with self._handle.use() as context:
+            written = self._written
+            written.require(seq in written.pooled, f"pooled embedding of sequence {seq}", "it needs embeddings, pooled")
+            ranks = lib.llama_pooling_type(context) == lib.LLAMA_POOLING_TYPE_RANK
+            width = lib.llama_model_n_cls_out(lib.llama_get_model(context)) if ranks else self.model.n_embd_out
+            return copy_rows(partial(lib.llama_get_embeddings_seq, context), [seq], width, True)
+
+    def nextn_embeddings(self, row: int | None = None) -> Floats:
+        """`n_embd_out` values for a row: the hidden state that MTP and EAGLE drafters go on from."""
+        with self._handle.use() as context:
+            written = self._written
+            written.require(written.nextn is not None, "nextn embeddings", "call set_nextn before it")
+            get = partial(lib.llama_get_embeddings_nextn_ith, context)
+            return copy_rows(get, written.rows(row, written.nextn or ()), self.model.n_embd_out, row is not None)
+
+    def layer_inputs(self, layer: int, row: int | None = None) -> Floats:
+        """`n_embd` values for any row of a decode, output or not."""
+        with self._handle.use() as context:
+            written, width = self._written, self.model.n_embd
+            written.require(layer in written.layers, f"inputs of layer {layer}", "call set_layer_input before a decode")
+            rows = written.rows(row, range(written.size))
+            first = lib.llama_get_embeddings_layer_inp(context, layer)
+            return copy_rows(lambda i: first + i * width, rows, width, row is not None)
+
+    def sampled_token(self, row: int) -> int:
+        """The token that an attached sampler picked for an output row."""
+        with self._handle.use() as context:
+            written = self._written
+            written.require(written.sampled, "sampled tokens", "call attach_sampler before a decode")
+            (index,) = written.rows(row, written.outputs)
+            if index not in written.sampled or (token := lib.llama_get_sampled_token_ith(context, index)) < 0:
+                raise OutputError(f"no attached sampler picked a token for row {row}")
+            return int(token)
+
+    def set_embeddings(self, enabled: bool = True) -> None:
+        """While this is on, every row is an output."""
+        if enabled and not self._embeddings:
+            _probe.require_embeddings(self.model)
+        with self._handle.use() as context:
+            self._embeddings = bool(enabled)
+            lib.llama_set_embeddings(context, self._embeddings)
+
+    def set_nextn(self, enabled: bool = True, *, masked: bool = False) -> None:
+        """Give nextn embeddings for every row, or if `masked` for the output rows alone."""
+        if enabled and self._pools:
+            raise InputError("nextn embeddings need a context with pooling 'none'")
+        if enabled:
+            _probe.require_nextn(self.model)
+        with self._handle.use() as context:
+            self._nextn, self._nextn_masked = bool(enabled), bool(masked)
+            lib.llama_set_embeddings_nextn(context, self._nextn, self._nextn_masked)
+
+    def set_layer_input(self, layer: int, enabled: bool = True) -> None:
+        """Give the input of a layer. Some models also have layer `n_layer`, the output of the last one."""
+        layer = in_range("the layer", layer, 0, self.model.n_layer)
+        if enabled:
+            _probe.require_layer_input(self.model, layer)
+        with self._handle.use() as context:
+            lib.llama_set_embeddings_layer_inp(context, layer, bool(enabled))
+            (self._layers.add if enabled else self._layers.discard)(layer)
+
+    def attach_sampler(self, seq: int, *stages: Stage) -> None:
+        """Sample a sequence's output as part of each decode, which may then have one output row for that sequence."""
+        self._set_sampler(seq, new_chain(stages))
+
+    def detach_sampler(self, seq: int) -> None:
+        self._set_sampler(seq, None)
+
+    def _set_sampler(self, seq: int, chain: Any) -> None:
+        seq = in_range("the sequence", seq, 0, self.n_seq_max - 1)
+        with self._handle.use() as context:
+            accepted = lib.llama_set_sampler(context, seq, chain or ffi.NULL)
+            if seq in self._samplers:  # the last graph refers to it until the next one is built
+                self._detached.append(self._samplers.pop(seq))
+            if not accepted:
+                raise InputError("the device cannot run this sampler")
+            if chain:
+                self._samplers[seq] = chain
+
+    @property
+    def raw(self) -> Any:
+        """The `struct llama_context *`, valid until the context is closed or collected. Its use takes no lock."""
+        with self._handle.use() as pointer:
+            return pointer
+
+    def close(self) -> None:
+        self._handle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _free(samplers: dict[int, Any], detached: list[Any], context: Any) -> None:
+    """The samplers must outlive the context that points at them."""
+    lib.llama_free(context)
+    samplers.clear()
+    detached.clear()

@@ -1,0 +1,49 @@
+"""What the bindings raise."""
+
+import operator
+from typing import SupportsIndex
+
+INT32_MAX = 2**31 - 1
+
+
+class EngineError(Exception):
+    """The base of the others. Raised itself when the engine cannot make a context or has no device."""
+
+
+class ModelError(EngineError):
+    """The file is not a model that the engine can load."""
+
+
+class InputError(EngineError, ValueError):
+    """An argument is out of range or does not suit the model. Nothing has changed."""
+
+
+class OutputError(EngineError, LookupError):
+    """The last batch did not produce what was asked for."""
+
+
+class DecodeError(EngineError):
+    """The engine failed on a batch. `status` is what `llama_process` returned."""
+
+    def __init__(self, message: str, status: int = -1) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class ContextFullError(DecodeError):
+    """The batch does not fit into the context's memory. Nothing has changed, and the last outputs can still be read."""
+
+
+class ClosedError(EngineError):
+    """The object, or the model behind it, has been closed."""
+
+
+class BusyError(EngineError):
+    """Another thread is using the object."""
+
+
+def in_range(name: str, value: SupportsIndex, low: int, high: int) -> int:
+    number = operator.index(value)
+    if not low <= number <= high:
+        raise InputError(f"{name} must be from {low} to {high}, not {number}")
+    return number

@@ -1,0 +1,53 @@
+"""A model's weights and what its file says of it."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+from patchq_engine._handle import Handle
+from patchq_engine._log import because, engine_call
+from patchq_engine.errors import EngineError, ModelError
+from patchq_engine.raw import LIB_DIR, ffi, lib
+
+
+class Model:
+    """A GGUF model. Threads may share it, each with a context of its own. Closing it closes its contexts."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        with self.path.open("rb") as file:
+            if file.read(4) != b"GGUF":
+                raise ModelError(f"{self.path} is not a GGUF file")
+        if not lib.ggml_backend_dev_count():
+            raise EngineError(f"no backend in {LIB_DIR} can run here: this CPU lacks instructions that the build uses")
+        with engine_call() as errors:
+            pointer = lib.patchq_load_model(os.fsencode(self.path), lib.llama_model_default_params())
+            if not pointer:
+                raise ModelError(f"cannot load {self.path}; it may be truncated or damaged:{because(errors)}")
+            self._handle = Handle("model", pointer, lib.llama_model_free, shared=True)
+
+        name = ffi.new("char[256]")
+        lib.llama_model_meta_val_str(pointer, b"general.architecture", name, len(name))
+        self.architecture: str = ffi.string(name).decode(errors="replace")
+        self.n_vocab: int = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(pointer))
+        self.n_ctx_train: int = lib.llama_model_n_ctx_train(pointer)
+        self.n_embd: int = lib.llama_model_n_embd(pointer)
+        self.n_embd_inp: int = lib.llama_model_n_embd_inp(pointer)
+        self.n_embd_out: int = lib.llama_model_n_embd_out(pointer)
+        self.n_layer: int = lib.llama_model_n_layer(pointer)
+        self.has_encoder: bool = lib.llama_model_has_encoder(pointer)
+
+    @property
+    def raw(self) -> Any:
+        """The `struct llama_model *`, valid until the model is closed or collected."""
+        with self._handle.use() as pointer:
+            return pointer
+
+    def close(self) -> None:
+        self._handle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
