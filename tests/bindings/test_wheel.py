@@ -1,0 +1,99 @@
+"""The installed wheel as a whole: its log, its raw layer, what it says of itself, and its use from C."""
+
+import json
+import logging
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from patchq_engine import Model, build_info
+from patchq_engine.raw import INCLUDE_DIR, LIB_DIR, ffi, lib
+from support.engine import assert_same, new_context
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(*args, cwd):
+    return subprocess.run([sys.executable, *args], cwd=cwd, capture_output=True, text=True, check=True)
+
+
+def test_info_names_the_pin_and_the_series(tmp_path):
+    info = json.loads(python("-m", "patchq_engine", "info", "--json", cwd=tmp_path).stdout)
+    upstream = tomllib.loads((ROOT / "patchq.toml").read_text())["upstream"]
+    assert info["upstream"] == upstream["commit"]
+    assert info["patches"] == sorted(path.name for path in (ROOT / "patches").glob("*.patch"))
+    assert re.fullmatch("[0-9a-f]{40}", info["tree"]) and info["tree"] != upstream["tree"]
+    assert (info["target"], [device["name"] for device in info["devices"]]) == ("cpu", ["CPU"])
+    assert info["tree"] in python("-m", "patchq_engine", "info", cwd=tmp_path).stdout
+
+
+def test_the_version_headers_hold_the_pin_and_not_the_work_trees_head():
+    assert ffi.string(lib.ggml_commit()).decode() == build_info().upstream[:7]
+
+
+def test_it_is_one_abi3_wheel_with_both_licences():
+    distribution = metadata.distribution("patchq-engine")
+    assert "Tag: cp311-abi3-" in distribution.read_text("WHEEL")
+    licences = " ".join(file.read_text() for file in distribution.files if file.name == "LICENSE")
+    assert "The ggml authors" in licences and "The patchq authors" in licences
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads ELF files")
+def test_libraries_look_for_each_other_beside_themselves_only():
+    libraries = list(LIB_DIR.parent.rglob("*.so*"))
+    assert {"libllama.so", "libggml.so", "libggml-base.so", "libggml-cpu.so"} <= {path.name for path in libraries}
+    for library in libraries:
+        dynamic = subprocess.check_output(["readelf", "-d", library], text=True)
+        assert re.findall(r"R(?:UN)?PATH.*\[(.*)\]", dynamic) in (["$ORIGIN"], ["$ORIGIN/lib"])
+
+
+def test_the_log_goes_to_logging_in_whole_lines(llama, caplog, capfd):
+    with caplog.at_level(logging.INFO, "patchq_engine"):
+        new_context(Model(llama.path), n_seq_max=1)
+    levels = {record.getMessage(): record.levelno for record in caplog.records}
+    assert levels["llama_context: constructing llama_context"] == logging.INFO
+    assert [level for text, level in levels.items() if "training context overflow" in text] == [logging.WARNING]
+    assert "." not in levels
+    assert capfd.readouterr() == ("", "")
+
+
+def test_ctrl_c_in_the_log_callback_is_not_swallowed(llama, caplog):
+    class Interrupt(logging.Filter):
+        def filter(self, record):
+            raise KeyboardInterrupt
+
+    with caplog.at_level(logging.INFO, "patchq_engine"), caplog.filtering(Interrupt()):  # noqa: SIM117
+        with pytest.raises(KeyboardInterrupt):
+            Model(llama.path)
+
+
+def test_python_exits_quietly_with_objects_still_open(llama, tmp_path):
+    code = f"from patchq_engine import *; c = Context(Model({str(llama.path)!r})); c.decode([1]); c.me = c"
+    assert python("-c", code, cwd=tmp_path).stderr == ""
+
+
+def test_the_raw_layer_has_the_current_api_and_not_the_deprecated_one(llama):
+    assert hasattr(lib, "llama_process") and hasattr(lib, "llama_state_seq_get_data_ext")
+    assert not any(hasattr(lib, name) for name in ("llama_decode", "llama_encode", "llama_batch_get_one"))
+    with new_context(llama) as context:
+        context.decode([1, 2])
+        assert_same(ffi.unpack(lib.llama_get_logits(context.raw), llama.n_vocab), context.logits(1))
+
+
+def test_a_c_program_links_to_the_shipped_libraries(llama, tmp_path):
+    (tmp_path / "main.c").write_text("""
+        #include <llama.h>
+        int main(int argc, char ** argv) {
+            ggml_backend_load_all_from_path(argv[1]);
+            struct llama_model * model = llama_model_load_from_file(argv[2], llama_model_default_params());
+            printf("%d", llama_model_n_embd(model));
+        }""")
+    link = [f"-L{LIB_DIR}", f"-Wl,-rpath,{LIB_DIR}", "-lllama", "-lggml"]
+    subprocess.run([os.environ.get("CC", "cc"), "main.c", f"-I{INCLUDE_DIR}", *link], cwd=tmp_path, check=True)
+    assert subprocess.check_output([tmp_path / "a.out", LIB_DIR, llama.path]) == b"64"

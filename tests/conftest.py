@@ -1,0 +1,20 @@
+"""The tiny models. The imports are late, as the tool's tests run without the engine."""
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+
+def _model_fixture(name):
+    @pytest.fixture(scope="session", name=name)
+    def fixture(tmp_path_factory):
+        from patchq_engine import Model
+        from support import tiny_models
+
+        with Model(getattr(tiny_models, f"write_{name}")(tmp_path_factory.mktemp(name) / f"{name}.gguf")) as model:
+            yield model
+
+    return fixture
+
+
+llama, qwen35, eagle3 = map(_model_fixture, ("llama", "qwen35", "eagle3"))
