@@ -82,5 +82,13 @@ class Git:
             raise GitError(f"`git {args[0]}` failed in {self.git_dir}", detail=show(err).strip())
         return out
 
+    def has_objects(self, *revisions: str) -> bool:
+        """Whether everything that the revisions reach is there."""
+        try:
+            self.run("rev-list", "--objects", "--quiet", *revisions)
+        except GitError:
+            return False
+        return True
+
     def line(self, *args: str, index: Path | None = None) -> str:
         return self.run(*args, index=index).decode().strip()

@@ -45,6 +45,7 @@ class Console(Reporter):
         self._terminal = sys.stderr.isatty()
         self._drawn = False
         self._next_draw = 0.0
+        self._shown = 0, 0
 
     def clear(self) -> None:
         if self._drawn:
@@ -53,7 +54,7 @@ class Console(Reporter):
 
     def step(self, message: str) -> None:
         self.clear()
-        self._next_draw = 0.0
+        self._next_draw, self._shown = 0.0, (0, 0)
         say(message, err=True)
 
     def warn(self, message: str) -> None:
@@ -72,8 +73,9 @@ class Console(Reporter):
             say(line, err=True)
 
     def progress(self, done: int, total: int, unit: str) -> None:
-        if time.monotonic() < self._next_draw and done != total:
+        if (done, total) == self._shown or (time.monotonic() < self._next_draw and done != total):
             return
+        self._shown = done, total
         self._next_draw = time.monotonic() + (0.1 if self._terminal else 10)
         numbers = [f"{n / 1e6:.1f}" if unit == "bytes" else str(n) for n in (done, total)[: 1 + bool(total)]]
         text = f"{' of '.join(numbers)} {'MB' if unit == 'bytes' else unit}" if unit else ""

@@ -5,7 +5,7 @@ import email.policy
 import email.utils
 import re
 from dataclasses import dataclass, replace
-from email.errors import HeaderParseError
+from email.errors import MessageError
 from email.header import decode_header, make_header
 
 from patchq.series.cursor import Cursor, split_lines
@@ -60,7 +60,7 @@ def read_mail(cursor: Cursor) -> Mail | None:
         b"x".decode(charset, errors="replace")
         subject = _SUBJECT_PREFIX.sub("", _decode(headers["Subject"]))
         return Mail(_author(sender, headers.get("Date", "")), subject, charset, cursor)
-    except (LookupError, ValueError, HeaderParseError) as error:
+    except (LookupError, ValueError, OverflowError, MessageError) as error:
         raise cursor.error(f"the mail's headers cannot be read: {error}", start) from None
 
 

@@ -41,7 +41,7 @@ class Status:
 def read_status(project: Project, files: list[PatchFile]) -> Status:
     worktree, upstream = WorkTree(project.worktree), project.config.upstream
     status = Status(State.STALE, {file.file: PatchState.NOT_APPLIED for file in files})
-    if (survey := worktree.survey(untracked=True)) is None:
+    if (survey := worktree.survey(untracked=True)) is None or not worktree.git.has_objects("--all"):
         status.state = State.ABSENT if worktree.is_vacant() else State.FOREIGN
         return status
     status.edited, status.untracked = list(map(show, survey.edited)), list(map(show, survey.untracked))

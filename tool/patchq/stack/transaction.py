@@ -32,7 +32,7 @@ class Transaction:
     def apply(self, files: list[PatchFile], survey: Survey | None) -> tuple[Record, int]:
         """The new record, and how many files were written or removed."""
         worktree = self._worktree
-        if survey is None:
+        if survey is None or not worktree.git.has_objects("--all"):
             target, survey = self._create(files), Survey()
         else:
             target = self._compute(worktree.git, files, read_record(worktree.record_path))

@@ -83,8 +83,6 @@ def _fetch(packs: Path, source: Source, reporter: Reporter) -> Path:
 
 
 def _import(pack: Path, tree: str, repository: Git) -> None:
-    try:
-        repository.run("rev-list", "--objects", "--quiet", tree)
-    except GitError:
+    if not repository.has_objects(tree):
         with pack.open("rb") as stream:
             repository.run("index-pack", "--stdin", stdin=stream)

@@ -1,0 +1,109 @@
+"""A small upstream, a project that pins it, and the real command run on them."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+NUMBERS = b"".join(b"line %d\n" % number for number in range(1, 41))
+FILES = {"numbers.txt": NUMBERS, "src/a.c": b"int a;\n", "src/b.c": b"int b;\n", ".gitignore": b"*.log\n"}
+
+
+def git(folder, *args, stdin=None, check=True):
+    result = subprocess.run(["git", "-C", folder, *args], input=stdin, capture_output=True)
+    assert not (check and result.returncode), result.stderr
+    return result.stdout
+
+
+def git_line(folder, *args):
+    return git(folder, *args).decode().strip()
+
+
+class Link(str):
+    """The target of a symlink, as a value for `write`."""
+
+
+class Executable(bytes):
+    """The content of a file with mode 755, as a value for `write`."""
+
+
+def write(folder, files):
+    """None removes a file."""
+    for name, content in sorted(files.items(), key=lambda item: item[1] is not None):
+        path = folder / name
+        if path.is_symlink() or path.is_file():
+            path.unlink()
+        elif path.is_dir():
+            path.rmdir()
+        if content is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, Link):
+                path.symlink_to(content)
+            else:
+                path.write_bytes(content.encode() if isinstance(content, str) else content)
+                path.chmod(0o755 if isinstance(content, Executable) else 0o644)
+
+
+def commit(repository, files, message="Change"):
+    write(repository, files)
+    git(repository, "add", "--all", "--force")
+    git(repository, "commit", "--quiet", "--cleanup=verbatim", "--file=-", stdin=message.encode())
+
+
+def snapshot(folder):
+    """What would change if any file outside .git were written, even with the same content."""
+    paths = (path for path in folder.rglob("*") if ".git" not in path.relative_to(folder).parts)
+    return {
+        str(path.relative_to(folder)): (path.lstat().st_ino, path.lstat().st_ctime_ns)
+        for path in paths
+        if path.is_symlink() or not path.is_dir()
+    }
+
+
+class Queue:
+    """`fork` is where the patches are made, so its tree is the one that apply must give."""
+
+    def __init__(self, folder, files=FILES):
+        self.upstream, self.fork, self.root = folder / "upstream", folder / "fork", folder / "my pröject"
+        self.patches, self.worktree = self.root / "patches", self.root / "vendor" / "engine"
+        self.patches.mkdir(parents=True)
+        git(folder, "init", "--quiet", self.upstream)
+        commit(self.upstream, files)
+        git(folder, "clone", "--quiet", self.upstream, self.fork)
+        self.commit, self.tree = git_line(self.upstream, "rev-parse", "HEAD", "HEAD^{tree}").split()
+        self.configure()
+
+    def configure(self, rest="", upstream=None):
+        upstream = upstream or f'git = "../upstream"\ncommit = "{self.commit}"'
+        text = f'[upstream]\n{upstream}\n[queue]\nworktree = "vendor/engine"\n{rest}\n'
+        (self.root / "patchq.toml").write_text(text)
+
+    def add(self, name, files, message="Change", options=()):
+        commit(self.fork, files, message)
+        path = self.patches / f"{name}.patch"
+        path.write_bytes(git(self.fork, "format-patch", "-1", "--stdout", *options))
+        return path
+
+    def start(self, *args, cwd=None, env=None):
+        command = [sys.executable, "-m", "patchq", *args]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, cwd=cwd or self.root, env=os.environ | (env or {}), **pipes)
+
+    def run(self, *args, code=0, **options):
+        process = self.start(*args, **options)
+        stdout, stderr = process.communicate()
+        assert process.returncode == code, stdout + stderr
+        assert "Traceback" not in stderr, stderr
+        return subprocess.CompletedProcess(args, code, stdout, stderr)
+
+    def json(self, *args, **options):
+        return json.loads(self.run(*args, "--json", **options).stdout)
+
+    def assert_equals_fork(self):
+        assert git_line(self.worktree, "rev-parse", "HEAD^{tree}") == git_line(self.fork, "rev-parse", "HEAD^{tree}")
+        assert git(self.worktree, "status", "--porcelain") == b""
+        git(self.worktree, "fsck", "--strict")
+
+    def read(self, name):
+        return Path(self.worktree, name).read_bytes()

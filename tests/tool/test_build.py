@@ -1,0 +1,145 @@
+"""Builds of a two-file C library, with the real compiler, CMake, scikit-build-core and pip."""
+
+import re
+import signal
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from support.queue import git_line, write
+
+CMAKE = """
+cmake_minimum_required(VERSION 3.20)
+project(demo C)
+add_library(demo SHARED "$ENV{PATCHQ_SOURCE}/src/a.c" "$ENV{PATCHQ_SOURCE}/src/b.c")
+file(WRITE "${CMAKE_BINARY_DIR}/flavour.txt" "${FLAVOUR}")
+install(TARGETS demo DESTINATION demo)
+install(FILES "$ENV{PATCHQ_INFO}" "${CMAKE_BINARY_DIR}/flavour.txt" DESTINATION demo)
+"""
+PYPROJECT = """
+[build-system]
+requires = ["scikit-build-core"]
+build-backend = "scikit_build_core.build"
+[project]
+name = "demo"
+version = "1.2"
+"""
+READ_A = """
+import ctypes, glob, sys, sysconfig
+library = ctypes.CDLL(glob.glob(sysconfig.get_path("platlib") + "/demo/libdemo.*")[0])
+sys.exit(ctypes.c_int.in_dll(library, "a").value != int(sys.argv[1]))
+"""
+
+
+@pytest.fixture
+def project(queue):
+    write(queue.root, {"py/CMakeLists.txt": CMAKE, "py/pyproject.toml": PYPROJECT, "read_a.py": READ_A})
+    targets = '[targets.cpu-plain]\ndefines = { FLAVOUR = "plain" }'
+    queue.configure(f'[build]\nproject = "py"\n{targets}\n[test]\ncommand = "python read_a.py {{tests}}"')
+    queue.add("0001-a", {"src/a.c": "int a = 1;\n"}, "Set a\n\nTest: 1\n")
+    queue.add("0002-b", {"src/b.c": "int b = 1;\n"}, "Set b\n\nTest: none (unused)\n")
+    return queue
+
+
+def compiled(result):
+    return sorted(re.findall(r"Building C object .*/(\w+\.c)\.o", Path(result["log"]).read_text()))
+
+
+def member(result, name):
+    return zipfile.Path(result["wheel"], name).read_text()
+
+
+def wheels(project):
+    return sorted(str(path) for path in (project.root / "dist").iterdir())
+
+
+def test_the_loop_from_a_patch_to_a_tested_wheel(project):
+    first = project.json("build")
+    assert re.fullmatch(r"demo-1\.2\+cpu\.\w+-.*\.whl", Path(first["wheel"]).name)
+    assert compiled(first) == ["a.c", "b.c"]
+    assert (first["tree"], first["dirty"]) == (git_line(project.fork, "rev-parse", "HEAD^{tree}"), False)
+    assert project.json("build") == first | {"rebuilt": False}
+    project.run("test")
+
+    patch = project.patches / "0001-a.patch"
+    patch.write_text(patch.read_text().replace("a = 1", "a = 2"))
+    second = project.json("build")
+    assert compiled(second) == ["a.c"]
+    assert wheels(project) == [second["wheel"]] != [first["wheel"]]
+    project.run("test", code=1)  # so the new wheel has replaced the old one in the environment
+
+    write(project.worktree, {"src/a.c": "int a = 1; /* by hand */\n"})
+    assert project.json("test")["dirty"]
+    dirty = project.json("build")
+    assert '"dirty": true' in member(dirty, "demo/info.json") and dirty["tree"] != second["tree"]
+
+    write(project.root, {"py/demo/__init__.py": ""})
+    assert project.json("build")["wheel"] != dirty["wheel"]
+
+    patch.write_text(patch.read_text().replace("a = 2", "a = 3"))
+    project.run("build", code=4)
+
+
+def test_options_are_text_and_are_never_stale_and_targets_keep_their_own_wheels(project):
+    other = project.json("build", "--target", "cpu-plain")
+    assert member(other, "demo/flavour.txt") == "plain"
+    flavoured = project.json("build", "-D", "FLAVOUR=two words ${HOME} $(id)")
+    assert member(flavoured, "demo/flavour.txt") == "two words ${HOME} $(id)"
+    default = project.json("build")
+    assert member(default, "demo/flavour.txt") == ""
+    assert wheels(project) == sorted([default["wheel"], other["wheel"]])
+
+
+def test_failures_name_their_cause(project):
+    project.add("0003-broken", {"src/a.c": "int a = undeclared;\n"})
+    result = project.run("build", code=1)
+    assert re.search(r"a\.c:1:\d+: error: .*undeclared", result.stderr)
+    assert re.findall(r"\d{4}-\w+\.patch", result.stderr) == ["0001-a.patch", "0003-broken.patch"]
+    assert result.stdout == "" and not (project.root / "dist").exists()
+    assert "no working compiler" in project.run("build", code=3, env={"CC": "no-such-compiler"}).stderr
+
+
+def test_an_unknown_target_never_gives_another_ones_wheel(project):
+    assert "no [targets.cuda]" in project.run("build", "--target", "cuda", code=2).stderr
+
+
+def test_no_isolation_installs_nothing(project):
+    write(project.root, {"py/pyproject.toml": PYPROJECT.replace("scikit_build_core.build", "absent_backend")})
+    assert "the build needs scikit-build-core" in project.run("build", "--no-isolation", code=3).stderr
+    assert not list(project.root.rglob("pyvenv.cfg"))
+
+
+def test_any_command_can_be_the_build(queue):
+    write(queue.root, {"make.sh": 'cc -c "$PATCHQ_SOURCE/src/a.c" -o "$1/$PATCHQ_TARGET.o" && echo said-by-the-build'})
+    queue.configure("[build]\ncommand = 'sh make.sh {build}'")
+    result = queue.json("build")
+    assert Path(result["build"], "cpu.o").exists() and result["wheel"] is None
+    assert "said-by-the-build" in Path(result["log"]).read_text()
+    assert "said-by-the-build" in queue.run("build", "-v").stderr
+    assert "no effect" in queue.run("build", "-D", "A=1", code=2).stderr
+
+    queue.configure("[build]\ncommand = 'no-such-program'")
+    assert "cannot run `no-such-program`" in queue.run("build", code=3).stderr
+
+
+def test_a_build_may_call_patchq_back(queue):
+    queue.configure(f"[build]\ncommand = '\"{sys.executable}\" -m patchq source'")
+    assert str(queue.worktree) in Path(queue.json("build")["log"]).read_text()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_build_leaves_nothing_running(queue, number):
+    write(queue.root, {"make.sh": "sleep 600 & echo $! > pid.new; mv pid.new pid; wait"})
+    queue.configure("[build]\ncommand = 'sh make.sh'")
+    process = queue.start("build")
+    while not (queue.root / "pid").exists():
+        assert process.poll() is None
+        time.sleep(0.02)
+    process.send_signal(number)
+    assert "Interrupted" in process.communicate()[1] and process.returncode == 130
+    state = subprocess.run(["ps", "-o", "stat=", "-p", (queue.root / "pid").read_text().strip()], capture_output=True)
+    assert state.stdout.strip()[:1] in (b"", b"Z")
