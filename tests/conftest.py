@@ -1,8 +1,13 @@
 """The tiny models. The imports are late, as the tool's tests run without the engine."""
 
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("support")
+
+# A shell starts background jobs with SIGINT ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _model_fixture(name):

@@ -48,6 +48,7 @@ def test_each_key_of_patchq_toml_is_in_the_manual():
         config.Build,
         config.Test,
         config.Target,
+        config.Component,
         config.PatchSettings,
     )
     assert {field.name for table in tables for field in dataclasses.fields(table)} - {"archives"} <= documented

@@ -76,3 +76,14 @@ def test_a_tests_name_stays_one_word_and_its_environment_is_the_targets_own(queu
     assert verdicts(queue, code=1)["b"] == ("failed", "the test `--collect-only` would be read as an option")
     prefix, arguments = json.loads((queue.root / "seen").read_text())
     assert arguments == [f"--name={name}"] and prefix == str(queue.root / ".patchq/targets/cpu/env")
+
+
+def test_a_patch_that_needs_a_component_is_not_run_without_it(queue):
+    write(queue.root, {"t.sh": 'test "$PATCHQ_COMPONENTS $2" = "extra -DEXTRA=ON"'})
+    queue.configure('[components.extra]\ndefines = { EXTRA = true }\n[test]\ncommand = "sh t.sh {defines}"')
+    queue.add("0-a", {"a": "x\n"}, "Why\n\nTest: name\nTest-Needs: extra\n")
+    assert verdicts(queue, code=0) == {"a": ("not run", "needs --with extra")}
+    assert verdicts(queue, "--with", "extra", code=0) == {"a": ("passed", "")}
+    assert "Did you mean `extra`?" in queue.run("test", "--with", "xtra", code=2).stderr
+    queue.add("1-b", {"b": "x\n"}, "Why\n\nTest: name\nTest-Needs: absent\n")
+    assert "1-b.patch needs `absent`" in queue.run("test", code=2).stderr

@@ -106,9 +106,15 @@ class Target:
 
 
 @dataclass
+class Component:
+    defines: dict[str, str | bool | int] = field(default_factory=dict)
+
+
+@dataclass
 class PatchSettings:
     tests: str | list[str] | None = None
     status: str | None = None
+    needs: list[str] | None = None
 
 
 @dataclass
@@ -118,6 +124,7 @@ class Config:
     build: Build = field(default_factory=Build)
     test: Test = field(default_factory=Test)
     targets: dict[str, Target] = field(default_factory=dict)
+    components: dict[str, Component] = field(default_factory=dict)
     patches: dict[str, PatchSettings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -32,7 +32,7 @@ def configuration_id(workspace: Workspace) -> str:
 
 def wheel_id(workspace: Workspace, project_dir: Path) -> str:
     """The same on every machine for the same inputs. The letter keeps a version parser from reading it as a number."""
-    made_from = workspace.source.as_json() | {"source": None}
+    made_from = workspace.as_json() | {"source": None}
     return "b" + _digest(made_from, _settings(workspace), _file_hashes(workspace, project_dir))[:11]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from patchq.build.environment import Environment
 from patchq.config import Project
@@ -21,6 +22,7 @@ from patchq.stack.source import Source, prepare_source
 @dataclass(frozen=True)
 class Options:
     target: str = "cpu"
+    components: tuple[str, ...] = ()
     defines: Mapping[str, str] = field(default_factory=dict)
     jobs: int | None = None
     isolated: bool = True
@@ -44,10 +46,21 @@ class Workspace:
         return self.folder / "build.log"
 
     @property
+    def components(self) -> list[str]:
+        return sorted(set(self.options.components))
+
+    @property
     def defines(self) -> dict[str, str]:
-        configured = self.project.config.targets[self.options.target].defines
+        config = self.project.config
+        configured = dict(config.targets[self.options.target].defines)
+        for name in self.components:
+            configured |= config.components[name].defines
         words = {k: ("ON" if v else "OFF") if isinstance(v, bool) else str(v) for k, v in configured.items()}
         return {"FETCHCONTENT_FULLY_DISCONNECTED": "ON", **words, **self.options.defines}
+
+    def as_json(self) -> dict[str, Any]:
+        """What is being built."""
+        return {"target": self.options.target, "components": self.components, **self.source.as_json()}
 
     def variables(self) -> dict[str, str]:
         """The environment of the build and test commands."""
@@ -62,6 +75,7 @@ class Workspace:
             "PATCHQ_SOURCE": str(self.source.path),
             "PATCHQ_BUILD": str(self.build_dir),
             "PATCHQ_TARGET": self.options.target,
+            "PATCHQ_COMPONENTS": " ".join(self.components),
             "PATCHQ_INFO": str(self.folder / "info.json"),
             "PATCHQ_JUNIT": str(self.folder / "build.xml"),
         }
@@ -78,17 +92,24 @@ class Workspace:
         return words
 
 
+def require_table(kind: str, name: str, tables: Mapping[str, object], asker: str = "") -> None:
+    if name not in tables:
+        raise UsageError(f"{asker}patchq.toml has no [{kind}.{name}]", hint=suggest(name, tables))
+
+
 @contextmanager
 def open_workspace(
     project: Project, files: list[PatchFile], options: Options, reporter: Reporter
 ) -> Iterator[Workspace]:
     """Apply if the series has changed, and hold the target's lock. The apply lock is free, for CMake to call back."""
-    if options.target not in project.config.targets:
-        hint = suggest(options.target, project.config.targets)
-        raise UsageError(f"patchq.toml has no [targets.{options.target}]", hint=hint)
+    require_table("targets", options.target, project.config.targets)
+    for name in options.components:
+        require_table("components", name, project.config.components)
     folder = project.scratch() / "targets" / options.target
     (folder / "build").mkdir(parents=True, exist_ok=True)
     with locked(folder / "lock", str(folder), reporter):
         source = prepare_source(project, files, reporter)
-        write_json(folder / "info.json", source.as_json() | {"target": options.target})
-        yield Workspace(project, source, options, folder, Environment(folder, options.isolated, reporter), reporter)
+        environment = Environment(folder, options.isolated, reporter)
+        workspace = Workspace(project, source, options, folder, environment, reporter)
+        write_json(folder / "info.json", workspace.as_json())
+        yield workspace

@@ -24,6 +24,7 @@ def command(console: Console, /, as_json: bool, **options: Any) -> None:
     \b
     Examples:
       patchq build
+      patchq build --with server
       patchq build --target cpu -D GGML_NATIVE=ON
     """
     from patchq.build.pipeline import build
@@ -37,7 +38,7 @@ def command(console: Console, /, as_json: bool, **options: Any) -> None:
     console.clear()
     if as_json:
         result = {"wheel": built.wheel, "rebuilt": built.rebuilt, "build": workspace.build_dir, "log": workspace.log}
-        say_json({"target": workspace.options.target, **result, **workspace.source.as_json()})
+        say_json(result | workspace.as_json())
     else:
         console.step("Built:" if built.rebuilt else "Up to date:")
         say(nearby(built.wheel or workspace.build_dir))

@@ -45,6 +45,7 @@ def build_options(command: F) -> F:
         click.option(
             "-D", "defines", multiple=True, metavar="NAME=VALUE", callback=_parse_defines, help="Set a CMake variable."
         ),
+        click.option("--with", "components", multiple=True, metavar="COMPONENT", help="Add an optional component."),
         click.option("--target", default="cpu", show_default=True, metavar="NAME", help="A target of patchq.toml."),
     ):
         command = option(command)

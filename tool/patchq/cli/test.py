@@ -56,9 +56,7 @@ def command(console: Console, /, references: tuple[str, ...], as_json: bool, **o
 
     counts = Counter(result.verdict for result in results)
     if as_json:
-        source = workspace.source
-        made_from = {"target": workspace.options.target, "tree": source.tree, "dirty": source.dirty}
-        say_json({**made_from, "patches": [asdict(result) for result in results]})
+        say_json(workspace.as_json() | {"patches": [asdict(result) for result in results]})
     else:
         width = max((len(result.file) for result in results), default=0)
         for result in results:

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from patchq.build.pipeline import build
-from patchq.build.workspace import Workspace
+from patchq.build.workspace import Workspace, require_table
 from patchq.gate.outcome import Outcome, Verdict, judge
 from patchq.process import run_logged
 from patchq.series.metadata import Metadata
@@ -28,7 +28,11 @@ class PatchResult:
 
 def run_tests(workspace: Workspace, patches: list[Metadata]) -> Iterator[PatchResult]:
     """Build if need be, install the wheel, and yield each patch's result as soon as it is known."""
-    requires = workspace.project.config.test.requires
+    config = workspace.project.config
+    for patch in patches:
+        for name in patch.needs:
+            require_table("components", name, config.components, f"{patch.file} needs `{name}`, but ")
+    requires = config.test.requires
     if wheel := build(workspace).wheel:
         workspace.environment.install_wheel(wheel, requires)
     else:
@@ -37,7 +41,9 @@ def run_tests(workspace: Workspace, patches: list[Metadata]) -> Iterator[PatchRe
     shutil.rmtree(logs, ignore_errors=True)
     logs.mkdir()
     for patch in patches:
-        if patch.tests:
+        if missing := [f"--with {name}" for name in patch.needs if name not in workspace.components]:
+            yield PatchResult(patch.file, Verdict.NOT_RUN, f"needs {' '.join(missing)}", patch.tests)
+        elif patch.tests:
             yield _test_patch(workspace, patch, logs / (quote(patch.file, safe="", errors="replace")[:200] + ".log"))
         elif patch.waiver:
             yield PatchResult(patch.file, Verdict.WAIVED, patch.waiver)

@@ -21,6 +21,7 @@ class Metadata:
     waiver: str  # the reason in `Test: none (reason)`
     upstream_status: str
     kind: str
+    needs: tuple[str, ...]  # the components without which its tests cannot run
 
 
 def read_metadata(files: list[PatchFile], settings: dict[str, PatchSettings]) -> list[Metadata]:
@@ -39,6 +40,7 @@ def _describe(patch: Patch, settings: PatchSettings) -> Metadata:
     last = dict(trailers)
     values = [value for key, value in trailers if key == "test"] if settings.tests is None else settings.tests
     tests = dict.fromkeys(filter(None, [values] if isinstance(values, str) else values))
+    needs = [name for key, value in trailers if key == "test-needs" for name in value.replace(",", " ").split()]
     return Metadata(
         file=patch.file,
         subject=patch.subject,
@@ -46,6 +48,7 @@ def _describe(patch: Patch, settings: PatchSettings) -> Metadata:
         waiver=next((match[1] or "" for test in tests if (match := _WAIVER.fullmatch(test))), ""),
         upstream_status=settings.status or last.get("upstream-status", ""),
         kind=last.get("kind", "fix").lower(),
+        needs=tuple(needs if settings.needs is None else settings.needs),
     )
 
 
