@@ -1,27 +1,42 @@
 cmake_minimum_required(VERSION 3.26)
 project(patchq_engine LANGUAGES C CXX)
 
+option(PATCHQ_SERVER "Add llama-server to the wheel" OFF)
+
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 
 include(cmake/source.cmake)  # sets ENGINE_SOURCE and ENGINE_INFO
-include(cmake/engine.cmake)  # adds the target llama, and installs the libraries
+include(cmake/engine.cmake)  # adds the targets llama and engine, and installs the libraries
+if (PATCHQ_SERVER)
+    include(cmake/server.cmake)
+endif()
 
 # cffi in API mode, so that the compiler checks every declaration against the patched headers.
-set(native "${CMAKE_CURRENT_SOURCE_DIR}/native")
-add_custom_command(
-    OUTPUT _llama.c
-    COMMAND "${CMAKE_COMMAND}" -E env "LLAMA_HEADER=${ENGINE_SOURCE}/include/llama.h"
-            "${Python_EXECUTABLE}" -m cffi.gen_src exec-python "${native}/declare.py" _llama.c
-    DEPENDS "${native}/declare.py" "${native}/ggml.cdef" "${ENGINE_SOURCE}/include/llama.h"
-    VERBATIM)
-Python_add_library(_llama MODULE USE_SABI 3.11 WITH_SOABI _llama.c native/guard.cpp)
-target_include_directories(_llama PRIVATE native)
-target_compile_features(_llama PRIVATE cxx_std_17)
-target_link_libraries(_llama PRIVATE llama)
-set_target_properties(_llama PROPERTIES INSTALL_RPATH "${ORIGIN}/lib")
+function(add_cffi_module name)
+    set(native "${CMAKE_CURRENT_SOURCE_DIR}/native")
+    file(GLOB headers "${ENGINE_SOURCE}/include/*.h")
+    add_custom_command(
+        OUTPUT ${name}.c
+        COMMAND "${CMAKE_COMMAND}" -E env "LLAMA_INCLUDE=${ENGINE_SOURCE}/include"
+                "${Python_EXECUTABLE}" -m cffi.gen_src exec-python --ffi-var ${name} "${native}/declare.py" ${name}.c
+        DEPENDS "${native}/declare.py" "${native}/ggml.cdef" "${native}/guard.h" ${headers}
+        VERBATIM)
+    Python_add_library(${name} MODULE USE_SABI 3.11 WITH_SOABI ${name}.c ${ARGN})
+    target_include_directories(${name} PRIVATE native)
+    target_compile_features(${name} PRIVATE cxx_std_17)
+    target_link_libraries(${name} PRIVATE llama)
+    set_target_properties(${name} PROPERTIES INSTALL_RPATH "${ORIGIN}/lib")
+    install(TARGETS ${name} LIBRARY DESTINATION patchq_engine COMPONENT engine)
+    add_dependencies(engine ${name})
+endfunction()
+
+add_cffi_module(_llama native/guard.cpp)
+
+# A module of its own, so that the rest builds without that patch.
+if (EXISTS "${ENGINE_SOURCE}/include/llama-verify.h")
+    add_cffi_module(_verify)
+endif()
 
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/build-info.json" "${ENGINE_INFO}\n")
-
-install(TARGETS _llama LIBRARY DESTINATION patchq_engine COMPONENT engine)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/build-info.json" DESTINATION patchq_engine COMPONENT engine)
 install(FILES "${ENGINE_SOURCE}/LICENSE" DESTINATION patchq_engine/licenses/llama.cpp COMPONENT engine)

@@ -15,6 +15,7 @@ endif()
 # Everything by which upstream's CMake can download.
 set(FETCHCONTENT_FULLY_DISCONNECTED ON)
 set(GGML_OPENMP_FETCH OFF)
+set(LLAMA_BUILD_UI OFF)
 set(LLAMA_CONNECT OFF)
 set(LLAMA_USE_PREBUILT_UI OFF)
 
@@ -32,18 +33,30 @@ else()
     set(ORIGIN "$ORIGIN")
 endif()
 
+foreach (part IN ITEMS COMMON TOOLS SERVER EXAMPLES)
+    set(LLAMA_BUILD_${part} ${PATCHQ_SERVER})
+endforeach()
+option(LLAMA_OPENSSL "Serve and fetch HTTPS, for which the wheel would need the system's OpenSSL" OFF)
+
 add_subdirectory("${ENGINE_SOURCE}" llama.cpp)
 
-foreach (library IN ITEMS llama ggml ggml-base LISTS GGML_AVAILABLE_BACKENDS)
-    if (TARGET ${library})
+# Everything that goes into the wheel, and nothing else, is built through this target.
+add_custom_target(engine)
+
+function(ship)
+    foreach (target IN LISTS ARGN)
         # A wheel holds no symlinks, so versioned names would put each library into it three times.
-        set_property(TARGET ${library} PROPERTY VERSION)
-        set_property(TARGET ${library} PROPERTY SOVERSION)
-        set_property(TARGET ${library} PROPERTY INSTALL_RPATH "${ORIGIN}")
-        set_property(TARGET ${library} PROPERTY PUBLIC_HEADER)
-        install(TARGETS ${library} LIBRARY DESTINATION patchq_engine/lib COMPONENT engine)
-    endif()
-endforeach()
+        set_property(TARGET ${target} PROPERTY VERSION)
+        set_property(TARGET ${target} PROPERTY SOVERSION)
+        set_property(TARGET ${target} PROPERTY PUBLIC_HEADER)
+        set_property(TARGET ${target} PROPERTY PRIVATE_HEADER)
+        set_property(TARGET ${target} PROPERTY INSTALL_RPATH "${ORIGIN}")
+        install(TARGETS ${target} DESTINATION patchq_engine/lib COMPONENT engine)
+        add_dependencies(engine ${target})
+    endforeach()
+endfunction()
+
+ship(llama ggml ggml-base ${GGML_AVAILABLE_BACKENDS})
 
 install(DIRECTORY "${ENGINE_SOURCE}/include/" "${ENGINE_SOURCE}/ggml/include/"
     DESTINATION patchq_engine/include COMPONENT engine FILES_MATCHING PATTERN "*.h")

@@ -6,7 +6,7 @@ if (NOT "$ENV{PATCHQ_SOURCE}" STREQUAL "")
         file(READ "$ENV{PATCHQ_INFO}" ENGINE_INFO)
     else()
         # A tree given by hand: nothing is known of it.
-        set(ENGINE_INFO [[{"source": null, "target": "cpu", "upstream": null, "tree": null, "dirty": true, "patches": []}]])
+        set(ENGINE_INFO [[{"source": null, "upstream": null, "tree": null, "dirty": true, "patches": []}]])
     endif()
 else()
     execute_process(
@@ -19,8 +19,14 @@ else()
                             "patchq: run `patchq build` or `pip install ./bindings` there.")
     endif()
     string(JSON ENGINE_SOURCE GET "${ENGINE_INFO}" source)
+endif()
+
+# Outside `patchq build` there is one target, and CMake's own options choose the components.
+string(JSON target ERROR_VARIABLE no_target GET "${ENGINE_INFO}" target)
+if (no_target)
     string(JSON ENGINE_INFO SET "${ENGINE_INFO}" target [["cpu"]])
 endif()
+string(JSON ENGINE_INFO SET "${ENGINE_INFO}" components "[]")
 
 # The build machine's path stays out of the wheel.
 string(JSON ENGINE_INFO REMOVE "${ENGINE_INFO}" source)

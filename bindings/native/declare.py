@@ -1,6 +1,6 @@
-"""The raw layer's declarations, for `python -m cffi.gen_src`.
+"""The raw layer's declarations, for `python -m cffi.gen_src --ffi-var MODULE`.
 
-llama.h is read from the patched tree, so the layer follows the pin and the series with no copy to keep in step.
+The headers are read from the patched tree, so the layer follows the pin and the series with no copy to keep in step.
 """
 
 import os
@@ -9,10 +9,13 @@ from pathlib import Path
 
 from cffi import FFI
 
+HERE = Path(__file__).parent
+INCLUDE = Path(os.environ["LLAMA_INCLUDE"])
 
-def current_api(header: str) -> str:
-    """llama.h as cffi can parse it, without the deprecated calls and without training."""
-    text = re.sub(r"//[^\n]*|/\*.*?\*/", "", header, flags=re.DOTALL)
+
+def current_api(header: Path) -> str:
+    """A header as cffi can parse it, without the deprecated calls and without training."""
+    text = re.sub(r"//[^\n]*|/\*.*?\*/", "", header.read_text(encoding="utf-8"), flags=re.DOTALL)
     constants = re.findall(r"^\s*#\s*define\s+(LLAMA_\w+)[ \t]+-?\d\w*\s*$", text, flags=re.MULTILINE)
     for unwanted in (
         r"^#ifdef __cplusplus.*?^#endif",
@@ -27,14 +30,22 @@ def current_api(header: str) -> str:
     return text + "".join(f"\n#define {name} ..." for name in constants)
 
 
-ffibuilder = FFI()
-ffibuilder.cdef(Path(__file__).with_name("ggml.cdef").read_text(encoding="utf-8"))
-ffibuilder.cdef(current_api(Path(os.environ["LLAMA_HEADER"]).read_text(encoding="utf-8")))
-ffibuilder.cdef("""
-    struct llama_model * patchq_load_model(const char *, struct llama_model_params);
-    struct llama_context * patchq_new_context(struct llama_model *, struct llama_context_params);
-    int32_t patchq_process(struct llama_context *, enum llama_process_type, struct llama_batch_ext *, bool);
-    void patchq_discard_log(enum ggml_log_level, const char *, void *);
-    extern "Python" void patchq_log(enum ggml_log_level, const char *, void *);
-""")
-ffibuilder.set_source("patchq_engine._llama", '#include "guard.h"')
+def _llama() -> FFI:
+    ffi = FFI()
+    ffi.cdef((HERE / "ggml.cdef").read_text(encoding="utf-8"))
+    ffi.cdef(current_api(INCLUDE / "llama.h"))
+    ffi.cdef(current_api(HERE / "guard.h"))
+    ffi.cdef("""
+        extern "Python" void patchq_log(enum ggml_log_level, const char *, void *);
+        extern "Python" bool patchq_run_signal_handlers(void *);
+    """)
+    ffi.set_source("patchq_engine._llama", '#include "guard.h"')
+    return ffi
+
+
+def _verify() -> FFI:
+    ffi = FFI()
+    ffi.include(_llama())
+    ffi.cdef(current_api(INCLUDE / "llama-verify.h"))
+    ffi.set_source("patchq_engine._verify", '#include "llama-verify.h"')
+    return ffi

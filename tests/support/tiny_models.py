@@ -12,13 +12,13 @@ _ATTENTION = {f"attn_{name}": (EMBD, EMBD) for name in ("q", "k", "v", "output")
 _LLAMA_LAYER = _FFN | _ATTENTION | {"ffn_norm": (EMBD,)}
 
 
-def write_llama(path, **keys):
+def write_llama(path, chat_template=None, first_token="<unk>", **keys):
     """Two attention layers."""
-    return _write(path, "llama", keys, [_LLAMA_LAYER, _LLAMA_LAYER])
+    return _write(path, "llama", keys, [_LLAMA_LAYER] * 2, chat_template=chat_template, first_token=first_token)
 
 
-def write_qwen35(path):
-    """A gated delta net layer, whose state is recurrent, and then an attention layer."""
+def write_qwen35(path, mtp=False, seed=7):
+    """A gated delta net layer, whose state is recurrent, and an attention layer; `mtp` adds a drafting head."""
     inner = STATE * GROUPS
     shared = _FFN | {"post_attention_norm": (EMBD,)}
     delta = shared | {
@@ -42,7 +42,10 @@ def write_qwen35(path):
         "ssm.inner_size": inner,
         "full_attention_interval": 2,
     }
-    return _write(path, "qwen35", keys, [delta, full])
+    if not mtp:
+        return _write(path, "qwen35", keys, [delta, full], seed=seed)
+    head = full | {"nextn.eh_proj": (2 * EMBD, EMBD), "nextn.enorm": (EMBD,), "nextn.hnorm": (EMBD,)}
+    return _write(path, "qwen35", keys | {"nextn_predict_layers": 1}, [delta, full, head], seed=seed)
 
 
 def write_eagle3(path):
@@ -52,7 +55,7 @@ def write_eagle3(path):
     return _write(path, "eagle3", keys, [layer], {"fc": (3 * EMBD, EMBD)})
 
 
-def _write(path, architecture, keys, layers, extra_tensors=None):
+def _write(path, architecture, keys, layers, extra_tensors=None, chat_template=None, first_token="<unk>", seed=7):
     writer = gguf.GGUFWriter(path, architecture)
     common = {
         "context_length": 512,
@@ -66,15 +69,17 @@ def _write(path, architecture, keys, layers, extra_tensors=None):
         (writer.add_array if isinstance(value, list) else writer.add_uint32)(f"{architecture}.{key}", value)
     writer.add_layer_norm_rms_eps(1e-5)
 
+    if chat_template:
+        writer.add_chat_template(chat_template)
     kinds = gguf.TokenType
     writer.add_tokenizer_model("llama")
-    writer.add_token_list(["<unk>", "<s>", "</s>"] + [f"<0x{byte:02X}>" for byte in range(256)])
+    writer.add_token_list([first_token, "<s>", "</s>"] + [f"<0x{byte:02X}>" for byte in range(256)])
     writer.add_token_scores([0.0] * VOCAB)
     writer.add_token_types([kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL] + [kinds.BYTE] * 256)
 
     shapes = {"token_embd": (EMBD, VOCAB), "output": (EMBD, VOCAB), **(extra_tensors or {}), "output_norm": (EMBD,)}
     shapes |= {f"blk.{i}.{name}": shape for i, layer in enumerate(layers) for name, shape in layer.items()}
-    random = np.random.default_rng(7)
+    random = np.random.default_rng(seed)
     for name, shape in shapes.items():
         data = random.normal(0, 0.15, shape[::-1]).astype(np.float32)
         if name.endswith(("norm", "norm_2")):

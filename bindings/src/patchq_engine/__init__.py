@@ -1,40 +1,87 @@
 """llama.cpp with patchq's series applied. `patchq_engine.raw` has the C API itself."""
 
 from patchq_engine.batch import Batch, Row
+from patchq_engine.chat import chat_text, chat_tokens
 from patchq_engine.context import Context
+from patchq_engine.drafters import Drafter, ModelDrafter, NgramDrafter
 from patchq_engine.errors import (
+    AbortedError,
     BusyError,
     ClosedError,
     ContextFullError,
     DecodeError,
     EngineError,
+    HistoryError,
     InputError,
     ModelError,
     OutputError,
+    SamplerError,
 )
+from patchq_engine.generation import Generation, Piece, generate
 from patchq_engine.info import BuildInfo, Device, build_info
+from patchq_engine.memory import Memory
 from patchq_engine.model import Model
-from patchq_engine.stages import Dist, Greedy, Stage, Temperature, TopK
+from patchq_engine.sampler import Sampler
+from patchq_engine.stages import (
+    AdaptiveP,
+    Dist,
+    Dry,
+    Greedy,
+    IgnoreEos,
+    LogitBias,
+    MinP,
+    Penalties,
+    Stage,
+    Temperature,
+    TopK,
+    TopP,
+)
+from patchq_engine.verifier import Counts, Verifier, Window
+from patchq_engine.vocab import Vocab
 
 __all__ = [
+    "AbortedError",
+    "AdaptiveP",
     "Batch",
     "BuildInfo",
     "BusyError",
     "ClosedError",
     "Context",
     "ContextFullError",
+    "Counts",
     "DecodeError",
     "Device",
     "Dist",
+    "Drafter",
+    "Dry",
     "EngineError",
+    "Generation",
     "Greedy",
+    "HistoryError",
+    "IgnoreEos",
     "InputError",
+    "LogitBias",
+    "Memory",
+    "MinP",
     "Model",
+    "ModelDrafter",
     "ModelError",
+    "NgramDrafter",
     "OutputError",
+    "Penalties",
+    "Piece",
     "Row",
+    "Sampler",
+    "SamplerError",
     "Stage",
     "Temperature",
     "TopK",
+    "TopP",
+    "Verifier",
+    "Vocab",
+    "Window",
     "build_info",
+    "chat_text",
+    "chat_tokens",
+    "generate",
 ]

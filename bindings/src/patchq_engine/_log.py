@@ -1,4 +1,4 @@
-"""Send the engine's log to the logger `patchq_engine`, and keep its errors for the exception that follows."""
+"""Where the engine calls back: its log goes to the logger `patchq_engine`, and Ctrl-C gets through a long call."""
 
 import atexit
 import logging
@@ -40,11 +40,21 @@ def _on_log(level: int, text: Any, _: Any) -> None:
 
 
 def _on_exception(_type: object, error: BaseException, _traceback: object) -> None:
-    """An exception cannot cross the engine's frames, and Ctrl-C usually lands in this callback."""
+    """An exception cannot cross the engine's frames, and Ctrl-C lands in these callbacks."""
     _state.raised = error
 
 
+def _run_signal_handlers(_: Any) -> bool:
+    """Python runs them when it enters any function. If one raises, cffi returns true, which aborts the decode."""
+    return _state.raised is not None
+
+
+def make_interruptible(context: Any) -> None:
+    lib.llama_set_abort_callback(context, ffi.addressof(lib, "patchq_poll"), lib.patchq_run_signal_handlers)
+
+
 def install() -> None:
+    ffi.def_extern("patchq_run_signal_handlers", error=True, onerror=_on_exception)(_run_signal_handlers)
     logger.addHandler(logging.NullHandler())
     ffi.def_extern("patchq_log", onerror=_on_exception)(_on_log)
     lib.llama_log_set(lib.patchq_log, ffi.NULL)
@@ -53,7 +63,7 @@ def install() -> None:
 
 @contextmanager
 def engine_call(*, quiet: bool = False) -> Iterator[list[str]]:
-    """Collect the errors that the engine logs meanwhile, and raise at the end what the log callback could not."""
+    """Collect the errors that the engine logs meanwhile. The outermost call raises what a callback could not."""
     outer = _state.errors, _state.quiet
     errors: list[str] = []
     _state.errors, _state.quiet = errors, quiet
@@ -61,8 +71,8 @@ def engine_call(*, quiet: bool = False) -> Iterator[list[str]]:
         yield errors
     finally:
         _state.errors, _state.quiet = outer
-        raised, _state.raised = _state.raised, None
-        if raised:
+        if _state.raised and _state.errors is None:
+            raised, _state.raised = _state.raised, None
             raise raised
 
 

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from patchq_engine._log import because, engine_call
+from patchq_engine._log import because, engine_call, make_interruptible
 from patchq_engine.errors import INT32_MAX, EngineError, InputError, in_range
 from patchq_engine.raw import lib
 
@@ -74,4 +74,5 @@ def new_context(model: Any, given: Params, *, quiet: bool = False) -> Any:
         context = lib.patchq_new_context(model, params)
     if not context:
         raise EngineError(f"the engine cannot make this context:{because(errors)}")
+    make_interruptible(context)
     return context

@@ -6,7 +6,7 @@ import numpy as np
 
 from patchq_engine._log import because, engine_call
 from patchq_engine.batch import Row
-from patchq_engine.errors import INT32_MAX, ContextFullError, DecodeError, InputError, in_range
+from patchq_engine.errors import INT32_MAX, AbortedError, ContextFullError, DecodeError, InputError, in_range
 from patchq_engine.model import Model
 from patchq_engine.raw import ffi, lib
 
@@ -20,6 +20,8 @@ def submit(context: Any, model: Model, rows: list[Row], *, encode: bool, catch_a
             status = lib.patchq_process(context, kind, batch, catch_assertions)
     if status == 1:
         raise ContextFullError(f"the context's memory has no room for these {len(rows)} rows", status)
+    if status == 2:
+        raise AbortedError("the decode was aborted", status)
     if status == -1:
         raise InputError(f"the engine refused the batch:{because(errors)}")
     if status:

@@ -1,6 +1,7 @@
 """Evaluate batches, and read their outputs in batch order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -94,7 +95,16 @@ class Context:
             self._written = self._describe(context, rows, encode)
             self._detached.clear()
 
-    def _describe(self, context: Any, rows: list[Row], encode: bool) -> Written:
+    @contextmanager
+    def _lent(self, rows: Sequence[Row] = ()) -> Iterator[None]:
+        """Hold the context while the engine decodes on it by itself. `rows` are what it decodes last, if known."""
+        with self._handle.use() as context:
+            self._written = Written()
+            yield
+            if rows:
+                self._written = self._describe(context, rows, False)
+
+    def _describe(self, context: Any, rows: Sequence[Row], encode: bool) -> Written:
         has_memory = bool(lib.llama_get_memory(context))
         decoded = has_memory and not encode
         everything = range(len(rows))
@@ -195,7 +205,7 @@ class Context:
 
     def attach_sampler(self, seq: int, *stages: Stage) -> None:
         """Sample a sequence's output as part of each decode, which may then have one output row for that sequence."""
-        self._set_sampler(seq, new_chain(stages))
+        self._set_sampler(seq, new_chain(stages, self.model))
 
     def detach_sampler(self, seq: int) -> None:
         self._set_sampler(seq, None)

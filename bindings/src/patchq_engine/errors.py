@@ -1,5 +1,6 @@
 """What the bindings raise."""
 
+import math
 import operator
 from typing import SupportsIndex
 
@@ -34,6 +35,18 @@ class ContextFullError(DecodeError):
     """The batch does not fit into the context's memory. Nothing has changed, and the last outputs can still be read."""
 
 
+class AbortedError(DecodeError):
+    """The decode was stopped part way. Each sequence goes on from `memory.next_position`."""
+
+
+class SamplerError(EngineError):
+    """A grammar cannot be parsed or does not allow a token, or no token can be picked."""
+
+
+class HistoryError(EngineError):
+    """A verifier's history, sampler and memory disagree, or it was rewound past its start. Nothing has changed."""
+
+
 class ClosedError(EngineError):
     """The object, or the model behind it, has been closed."""
 
@@ -47,3 +60,9 @@ def in_range(name: str, value: SupportsIndex, low: int, high: int) -> int:
     if not low <= number <= high:
         raise InputError(f"{name} must be from {low} to {high}, not {number}")
     return number
+
+
+def real_in_range(name: str, value: float, low: float, high: float = 1e30) -> float:
+    if not (math.isfinite(value) and low <= value <= high):
+        raise InputError(f"{name} must be from {low:g} to {high:g}, not {value}")
+    return value

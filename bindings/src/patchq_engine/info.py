@@ -18,6 +18,7 @@ class Device:
 class BuildInfo:
     version: str
     target: str
+    components: list[str]
     upstream: str | None  # the pinned commit
     tree: str | None  # the id of the patched tree that was compiled
     dirty: bool  # whether that tree had edits that are in no patch

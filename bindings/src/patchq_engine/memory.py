@@ -1,8 +1,14 @@
 """A context's memory of its sequences: the KV cache, and the recurrent state where the model has one."""
 
+import zlib
+from typing import Any
+
 from patchq_engine._handle import Handle
-from patchq_engine.errors import INT32_MAX, in_range
-from patchq_engine.raw import lib
+from patchq_engine._log import because, engine_call
+from patchq_engine.errors import INT32_MAX, InputError, in_range
+from patchq_engine.raw import ffi, lib
+
+_MAGIC = b"PQS1"  # then the CRC-32 of the engine's own bytes, little-endian, and those bytes
 
 
 class Memory:
@@ -15,15 +21,56 @@ class Memory:
         with self._handle.use() as context:
             return int(lib.llama_memory_seq_pos_max(lib.llama_get_memory(context), self._seq(seq))) + 1
 
-    def truncate(self, seq: int, position: int = 0) -> bool:
-        """Forget a sequence from `position` on. False if a recurrent state cannot go back so far."""
+    def truncate(self, seq: int | None, position: int = 0) -> bool:
+        """Forget a sequence, or with None all, from `position` on. False if a recurrent state cannot go back there."""
         with self._handle.use() as context:
-            start = in_range("the position", position, 0, INT32_MAX)
-            return bool(lib.llama_memory_seq_rm(lib.llama_get_memory(context), self._seq(seq), start, -1))
+            start, which = in_range("the position", position, 0, INT32_MAX), -1 if seq is None else self._seq(seq)
+            return bool(lib.llama_memory_seq_rm(lib.llama_get_memory(context), which, start, -1))
+
+    def copy(self, source: int, target: int) -> None:
+        """Make `target` a copy of `source`, in place of whatever it held."""
+        with self._handle.use() as context:
+            if self._seq(source) != self._seq(target):
+                lib.llama_memory_seq_rm(lib.llama_get_memory(context), target, -1, -1)
+                lib.llama_memory_seq_cp(lib.llama_get_memory(context), source, target, -1, -1)
 
     def clear(self) -> None:
         with self._handle.use() as context:
             lib.llama_memory_clear(lib.llama_get_memory(context), True)
 
+    def save(self, seq: int = 0) -> bytes:
+        """The sequence's state, for a context of the same model, cache type and `kv_unified`."""
+        with self._handle.use() as context:
+            data = _get_state(context, self._seq(seq))
+        return _MAGIC + zlib.crc32(data).to_bytes(4, "little") + data
+
+    def load(self, state: bytes, seq: int = 0) -> None:
+        """Replace a sequence by a saved one. If that fails, the sequence stays as it was."""
+        data = bytes(state[8:])
+        if state[:8] != _MAGIC + zlib.crc32(data).to_bytes(4, "little"):
+            raise InputError("this is not a state from Memory.save, or it is truncated or damaged")
+        with self._handle.use() as context, engine_call() as errors:
+            before = _get_state(context, self._seq(seq))
+            if not lib.patchq_set_state(context, data, len(data), seq, 0):
+                lib.patchq_set_state(context, before, len(before), seq, 0)
+                raise InputError(f"the state does not fit this context or model:{because(errors)}")
+
+    def _checkpoint(self, seq: int) -> bytes:
+        """The part of a sequence's state that `truncate` cannot take back."""
+        with self._handle.use() as context:
+            return _get_state(context, seq, lib.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY)
+
+    def _restore(self, seq: int, position: int, checkpoint: bytes) -> None:
+        """Go back to a checkpoint that was taken at `position`, or failing that to the start."""
+        with self._handle.use() as context:
+            flags = lib.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
+            restored = lib.patchq_set_state(context, checkpoint, len(checkpoint), seq, flags)
+        self.truncate(seq, position if restored else 0)
+
     def _seq(self, seq: int) -> int:
         return in_range("the sequence", seq, 0, self._last_seq)
+
+
+def _get_state(context: Any, seq: int, flags: int = 0) -> bytes:
+    buffer = ffi.new("uint8_t[]", lib.llama_state_seq_get_size_ext(context, seq, flags))
+    return bytes(ffi.buffer(buffer, lib.llama_state_seq_get_data_ext(context, buffer, len(buffer), seq, flags)))

@@ -8,6 +8,7 @@ from patchq_engine._handle import Handle
 from patchq_engine._log import because, engine_call
 from patchq_engine.errors import EngineError, ModelError
 from patchq_engine.raw import LIB_DIR, ffi, lib
+from patchq_engine.vocab import Vocab
 
 
 class Model:
@@ -29,13 +30,17 @@ class Model:
         name = ffi.new("char[256]")
         lib.llama_model_meta_val_str(pointer, b"general.architecture", name, len(name))
         self.architecture: str = ffi.string(name).decode(errors="replace")
-        self.n_vocab: int = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(pointer))
+        self.vocab = Vocab(self._handle)
+        self.n_vocab = len(self.vocab)
         self.n_ctx_train: int = lib.llama_model_n_ctx_train(pointer)
         self.n_embd: int = lib.llama_model_n_embd(pointer)
         self.n_embd_inp: int = lib.llama_model_n_embd_inp(pointer)
         self.n_embd_out: int = lib.llama_model_n_embd_out(pointer)
         self.n_layer: int = lib.llama_model_n_layer(pointer)
         self.has_encoder: bool = lib.llama_model_has_encoder(pointer)
+        self.is_recurrent: bool = lib.llama_model_is_recurrent(pointer) or lib.llama_model_is_hybrid(pointer)
+        template = lib.llama_model_chat_template(pointer, ffi.NULL)
+        self.chat_template: str | None = ffi.string(template).decode(errors="replace") if template else None
 
     @property
     def raw(self) -> Any:

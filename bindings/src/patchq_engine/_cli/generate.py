@@ -1,0 +1,81 @@
+"""Continue a prompt. The tokens are the same with any drafter."""
+
+import json
+import secrets
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from patchq_engine._cli import speculation
+from patchq_engine.chat import chat_tokens
+from patchq_engine.generation import generate
+from patchq_engine.model import Model
+from patchq_engine.sampler import Sampler
+from patchq_engine.stages import Dist, Dry, Greedy, IgnoreEos, Penalties, Stage, Temperature, TopK, TopP
+
+EXAMPLE = 'model.gguf --chat --prompt "Write a haiku." --tokens 100 --draft ngram'
+
+_STOPS = {"end": "the model ended", "length": "reached --tokens", "context": "the context is full"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    speculation.add_arguments(parser, default_draft="none")
+    parser.add_argument("--prompt", required=True, metavar="TEXT", help="raw text, unless --chat is given")
+    parser.add_argument("--chat", action="store_true", help="make the prompt a user's turn in the model's template")
+    parser.add_argument("--tokens", required=True, type=speculation.at_least(0), metavar="N", help="most new tokens")
+    parser.add_argument(
+        "--ctx", type=speculation.at_least(256), metavar="N", help="context size; default: up to the training length"
+    )
+    parser.add_argument("--temperature", type=float, default=0.0, metavar="T", help="default: 0, which is greedy")
+    parser.add_argument("--seed", type=int, metavar="S", help="default: a random one")
+    parser.add_argument("--top-k", type=int, metavar="K")
+    parser.add_argument("--top-p", type=float, metavar="P")
+    parser.add_argument("--repeat-penalty", type=float, default=1.0, metavar="P", help="on the last 64 tokens")
+    parser.add_argument("--dry", type=float, default=0.0, metavar="MULTIPLIER", help="penalise repeated phrases")
+    parser.add_argument("--ignore-eos", action="store_true", help="never pick an end-of-generation token")
+    grammar = parser.add_mutually_exclusive_group()
+    grammar.add_argument("--grammar", metavar="GBNF", help="a grammar that the new text must follow")
+    grammar.add_argument("--grammar-file", type=Path, metavar="FILE")
+
+
+def _sampler(model: Model, arguments: Namespace, seed: int) -> Sampler:
+    stages: list[Stage] = [IgnoreEos()] if arguments.ignore_eos else []
+    stages += [Penalties(arguments.repeat_penalty)] + [Dry(arguments.dry)] * bool(arguments.dry)
+    stages += [kind(value) for kind, value in ((TopK, arguments.top_k), (TopP, arguments.top_p)) if value is not None]
+    stages += [Temperature(arguments.temperature), Dist(seed)] if arguments.temperature else [Greedy()]
+    grammar = arguments.grammar_file.read_text(encoding="utf-8-sig") if arguments.grammar_file else arguments.grammar
+    return Sampler(model, *stages, grammar=grammar)
+
+
+def run(arguments: Namespace) -> int:
+    model = Model(arguments.model)
+    seed = secrets.randbits(31) if arguments.seed is None else arguments.seed
+    sampler = _sampler(model, arguments, seed)
+    if arguments.chat:
+        prompt = chat_tokens(model, [{"role": "user", "content": arguments.prompt}])
+    else:
+        prompt = model.vocab.tokenize(arguments.prompt)
+    n_ctx = arguments.ctx or min(len(prompt) + arguments.tokens, model.n_ctx_train)
+    context = speculation.new_context(model, n_ctx, arguments)
+    drafter = speculation.new_drafter(context, arguments)
+
+    started = time.perf_counter()
+    result = generate(context, prompt, arguments.tokens, sampler=sampler, drafter=drafter, windows=arguments.windows)
+    for piece in result:
+        if not arguments.json:
+            sys.stdout.buffer.write(piece.text.encode())
+            sys.stdout.flush()
+    seconds = time.perf_counter() - started
+
+    if arguments.json:
+        about = {"stop_reason": result.stop_reason, "prompt_tokens": len(prompt), "seconds": round(seconds, 4)}
+        about["seed"] = seed if arguments.temperature else None
+        print(json.dumps({"tokens": result.tokens, "text": result.text, **asdict(result.counts), **about}))
+    else:
+        print(flush=True)
+        summary = f"{len(result.tokens)} tokens in {seconds:.2f} s; {_STOPS[result.stop_reason or 'length']}"
+        guesses = f"; {result.counts.accepted} of {result.counts.drafted} guesses accepted" if drafter else ""
+        print(summary + guesses + f"; seed {seed}" * bool(arguments.temperature), file=sys.stderr)
+    return 0

@@ -1,0 +1,34 @@
+"""Say what this wheel was built from."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from patchq_engine.info import build_info
+
+EXAMPLE = "--json"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """It has none of its own."""
+
+
+def run(arguments: Namespace) -> int:
+    info = build_info()
+    if arguments.json:
+        print(json.dumps(asdict(info), indent=2, default=str))
+        return 0
+    rows = {
+        "version": [info.version],
+        "target": [info.target],
+        "components": info.components,
+        "upstream": [info.upstream or "unknown"],
+        "tree": [(info.tree or "unknown") + " (dirty: not the pin plus the patches alone)" * info.dirty],
+        "patches": info.patches,
+        "devices": [f"{device.name} ({device.description})" for device in info.devices],
+        "libraries": [str(info.lib_dir)],
+        "headers": [str(info.include_dir)],
+    }
+    for label, values in rows.items():
+        print(f"{label:12}" + f"\n{'':12}".join(values or ["none"]))
+    return 0

@@ -1,0 +1,57 @@
+"""Run five kinds of prompt serially and speculatively, and compare the tokens and the speed."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from patchq_engine._cli import speculation
+from patchq_engine.model import Model
+from patchq_engine.parity import PROMPTS, Comparison, compare, default_tie, prompt_tokens
+
+EXAMPLE = "model.gguf --draft ngram --windows 2"
+
+_ROW = "{:7}{:>12}{:>17}{:>7}{:>12}  {}"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    speculation.add_arguments(parser, default_draft="ngram")
+    parser.add_argument("--tokens", type=speculation.at_least(1), default=400, metavar="N", help="default: 400")
+    parser.add_argument(
+        "--tie", type=float, metavar="MARGIN", help="largest near tie; default: 0.02, or 1.25 for a quantized model"
+    )
+
+
+def _row(result: Comparison) -> str:
+    serial, speculative = result.serial_tokens_per_second, result.speculative_tokens_per_second
+    outcome = f"same {result.tokens} tokens"
+    if found := result.difference:
+        outcome = "near tie" if found.near_tie else "DIFFERENT"
+        outcome += f" at token {found.position}: {found.serial} or {found.speculative}, margin {found.margin:.4f}"
+    figures = (
+        f"{serial:.1f}",
+        f"{speculative:.1f}",
+        f"{speculative / serial:.2f}",
+        f"{result.accepted}/{result.drafted}",
+    )
+    return _ROW.format(result.name, *figures, outcome)
+
+
+def run(arguments: Namespace) -> int:
+    model = Model(arguments.model)
+    tie = default_tie(model) if arguments.tie is None else arguments.tie
+    prompts = {name: prompt_tokens(model, text) for name, text in PROMPTS.items()}
+    context = speculation.new_context(model, max(map(len, prompts.values())) + arguments.tokens, arguments)
+    context.decode(prompts["prose"])  # so that the first timed run does not pay for reading the weights
+    results: list[Comparison] = []
+    for name, prompt in prompts.items():
+        drafter = speculation.new_drafter(context, arguments)
+        if not (arguments.json or results):
+            print(_ROW.format("prompt", "serial t/s", "speculative t/s", "ratio", "accepted", "result"), flush=True)
+        results.append(compare(context, name, prompt, arguments.tokens, drafter, arguments.windows, tie))
+        if not arguments.json:
+            print(_row(results[-1]), flush=True)
+
+    ok = all(result.difference is None or result.difference.near_tie for result in results)
+    if arguments.json:
+        print(json.dumps({"ok": ok, "tie": tie, "prompts": [asdict(result) for result in results]}, indent=2))
+    return 0 if ok else 1

@@ -1,0 +1,203 @@
+"""llama-verify.h: extend a sequence by windows of guesses, with the tokens that serial decoding would pick."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from patchq_engine._handle import Handle
+from patchq_engine._log import because, engine_call
+from patchq_engine._outputs import Floats
+from patchq_engine.batch import Row
+from patchq_engine.context import Context
+from patchq_engine.errors import (
+    INT32_MAX,
+    AbortedError,
+    ContextFullError,
+    DecodeError,
+    EngineError,
+    HistoryError,
+    InputError,
+    OutputError,
+    SamplerError,
+    in_range,
+)
+from patchq_engine.raw import ffi
+from patchq_engine.sampler import Sampler
+
+try:
+    from patchq_engine._verify import lib
+except ModuleNotFoundError:  # built without the verifier's patch
+    lib = None
+
+
+@dataclass(frozen=True)
+class Counts:
+    drafted: int = 0  # submitted tokens that were guesses
+    accepted: int = 0  # guesses that were right
+    replayed: int = 0  # tokens evaluated again to restore a recurrent state
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    id: int
+    tokens: tuple[int, ...]
+
+
+class Verifier:
+    """The history of one sequence: `prompt`, and the tokens decided since.
+
+    The memory holds all of the history but its last token, which opens the next window. A call that raises leaves the
+    history, the sampler and the windows as they were.
+
+    Args:
+        sampler: A new one, which is cloned. With none, the verifier computes no logits and can only `record`.
+        windows: How many windows may be in flight at once.
+        n_past: How many of the prompt's tokens the sequence holds already. Anything else in it is removed.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        prompt: Iterable[int],
+        sampler: Sampler | None = None,
+        *,
+        seq: int = 0,
+        windows: int = 1,
+        n_past: int = 0,
+    ) -> None:
+        if lib is None:
+            raise EngineError("this engine was built without the verifier's patch")
+        model, tokens = context.model, context.model.vocab.checked(prompt)
+        if model.has_encoder:
+            raise InputError(f"a {model.architecture} model cannot generate from tokens alone")
+        if not tokens:
+            raise InputError("the prompt has no tokens")
+        if len(tokens) > context.n_ctx_seq:
+            raise ContextFullError(f"the prompt has {len(tokens)} tokens, and the context holds {context.n_ctx_seq}", 1)
+        in_range("n_past", n_past, 0, min(len(tokens) - 1, context.memory.next_position(seq)))
+        self.context = context
+        self._seq = seq
+        self._samples = False
+        self._flight: list[Window] = []
+        if sampler:
+            self._check(sampler)
+        with context._handle.use() as pointer, engine_call() as errors:
+            if not (native := lib.llama_verifier_init(pointer, [seq, in_range("windows", windows, 1, INT32_MAX)])):
+                raise InputError(f"this context cannot have a verifier:{because(errors)}")
+            self._handle = Handle("verifier", native, lib.llama_verifier_free, context._handle)
+        self._call(lib.llama_verifier_begin, tokens, len(tokens), n_past)
+        if sampler:
+            self.set_sampler(sampler)
+
+    def _check(self, sampler: Sampler) -> None:
+        if sampler.model is not self.context.model:
+            raise InputError("the sampler is for another model")
+        if sampler.n_accepted:
+            raise HistoryError(f"the sampler has accepted {sampler.n_accepted} tokens already; give a new one")
+
+    def set_sampler(self, sampler: Sampler) -> None:
+        """Go on with a clone of a new sampler, which is first shown the history. Needed after a rewind."""
+        self._check(sampler)
+        with sampler._handle.use() as (chain, grammar):
+            self._call(lib.llama_verifier_set_sampler, chain, grammar)
+        self._samples = True
+
+    def submit(self, tokens: Iterable[int]) -> Window:
+        """Evaluate a window: the history's last token and any guesses, or behind another window, guesses alone.
+
+        Until the next call, the context's readers give this window's outputs.
+        """
+        ids = self.context.model.vocab.checked(tokens)
+        rows = [Row(token, self._seq, output=self._samples) for token in ids]
+        with self._locked(rows) as verifier:
+            self._flight.append(Window(_checked(lib.llama_verifier_submit, verifier, ids, len(ids)), tuple(ids)))
+            return self._flight[-1]
+
+    def commit(self, window: Window, limit: int | None = None) -> list[int]:
+        """Sample the oldest window, to its first wrong guess, the end of generation or `limit`: at least one token."""
+        out = ffi.new("llama_token[]", len(window.tokens))
+        limit = len(out) if limit is None else min(in_range("the limit", limit, 1, INT32_MAX), len(out))
+        return list(out[0 : self._call(lib.llama_verifier_commit, self._id(window), out, limit)])
+
+    def record(self, window: Window, tokens: Iterable[int]) -> None:
+        """Commit the oldest window with the tokens that another stage decided."""
+        ids = self.context.model.vocab.checked(tokens)
+        self._call(lib.llama_verifier_record, self._id(window), ids, len(ids))
+
+    def rewind(self, count: int = 0) -> None:
+        """Cancel the windows in flight, and take `count` tokens off the history."""
+        self._call(lib.llama_verifier_rewind, in_range("the count", count, 0, INT32_MAX))
+
+    def logits(self, window: Window) -> Floats:
+        """A copy of the logits that the window's rows will be sampled from."""
+        shape = len(window.tokens), self.context.model.n_vocab
+        with self._handle.use() as verifier:
+            if not (pointer := lib.llama_verifier_get_logits(verifier, self._id(window))):
+                raise OutputError("this window is not in flight, or was submitted without a sampler")
+            return np.frombuffer(ffi.buffer(pointer, 4 * shape[0] * shape[1]), np.float32).reshape(shape).copy()
+
+    @property
+    def in_flight(self) -> list[Window]:
+        """Oldest first. A window behind one with a wrong guess is cancelled, and leaves this list."""
+        return list(self._flight)
+
+    @property
+    def history(self) -> list[int]:
+        with self._handle.use() as verifier:
+            size = ffi.new("int32_t *")
+            return list(ffi.unpack(lib.llama_verifier_get_history(verifier, size), size[0]))
+
+    @property
+    def counts(self) -> Counts:
+        with self._handle.use() as verifier:
+            counts = lib.llama_verifier_get_counts(verifier)
+            return Counts(counts.n_drafted, counts.n_accepted, counts.n_replayed)
+
+    def _id(self, window: Window) -> int:
+        """Another verifier's window may have the same number."""
+        return window.id if window in self._flight else -1
+
+    @contextmanager
+    def _locked(self, rows: Sequence[Row] = ()) -> Iterator[Any]:
+        """Hold the verifier and its context, and afterwards forget the windows that have left the flight."""
+        with self._handle.use() as verifier, self.context._lent(rows):
+            try:
+                yield verifier
+            finally:
+                del self._flight[: len(self._flight) - lib.llama_verifier_n_in_flight(verifier)]
+
+    def _call(self, function: Any, *arguments: Any) -> int:
+        with self._locked() as verifier:
+            return _checked(function, verifier, *arguments)
+
+    def close(self) -> None:
+        self._handle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _checked(function: Any, *arguments: Any) -> int:
+    with engine_call() as errors:
+        result: int = function(*arguments)
+    if result < 0:
+        raise _error(result, "".join(errors[-1:]).partition(": ")[2])
+    return result
+
+
+def _error(code: int, message: str) -> EngineError:
+    return {
+        lib.LLAMA_VERIFIER_ERROR_INPUT: InputError(message),
+        lib.LLAMA_VERIFIER_ERROR_WINDOW: InputError(message),
+        lib.LLAMA_VERIFIER_ERROR_UNDERFLOW: HistoryError(f"underflow: {message}"),
+        lib.LLAMA_VERIFIER_ERROR_MISMATCH: HistoryError(f"mismatch: {message}"),
+        lib.LLAMA_VERIFIER_ERROR_SAMPLER: SamplerError(message),
+        lib.LLAMA_VERIFIER_ERROR_FULL: ContextFullError(message, 1),
+        lib.LLAMA_VERIFIER_ERROR_ABORTED: AbortedError(message, 2),
+    }.get(code, DecodeError(message, -3))
