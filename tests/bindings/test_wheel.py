@@ -15,6 +15,7 @@ import pytest
 from patchq_engine import Model, build_info
 from patchq_engine.raw import INCLUDE_DIR, LIB_DIR, ffi, lib
 from support.engine import assert_same, new_context
+from support.server import needs_server
 
 ROOT = Path(__file__).parents[2]
 
@@ -97,3 +98,12 @@ def test_a_c_program_links_to_the_shipped_libraries(llama, tmp_path):
     link = [f"-L{LIB_DIR}", f"-Wl,-rpath,{LIB_DIR}", "-lllama", "-lggml"]
     subprocess.run([os.environ.get("CC", "cc"), "main.c", f"-I{INCLUDE_DIR}", *link], cwd=tmp_path, check=True)
     assert subprocess.check_output([tmp_path / "a.out", LIB_DIR, llama.path]) == b"64"
+
+
+@needs_server
+def test_llama_server_is_on_the_path_and_uses_the_wheels_libllama():
+    program = Path(sys.executable).with_name("llama-server")
+    result = subprocess.run(
+        [program, "--version"], capture_output=True, text=True, env={"LD_DEBUG": "libs"}, check=True
+    )
+    assert build_info().upstream[:7] in result.stderr and f"calling init: {LIB_DIR}/libllama.so" in result.stderr

@@ -33,6 +33,8 @@ def test_the_series_gives_the_tree_that_git_am_gives(clone):
     applied, worktree = patchq(clone, "apply"), clone / "third_party/llama.cpp"
     assert applied["offsets"] == []
     assert git(clone, "status", "--porcelain") == b""
+    for mutant in clone.glob("tests/mutants/*.patch"):
+        git(worktree, "apply", "--check", mutant)
     git(worktree, "checkout", "--quiet", "upstream")
     git(worktree, "-c", "user.name=Test", "-c", "user.email=test@example.com", "am", *sorted(clone.glob("patches/*")))
     assert git_line(worktree, "rev-parse", "HEAD^{tree}") == applied["tree"]
@@ -50,7 +52,7 @@ def test_the_wheel_works_alone(install, llama):
     assert_decodes(install(patchq(ROOT, "build")["wheel"]), llama)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/engine.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/engine.md", "docs/speculation.md"])
 def test_the_manuals_examples_run(page, llama, tmp_path):
     shutil.copy(llama.path, tmp_path / "model.gguf")
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
@@ -77,13 +79,36 @@ def test_pip_installs_the_engine(clone, install, llama, source):
 
 
 @pytest.mark.slow
-def test_one_changed_source_is_one_compile_and_every_patchs_tests_fail_on_upstream(clone):
+def test_one_changed_source_is_one_compile(clone):
     patchq(clone, "build")
     patch = clone / "patches/0002-sampling-rows.patch"
     patch.write_bytes(patch.read_bytes().replace(b"and this call", b"and the first read"))
     log = Path(patchq(clone, "build")["log"]).read_text()
     assert re.findall(r"Building \w+ object .*/(.*)\.o", log) == ["llama-context.cpp"]
 
-    git(clone / "third_party/llama.cpp", "checkout", "--quiet", "upstream")
-    for result in patchq(clone, "test")["patches"]:
-        assert re.match(r"(\d+) of \1 failed", result["reason"]), result
+
+@pytest.mark.slow
+def test_each_patchs_tests_pass_with_it_and_fail_without_it(clone):
+    def verdict(file):
+        (result,) = patchq(clone, "test", "--with", "server", file)["patches"]
+        print(result["verdict"], file, result["reason"])
+        return result["verdict"]
+
+    worktree, patches = clone / "third_party/llama.cpp", patchq(clone, "apply")["patches"]
+    assert [patch["file"] for patch in patches if verdict(patch["file"]) != "passed"] == []
+    for patch in reversed(patches):
+        git(worktree, "revert", "--no-commit", patch["commit"])
+        assert verdict(patch["file"]) == "failed", patch["file"]
+        git(worktree, "reset", "--quiet", "--hard")
+
+
+@pytest.mark.slow
+def test_the_verifiers_tests_catch_each_mutant(clone):
+    mutants = sorted(clone.glob("tests/mutants/*.patch"))
+    assert len(mutants) == 3 and patchq(clone, "test", "verifier")["patches"][0]["verdict"] == "passed"
+    for mutant in mutants:
+        git(clone / "third_party/llama.cpp", "apply", mutant)
+        reason = patchq(clone, "test", "verifier")["patches"][0]["reason"]
+        print(mutant.name, reason)
+        assert re.match(r"\d+ of \d+ failed", reason), mutant.name
+        git(clone / "third_party/llama.cpp", "reset", "--quiet", "--hard")
