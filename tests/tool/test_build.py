@@ -1,8 +1,8 @@
 """Builds of a two-file C library, with the real compiler, CMake, scikit-build-core and pip."""
 
+import fcntl
 import re
 import signal
-import subprocess
 import sys
 import time
 import zipfile
@@ -33,6 +33,7 @@ import ctypes, glob, sys, sysconfig
 library = ctypes.CDLL(glob.glob(sysconfig.get_path("platlib") + "/demo/libdemo.*")[0])
 sys.exit(ctypes.c_int.in_dll(library, "a").value != int(sys.argv[1]))
 """
+HOLD = "import fcntl, time; fcntl.flock(held := open('held', 'w'), fcntl.LOCK_EX); open('ready', 'w'); time.sleep(60)"
 
 
 @pytest.fixture
@@ -133,13 +134,13 @@ def test_a_build_may_call_patchq_back(queue):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_build_leaves_nothing_running(queue, number):
-    write(queue.root, {"make.sh": "sleep 600 & echo $! > pid.new; mv pid.new pid; wait"})
+    write(queue.root, {"make.sh": "python hold.py & wait", "hold.py": HOLD})
     queue.configure("[build]\ncommand = 'sh make.sh'")
     process = queue.start("build")
-    while not (queue.root / "pid").exists():
+    while not (queue.root / "ready").exists():
         assert process.poll() is None
         time.sleep(0.02)
     process.send_signal(number)
     assert "Interrupted" in process.communicate()[1] and process.returncode == 130
-    state = subprocess.run(["ps", "-o", "stat=", "-p", (queue.root / "pid").read_text().strip()], capture_output=True)
-    assert state.stdout.strip()[:1] in (b"", b"Z")
+    with (queue.root / "held").open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises if the grandchild still lives

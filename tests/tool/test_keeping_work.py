@@ -169,3 +169,10 @@ def test_an_apply_that_is_cut_off_while_writing_is_finished_by_the_next(applied)
     assert git(applied.worktree, "status", "--porcelain", "--ignored") == b""
     applied.run("apply")
     applied.assert_equals_fork()
+
+
+def test_an_edit_that_git_was_told_to_overlook(applied):
+    git(applied.worktree, "update-index", "--assume-unchanged", "src/b.c")
+    write(applied.worktree, {"src/b.c": "mine\n"})
+    applied.add("0003-c", {"src/b.c": None})
+    assert "edited      src/b.c" in applied.run("apply", code=4).stderr

@@ -185,6 +185,8 @@ STAT = f"---\n f | 2 +-\n 1 file changed\n\n{HEADER}{HUNK}"
         ("diff --git a/f b/f\nindex 1..2 100644\nGIT binary patch\nliteral 3\n!!!\n", 5, "damaged"),
         (f"Subject: one\n\n{STAT}Subject: two\n\n{STAT}", 19, "second diffstat"),
         (f"Subject: =?nonsense?q?x?=\n\n{STAT}", 1, "headers cannot be read"),
+        ((HEADER + HUNK).replace("\n", "\r").encode(), 1, "CR alone"),
+        ((HEADER + HUNK).replace("\n", "  \n"), 1, "spaces have been added"),
         ((HEADER + HUNK).encode("utf-16"), 1, "UTF-16"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",

@@ -1,5 +1,6 @@
 """patchq.toml: what it may hold, and where a project's folders are. docs/configuration.md describes each key."""
 
+import os
 import re
 import shlex
 import tomllib
@@ -145,7 +146,7 @@ class Project:
     config: Config
 
     def path(self, configured: str) -> Path:
-        return (self.root / Path(configured).expanduser()).resolve()
+        return (self.root / os.path.expanduser(configured)).resolve()  # noqa: PTH111 - Path's raises on ~unknown
 
     @property
     def patches(self) -> Path:

@@ -95,7 +95,8 @@ def _mode(cursor: Cursor, text: bytes, line: int) -> int:
 
 def _read_git(cursor: Cursor, strip: int) -> FileChange:
     start = cursor.line
-    source = path = _common_name(cursor.take()[len(_GIT) : -1], strip)
+    header = cursor.take()[len(_GIT) : -1]
+    source = path = _common_name(header, strip)
     fields = {}
     while match := _FIELD.fullmatch(cursor.peek()):
         fields[match[1].decode()] = match[2]
@@ -109,6 +110,8 @@ def _read_git(cursor: Cursor, strip: int) -> FileChange:
     for move in (Action.RENAME, Action.COPY):
         if (old := fields.get(f"{move.value} from")) and (new := fields.get(f"{move.value} to")):
             action, source, path = move, _unquote(old), _unquote(new)
+    if path is None and header != header.rstrip():
+        raise cursor.error("spaces have been added at the end of this line, and perhaps of the hunks' lines", start)
     if source is None or path is None:
         raise cursor.error(
             "the two names in this header differ, and no rename follows",

@@ -23,6 +23,8 @@ def read_patch(file: str, data: bytes, strip: int = 1) -> Patch:
         hint = "Make it again with `git format-patch` or `git diff --output=FILE`, then run `patchq apply`."
         raise PatchError(file, 1, "the file is UTF-16, as PowerShell's `>` writes it, and a patch is bytes", hint=hint)
     data = data.removeprefix(codecs.BOM_UTF8)
+    if b"\r" in data and b"\n" not in data:
+        raise PatchError(file, 1, "its lines end in CR alone, and must end in LF or CRLF")
     saved_with_crlf = bool(_STRUCTURE_IN_CRLF.search(data)) and not _STRUCTURE_IN_LF.search(data)
     if not data.endswith(b"\n"):
         data += b"\n"

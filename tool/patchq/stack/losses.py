@@ -47,21 +47,24 @@ def find_losses(worktree: WorkTree, survey: Survey, store: Store, target: Record
             return False
         return blob is None or store.data(entry[1]).startswith(blob.data)
 
-    obstacles = {
-        obstacle
-        for tree in to_write
-        for path in (*store.differences(head, tree), *survey.edited)
-        if (entry := store.leaf(tree, path)) and entry[0] != SUBMODULE
-        for obstacle in disk.obstacles(worktree.root, path)
-    }
-    untracked = (path for path in obstacles.difference(survey.edited) if not store.leaf(head, path))
+    # Whatever is about to be replaced is read, as git does not report an edit to a file marked assume-unchanged.
+    replaced = set()
+    for tree in to_write:
+        for path in (*store.differences(head, tree), *survey.edited):
+            entry = store.leaf(tree, path)
+            if entry and entry[0] != SUBMODULE:
+                replaced.update(disk.obstacles(worktree.root, path))
+            elif disk.read_file(worktree.root, path):
+                replaced.add(path)
+    lost = sorted(path for path in replaced.union(survey.edited) if not is_kept_on_disk(path))
+    tracked = {*survey.edited, *(path for path in lost if store.leaf(head, path))}
     tips = dict.fromkeys(filter(None, (survey.head, store.ref(BRANCH))))
     return Losses(
         operation=survey.operation,
         commits={tip: commits for tip in tips if (commits := _unexported(store, tip, target.head))},
         staged={path: entry for path, entry in survey.staged.items() if not is_kept(path, entry)},
-        edited=[path for path in survey.edited if not is_kept_on_disk(path)],
-        in_the_way=sorted(path for path in untracked if not is_kept_on_disk(path)),
+        edited=[path for path in lost if path in tracked],
+        in_the_way=[path for path in lost if path not in tracked],
     )
 
 

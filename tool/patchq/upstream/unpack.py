@@ -40,7 +40,7 @@ def import_archive(archive: Path, subdir: str, repository: Git) -> str:
             with suppress(BrokenPipeError):  # git's own message follows
                 files = _write_blobs(archive, process.stdin)
                 _write_commit(_select(files, subdir), process.stdin)
-        except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError) as error:
+        except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError) as error:
             raise SourceError(f"not a readable tar or zip file: {str(error).splitlines()[0]}") from None
         _, said = process.communicate()
     if process.returncode:
