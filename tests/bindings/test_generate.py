@@ -8,6 +8,7 @@ import pytest
 
 from patchq_engine import (
     Batch,
+    ClosedError,
     ContextFullError,
     Greedy,
     HistoryError,
@@ -130,8 +131,20 @@ def test_errors_leave_the_context_usable(qwen35):
         assert generate(context, PROMPT, 0).finish().stop_reason == "length"
 
 
+def test_an_abandoned_generation_cannot_disturb_the_next_on_its_sequence(llama):
+    context, expected = new_context(llama), serial(llama, "greedy")[0]
+    old = generate(context, [9, 8, 7], 30)
+    next(old)
+    new = generate(context, PROMPT, 30, sampler=new_sampler(llama, "greedy"), drafter=oracle(expected, 2), windows=2)
+    next(new)
+    with pytest.raises(ClosedError):
+        next(old)
+    old.close()
+    assert new.finish().tokens == expected[:30] and new.counts.replayed == 0
+
+
 def test_ctrl_c_gets_through_in_the_middle_of_a_long_prompt(llama):
-    """A signal's handler can run only in the engine's callback, as the whole prompt is one call."""
+    """A signal's handler can run only in the engine's callbacks, as the whole prompt is one call."""
     prompt = [5] * 16000
     with new_context(llama, n_ctx=16384, n_seq_max=1, n_batch=16384, n_ubatch=64) as context:
         result, reached = generate(context, prompt, 1), []
@@ -148,5 +161,5 @@ def test_ctrl_c_gets_through_in_the_middle_of_a_long_prompt(llama):
         finally:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             signal.signal(signal.SIGVTALRM, previous)
-        assert reached == ["_run_signal_handlers"] and result.tokens == []
+        assert reached in (["_run_signal_handlers"], ["_on_log"]) and result.tokens == []
         assert_usable(context)

@@ -136,8 +136,7 @@ def test_a_token_stays_decided_although_another_pass_would_pick_another(context)
         window = verifier.submit([verifier.history[-1], 0, 0, 0, 0])
         row = verifier.logits(window)[0]
         runner_up = next(int(token) for token in row.argsort()[-2::-1] if token > 2)
-        with verifier._handle.use() as pointer:
-            _verify.lib.llama_verifier_get_logits(pointer, window.id)[runner_up] = float(row.max()) + 1 / 32
+        _verify.lib.llama_verifier_get_logits(verifier.raw, window.id)[runner_up] = float(row.max()) + 1 / 32
         decided.append(runner_up)
         assert verifier.commit(window) == [runner_up]
     assert verifier.history == PROMPT + decided

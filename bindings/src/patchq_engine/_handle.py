@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 from patchq_engine._log import engine_call
 from patchq_engine.errors import BusyError, ClosedError
@@ -31,6 +31,10 @@ class Handle:
         if parent:
             parent._children.add(self)
 
+    @property
+    def closed(self) -> bool:
+        return not self._finalizer.alive
+
     @contextmanager
     def _locked(self) -> Iterator[None]:
         if not self._lock.acquire(blocking=self._shared):
@@ -43,7 +47,7 @@ class Handle:
     @contextmanager
     def use(self) -> Iterator[Any]:
         with self._locked(), engine_call():
-            if not self._finalizer.alive:
+            if self.closed:
                 raise ClosedError(f"this {self._what} is closed")
             yield self._pointer
 
@@ -52,3 +56,24 @@ class Handle:
             for child in list(self._children):
                 child.close()
             self._finalizer()
+
+
+class Native:
+    """A public object with a handle. It is freed by `close`, at the end of a `with`, or when it is collected."""
+
+    _handle: Handle
+
+    @property
+    def raw(self) -> Any:
+        """The pointer, for the raw layer. It is valid while this object is open, and its use takes no lock."""
+        with self._handle.use() as pointer:
+            return pointer
+
+    def close(self) -> None:
+        self._handle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import Any
+from weakref import WeakValueDictionary
 
 from patchq_engine import _probe
-from patchq_engine._handle import Handle
+from patchq_engine._handle import Handle, Native
 from patchq_engine._outputs import Floats, Written, copy_rows
 from patchq_engine._params import CacheType, Params, Pooling, new_context
 from patchq_engine._submit import submit
@@ -18,7 +19,7 @@ from patchq_engine.raw import ffi, lib
 from patchq_engine.stages import Stage, new_chain
 
 
-class Context:
+class Context(Native):
     """A model's working state, for one thread at a time.
 
     A reader such as `logits` takes the index of a row of the last batch and returns a vector, or takes nothing and
@@ -74,6 +75,7 @@ class Context:
         self._nextn = self._nextn_masked = False
         self._layers: set[int] = set()
         self._written = Written()
+        self._verifiers: WeakValueDictionary[int, Handle] = WeakValueDictionary()  # by sequence
 
     def decode(self, batch: Batch | Iterable[int]) -> None:
         """Evaluate a batch and add it to the memory. Plain tokens continue sequence 0, with the last as the output."""
@@ -220,21 +222,6 @@ class Context:
                 raise InputError("the device cannot run this sampler")
             if chain:
                 self._samplers[seq] = chain
-
-    @property
-    def raw(self) -> Any:
-        """The `struct llama_context *`, valid until the context is closed or collected. Its use takes no lock."""
-        with self._handle.use() as pointer:
-            return pointer
-
-    def close(self) -> None:
-        self._handle.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def _free(samplers: dict[int, Any], detached: list[Any], context: Any) -> None:

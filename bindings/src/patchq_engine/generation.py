@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 from patchq_engine.context import Context
 from patchq_engine.drafters import Drafter
-from patchq_engine.errors import ContextFullError, EngineError, in_range
+from patchq_engine.errors import ContextFullError, in_range
 from patchq_engine.sampler import Sampler
 from patchq_engine.verifier import Counts, Verifier
 
@@ -30,7 +30,7 @@ class Generation(Iterator[Piece]):
             "context" when the context is full; None until then.
     """
 
-    def __init__(self, verifier: Verifier, max_tokens: int, drafter: Drafter | None, windows: int, seq: int) -> None:
+    def __init__(self, verifier: Verifier, max_tokens: int, drafter: Drafter | None, windows: int) -> None:
         self.tokens: list[int] = []
         self.text = ""
         self.stop_reason: StopReason | None = None
@@ -39,7 +39,6 @@ class Generation(Iterator[Piece]):
         self._context = verifier.context
         self._drafter = drafter
         self._windows = windows
-        self._seq = seq
         self._history = verifier.history
         self._end = len(self._history) + max_tokens
         self._pieces = self._run()
@@ -56,24 +55,25 @@ class Generation(Iterator[Piece]):
     def close(self) -> None:
         """Stop early. The sequence is then left empty, as it is after an error."""
         self._pieces.close()
+        self._verifier.discard()
 
     def _run(self) -> Generator[Piece, None, None]:
         vocab, decoder = self._context.model.vocab, codecs.getincrementaldecoder("utf-8")("replace")
-        with self._verifier:
+        while True:
             try:
-                while tokens := self._step():
-                    for index, token in enumerate(tokens, 1):
-                        is_last = index == len(tokens) and self.stop_reason is not None
-                        text = decoder.decode(b"" if token in vocab.end_tokens else vocab.piece(token), is_last)
-                        self.tokens.append(token)
-                        self.text += text
-                        yield Piece(token, text)
+                tokens = self._step()
             except BaseException:
-                # Taking back the windows in flight could mean a long replay, and this may be Ctrl-C.
-                if self.stop_reason is None:
-                    with suppress(EngineError):
-                        self._context.memory.truncate(self._seq)
+                self._verifier.discard()
                 raise
+            if not tokens:
+                self._verifier.close()
+                return
+            for index, token in enumerate(tokens, 1):
+                is_last = index == len(tokens) and self.stop_reason is not None
+                text = decoder.decode(b"" if token in vocab.end_tokens else vocab.piece(token), is_last)
+                self.tokens.append(token)
+                self.text += text
+                yield Piece(token, text)
 
     def _step(self) -> list[int]:
         """The tokens of one commit; none once there is a reason to stop."""
@@ -141,4 +141,4 @@ def generate(
     in_range("max_tokens", max_tokens, 0, 2**63)
     tokens = context.model.vocab.tokenize(prompt) if isinstance(prompt, str) else prompt
     verifier = Verifier(context, tokens, sampler or Sampler(context.model), seq=seq, windows=windows, n_past=n_past)
-    return Generation(verifier, max_tokens, drafter, windows, seq)
+    return Generation(verifier, max_tokens, drafter, windows)

@@ -2,16 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import Any, Self
 
-from patchq_engine._handle import Handle
+from patchq_engine._handle import Handle, Native
 from patchq_engine._log import because, engine_call
 from patchq_engine.errors import EngineError, ModelError
 from patchq_engine.raw import LIB_DIR, ffi, lib
 from patchq_engine.vocab import Vocab
 
 
-class Model:
+class Model(Native):
     """A GGUF model. Threads may share it, each with a context of its own. Closing it closes its contexts."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -41,18 +40,3 @@ class Model:
         self.is_recurrent: bool = lib.llama_model_is_recurrent(pointer) or lib.llama_model_is_hybrid(pointer)
         template = lib.llama_model_chat_template(pointer, ffi.NULL)
         self.chat_template: str | None = ffi.string(template).decode(errors="replace") if template else None
-
-    @property
-    def raw(self) -> Any:
-        """The `struct llama_model *`, valid until the model is closed or collected."""
-        with self._handle.use() as pointer:
-            return pointer
-
-    def close(self) -> None:
-        self._handle.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from patchq_engine._handle import Handle
+from patchq_engine._handle import Handle, Native
 from patchq_engine._log import because, engine_call
 from patchq_engine._outputs import Floats
 from patchq_engine.batch import Row
@@ -46,11 +46,11 @@ class Window:
     tokens: tuple[int, ...]
 
 
-class Verifier:
+class Verifier(Native):
     """The history of one sequence: `prompt`, and the tokens decided since.
 
     The memory holds all of the history but its last token, which opens the next window. A call that raises leaves the
-    history, the sampler and the windows as they were.
+    history, the sampler and the windows as they were. A sequence has one verifier: a new one closes the one before.
 
     Args:
         sampler: A new one, which is cloned. With none, the verifier computes no logits and can only `record`.
@@ -88,6 +88,9 @@ class Verifier:
             if not (native := lib.llama_verifier_init(pointer, [seq, in_range("windows", windows, 1, INT32_MAX)])):
                 raise InputError(f"this context cannot have a verifier:{because(errors)}")
             self._handle = Handle("verifier", native, lib.llama_verifier_free, context._handle)
+            if earlier := context._verifiers.get(seq):
+                earlier.close()
+            context._verifiers[seq] = self._handle
         self._call(lib.llama_verifier_begin, tokens, len(tokens), n_past)
         if sampler:
             self.set_sampler(sampler)
@@ -173,14 +176,11 @@ class Verifier:
         with self._locked() as verifier:
             return _checked(function, verifier, *arguments)
 
-    def close(self) -> None:
-        self._handle.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def discard(self) -> None:
+        """Close, and empty the sequence unless another verifier has taken it. Unlike `rewind`, this never replays."""
+        if not self._handle.closed:
+            self.close()
+            self.context.memory.truncate(self._seq)
 
 
 def _checked(function: Any, *arguments: Any) -> int:
