@@ -25,7 +25,7 @@ import json, sys, time, llama_cpp
 from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 path, threads, guesses, count, prompt, ends = json.loads(sys.argv[1])
 drafter = LlamaPromptLookupDecoding(num_pred_tokens=guesses)
-options = dict(n_ctx=1024, n_threads=threads, n_threads_batch=threads, verbose=False)
+options = dict(n_ctx=1024, n_threads=threads, n_threads_batch=threads, logits_all=True, verbose=False)
 model = llama_cpp.Llama(path, draft_model=drafter, **options)
 def ban(_, scores):
     scores[ends] = float("-inf")

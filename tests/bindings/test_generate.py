@@ -74,6 +74,15 @@ def test_ngram_follows_the_longest_match_and_goes_round_a_repetition():
     assert NgramDrafter()([1, 2, 3] * 6, 7) == [1, 2, 3, 1, 2, 3, 1]
 
 
+def test_ngram_forgets_guesses_that_were_taken_back():
+    rng, used, steady, text = random.Random(0), NgramDrafter(), NgramDrafter(), [1, 2]
+    for _ in range(300):
+        draft = used(text, 9)
+        assert draft == steady(text, 9)
+        used(text + draft + [9], 9)  # as a second window asks
+        text.append(text[-rng.choice([2] * 9 + [1])] if rng.random() < 0.9 else rng.randrange(5))
+
+
 def test_ngram_drafts_much_of_a_copy_and_learns_to_leave_noise_alone():
     def drafted(text, prompt_length):
         drafter = NgramDrafter()

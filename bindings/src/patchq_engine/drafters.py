@@ -1,9 +1,7 @@
 """Drafters guess the next tokens. A guess can change only the speed, so any function of this shape will do."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-
-import numpy as np
-from numpy.typing import NDArray
 
 from patchq_engine.batch import Batch
 from patchq_engine.context import Context
@@ -14,13 +12,11 @@ from patchq_engine.model import Model
 # earlier guesses, which a later call may not have.
 Drafter = Callable[[Sequence[int], int], Sequence[int]]
 
-Tokens = NDArray[np.int64]
 
-
-def _shared(a: Tokens, b: Tokens) -> int:
+def _shared(a: list[int], b: list[int]) -> int:
     """The length of the common prefix."""
     size = min(len(a), len(b))
-    return int(np.append(a[:size] != b[:size], True).argmax())
+    return size if a[:size] == b[:size] else next(i for i in range(size) if a[i] != b[i])
 
 
 class NgramDrafter:
@@ -35,50 +31,65 @@ class NgramDrafter:
     """
 
     # The chance that a match of 1, 2, ... tokens goes on, until the text says otherwise.
-    _PRIOR = np.array([0, 0.55, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.8, 0.85, 0.85, 0.9, 0.95])
+    _PRIOR = (0, 0.55, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.8, 0.85, 0.85, 0.9, 0.95)
     _PRIOR_WEIGHT = 3
     _LONGEST = len(_PRIOR) - 1
-    _MEMORY = 256  # tokens to learn from
+    _MEMORY = 64  # outcomes to learn from, for each length
+    _CANDIDATES = 32  # occurrences to compare
 
     def __init__(self, max_tokens: int = 31, min_chance: float = 0.5) -> None:
         self._max_tokens = in_range("max_tokens", max_tokens, 1, INT32_MAX)
         self._min_chance = real_in_range("min_chance", min_chance, 0, 1)
-        self._text: Tokens = np.empty(0, np.int64)
-        self._outcomes: list[tuple[int, bool]] = []  # for each token: the match before it, and whether that foretold it
+        self._text: list[int] = []
+        self._follows: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)  # one or two tokens -> positions
+        self._lengths: list[int] = []  # for each token, the length of the match before it
+        self._hits: list[list[bool]] = [[] for _ in self._PRIOR]  # for each length, whether it foretold the token
 
     def __call__(self, tokens: Sequence[int], limit: int) -> list[int]:
-        text = np.array(tokens, np.int64)
-        self._learn(text)
-        length, source = self._match(text)
-        if not length:
-            return []
-        lengths, hits = np.array(self._outcomes[-self._MEMORY :]).T
-        tries, hits = (np.bincount(lengths, weights, self._LONGEST + 1) for weights in (None, hits))
-        chances = (hits + self._PRIOR * self._PRIOR_WEIGHT) / (tries + self._PRIOR_WEIGHT)
-        steps = np.minimum(length + np.arange(min(limit, self._max_tokens)), self._LONGEST)
-        count = int((np.cumprod(chances[steps]) > self._min_chance).sum())
-        # A match that reaches the end of the text is a repetition, and goes round again.
-        return [int(token) for token in np.resize(text[source : source + count], count)]
+        self._follow(list(tokens))
+        length, source = self._match()
+        draft: list[int] = []
+        chance = self._chance(length)
+        while chance > self._min_chance and len(draft) < min(limit, self._max_tokens):
+            # A match that reaches the end of the text is a repetition, and goes round again.
+            draft.append(self._text[source + len(draft) % (len(self._text) - source)])
+            chance *= self._chance(min(length + len(draft), self._LONGEST))
+        return draft
 
-    def _learn(self, text: Tokens) -> None:
+    def _chance(self, length: int) -> float:
+        hits = self._hits[length][-self._MEMORY :]
+        return (sum(hits) + self._PRIOR[length] * self._PRIOR_WEIGHT) / (len(hits) + self._PRIOR_WEIGHT)
+
+    def _keys(self) -> set[tuple[int, ...]]:
+        return {tuple(self._text[-1:]), tuple(self._text[-2:])}
+
+    def _follow(self, text: list[int]) -> None:
+        """Bring the index and the outcomes to `text`, from wherever it parts with the last one."""
         known = _shared(self._text, text)
-        del self._outcomes[known:]
-        if len(text) - known > self._max_tokens + 1 or not known:  # a prompt, which the model did not write
-            self._outcomes += [(0, False)] * (len(text) - known)
-        for position in range(len(self._outcomes), len(text)):
-            length, source = self._match(text[:position])
-            self._outcomes.append((length, bool(length and text[source] == text[position])))
-        self._text = text
+        while len(self._text) > known:
+            self._text.pop()
+            self._hits[self._lengths.pop()].pop()
+            for key in self._keys():
+                self._follows[key].pop()
+        is_prompt = not known or len(text) - known > self._max_tokens + 1  # which the model did not write
+        for token in text[known:]:
+            length, source = (0, 0) if is_prompt else self._match()
+            self._lengths.append(length)
+            self._hits[length].append(length > 0 and self._text[source] == token)
+            for key in self._keys():
+                self._follows[key].append(len(self._text))
+            self._text.append(token)
 
-    def _match(self, text: Tokens) -> tuple[int, int]:
+    def _match(self) -> tuple[int, int]:
         """The length of the longest match, and the position after its latest occurrence."""
-        ends, length = np.arange(1, len(text)), 0
-        while length < min(self._LONGEST, len(text)):
-            longer = ends[(ends > length) & (text[ends - 1 - length] == text[-1 - length])]
-            if not len(longer):
-                break
-            ends, length = longer, length + 1
-        return length, int(ends[-1]) if length else 0
+        text = self._text
+        ends = self._follows.get(tuple(text[-2:])) or self._follows.get(tuple(text[-1:]), [])[-1:]
+
+        def length(end: int) -> int:
+            most = min(end, self._LONGEST)
+            return next((n for n in range(most) if text[end - 1 - n] != text[-1 - n]), most)
+
+        return max(((length(end), end) for end in ends[-self._CANDIDATES :]), default=(0, 0))
 
 
 class ModelDrafter:
@@ -101,16 +112,16 @@ class ModelDrafter:
         self._n_vocab = min(draft.model.n_vocab, target.n_vocab)
         self._max_tokens = in_range("max_tokens", max_tokens, 1, INT32_MAX)
         self._length = min(4, max_tokens)
-        self._guessed: Tokens = np.empty(0, np.int64)  # the last text with its draft, which the memory is a prefix of
+        self._guessed: list[int] = []  # the last text with its draft, which the memory is a prefix of
         self._checkpoints: list[tuple[int, bytes]] = []
 
     def __call__(self, tokens: Sequence[int], limit: int) -> list[int]:
-        context, text = self._context, np.array(tokens, np.int64)
+        context, text = self._context, list(tokens)
         known = _shared(self._guessed, text)
         if known:
-            self._length = int(np.clip(self._length + (1 if known == len(self._guessed) else -1), 1, self._max_tokens))
+            self._length = min(max(self._length + (1 if known == len(self._guessed) else -1), 1), self._max_tokens)
         count = min(limit, self._length, context.n_ctx_seq - len(text) + 1)
-        if count <= 0 or text.max() >= self._n_vocab:
+        if count <= 0 or max(text) >= self._n_vocab:
             return []
         self._go_back(min(known, len(text) - 1))
         self._guessed = text
@@ -126,7 +137,7 @@ class ModelDrafter:
                 context.decode(draft[-1:])
                 draft.append(int(context.logits(-1)[: self._n_vocab].argmax()))
         finally:
-            self._guessed = np.append(text, draft)
+            self._guessed = text + draft
         return draft
 
     def _go_back(self, position: int) -> None:
