@@ -50,7 +50,7 @@ def _require(model: Model, what: str, enable: Callable[[Any], None], read: Calla
                 enable(context)
                 known[what] = _writes(context, model, read)
     if not known[what]:
-        raise InputError(f"the engine cannot give {what} of a {model.architecture} model")
+        raise InputError(f"the engine cannot give {what} of this {model.architecture} model")
 
 
 def _writes(context: Any, model: Model, read: Callable[[Any], Any]) -> bool:

@@ -33,12 +33,12 @@ def _check_shape(context: Any, model: Model, rows: list[Row], encode: bool) -> N
     if not lib.llama_get_causal_attn(context):
         in_range("the number of rows (see n_ubatch)", len(rows), 1, lib.llama_n_ubatch(context))
     if encode and not model.has_encoder and lib.llama_get_memory(context):
-        raise InputError(f"a {model.architecture} model has no encoder; use decode")
+        raise InputError(f"this {model.architecture} model has no encoder; use decode")
 
     kinds = {(row.token is not None, row.embedding is not None) for row in rows}
     if model.architecture != "eagle3":
         if (True, True) in kinds or (False, False) in kinds:
-            raise InputError(f"each row for a {model.architecture} model is either a token or an embedding")
+            raise InputError(f"each row for this {model.architecture} model is either a token or an embedding")
     elif kinds != {(not encode, True)}:
         raise InputError("an eagle3 model encodes embeddings, and decodes tokens that each have an embedding")
 

@@ -107,7 +107,7 @@ class ModelDrafter:
                 f"{draft.model.n_vocab} tokens against {target.n_vocab}, and they differ from token {token}"
             )
         if draft.model.has_encoder:
-            raise InputError(f"a {draft.model.architecture} model cannot draft from tokens alone")
+            raise InputError(f"this {draft.model.architecture} model cannot draft from tokens alone")
         self._context = draft
         self._n_vocab = min(draft.model.n_vocab, target.n_vocab)
         self._max_tokens = in_range("max_tokens", max_tokens, 1, INT32_MAX)

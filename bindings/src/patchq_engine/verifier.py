@@ -72,7 +72,7 @@ class Verifier(Native):
             raise EngineError("this engine was built without the verifier's patch")
         model, tokens = context.model, context.model.vocab.checked(prompt)
         if model.has_encoder:
-            raise InputError(f"a {model.architecture} model cannot generate from tokens alone")
+            raise InputError(f"this {model.architecture} model cannot generate from tokens alone")
         if not tokens:
             raise InputError("the prompt has no tokens")
         if len(tokens) > context.n_ctx_seq:
