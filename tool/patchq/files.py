@@ -1,5 +1,6 @@
-"""Small files and locks that must survive an interrupted or a concurrent command."""
+"""Hashes of files, and small files and locks that must survive an interrupted or a concurrent command."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from patchq.reporter import Reporter
+
+
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def write_json(path: Path, value: dict[str, Any]) -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 from patchq.build.workspace import Workspace
 from patchq.errors import BuildError, MachineError, PatchqError, listing
 from patchq.process import log_lines
-from patchq.series.reader import read_patch
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _ERROR = re.compile(r"\berror\b.*:|^CMake Error|undefined reference|^Undefined symbols", re.IGNORECASE)
@@ -29,8 +28,9 @@ def diagnose(workspace: Workspace) -> PatchqError:
     excerpt = _excerpt(lines)
     detail = listing((line[:400] for line in excerpt), 40)
     log = f"The whole log is {workspace.log}."
+    unwrapped = " ".join(" ".join(lines).split())  # CMake folds its messages
     for pattern, cause in _MACHINE_LACKS.items():
-        if re.search(pattern, " ".join(" ".join(lines).split())):
+        if re.search(pattern, unwrapped):
             return MachineError(f"cannot build: {cause}", detail=detail, hint=f"Mend that, then build again. {log}")
     blame = _blame(workspace, excerpt)
     hint = f"Correct the source or the patch, then run `patchq build`. {log}"
@@ -56,7 +56,7 @@ def _excerpt(lines: list[str]) -> list[str]:
 def _blame(workspace: Workspace, excerpt: list[str]) -> str:
     touching: dict[str, list[str]] = {}
     for file in workspace.source.patches:
-        for path in map(os.fsdecode, read_patch(file.file, file.data, file.strip).paths):
+        for path in map(os.fsdecode, file.parse().paths):
             touching.setdefault(path, []).append(file.file)
     notes = {}
     for line in excerpt:

@@ -7,6 +7,7 @@ import sysconfig
 from pathlib import Path
 
 from patchq.build.workspace import Workspace
+from patchq.files import sha256_of
 
 # CMake reads these once and then keeps what it read, and scikit-build-core passes on the last ones.
 _VARIABLES = (
@@ -46,8 +47,7 @@ def _file_hashes(workspace: Workspace, project_dir: Path) -> dict[str, str]:
         folders[:] = [f for f in folders if here / f not in skipped and not _is_derived(here / f)]
         for file in (here / f for f in files if not f.startswith(".")):
             if file.is_file():
-                with file.open("rb") as stream:
-                    hashes[str(file.relative_to(project_dir))] = hashlib.file_digest(stream, "sha256").hexdigest()
+                hashes[str(file.relative_to(project_dir))] = sha256_of(file)
     return hashes
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from patchq.errors import PatchError, UsageError, listing, suggest
+from patchq.series.model import Patch
 
 MAX_PATCH_BYTES = 128 << 20
 
@@ -23,6 +24,11 @@ class PatchFile:
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(b"-p%d\0" % self.strip + self.data).hexdigest()
+
+    def parse(self) -> Patch:
+        from patchq.series.reader import read_patch  # late, as an apply with nothing to do parses nothing
+
+        return read_patch(self.file, self.data, self.strip)
 
     @property
     def stem(self) -> str:

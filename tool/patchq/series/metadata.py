@@ -7,7 +7,6 @@ from patchq.config import PatchSettings
 from patchq.errors import UsageError
 from patchq.series.folder import PatchFile, select
 from patchq.series.model import Patch
-from patchq.series.reader import read_patch
 
 _TRAILER = re.compile(r"^([\w-]+): *(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
 _WAIVER = re.compile(r"none(?:\s*\((.*)\))?", re.IGNORECASE)
@@ -16,7 +15,6 @@ _WAIVER = re.compile(r"none(?:\s*\((.*)\))?", re.IGNORECASE)
 @dataclass(frozen=True)
 class Metadata:
     file: str
-    subject: str
     tests: tuple[str, ...]
     waiver: str  # the reason in `Test: none (reason)`
     upstream_status: str
@@ -32,7 +30,7 @@ def read_metadata(files: list[PatchFile], settings: dict[str, PatchSettings]) ->
         except UsageError as error:
             message = f"patchq.toml: [patches.{reference}]: {error.message}"
             raise UsageError(message, detail=error.detail, hint=error.hint) from None
-    return [_describe(read_patch(f.file, f.data, f.strip), overrides.get(f.file, PatchSettings())) for f in files]
+    return [_describe(f.parse(), overrides.get(f.file, PatchSettings())) for f in files]
 
 
 def _describe(patch: Patch, settings: PatchSettings) -> Metadata:
@@ -43,7 +41,6 @@ def _describe(patch: Patch, settings: PatchSettings) -> Metadata:
     needs = [name for key, value in trailers if key == "test-needs" for name in value.replace(",", " ").split()]
     return Metadata(
         file=patch.file,
-        subject=patch.subject,
         tests=tuple(test for test in tests if not _WAIVER.fullmatch(test)),
         waiver=next((match[1] or "" for test in tests if (match := _WAIVER.fullmatch(test))), ""),
         upstream_status=settings.status or last.get("upstream-status", ""),

@@ -90,10 +90,6 @@ class Patch:
     commits: tuple[Commit, ...]
 
     @property
-    def subject(self) -> str:
-        return self.commits[0].message.partition("\n")[0]
-
-    @property
     def paths(self) -> set[bytes]:
         """Every path that the patch writes or removes."""
         changes = [change for commit in self.commits for change in commit.changes]

@@ -2,7 +2,6 @@
 
 from patchq.series.apply import apply_commit
 from patchq.series.folder import PatchFile
-from patchq.series.reader import read_patch
 from patchq.stack.objects import Store, TreeView
 from patchq.stack.record import AppliedPatch, Record
 from patchq.stack.worktree import Entry
@@ -17,7 +16,7 @@ def commit_series(store: Store, pin: str, base_tree: str, files: list[PatchFile]
     tree, head = base_tree, base_commit(store, base_tree)
     applied, offsets = [], []
     for file in files:
-        for commit in read_patch(file.file, file.data, file.strip).commits:
+        for commit in file.parse().commits:
             result = apply_commit(file.file, commit, TreeView(store, tree))
             changes: dict[bytes, Entry] = dict.fromkeys(result.removed)
             tree = store.edit(tree, changes | {path: store.add_blob(blob) for path, blob in result.written.items()})

@@ -49,7 +49,8 @@ def read_status(project: Project, files: list[PatchFile]) -> Status:
         return status
 
     digests = {file.file: file.digest for file in files}
-    order = iter(file for file in digests if any(file == applied.file for applied in record.patches))
+    recorded = {applied.file for applied in record.patches}
+    order = (file for file in digests if file in recorded)
     for applied in record.patches:
         if applied.file not in digests:
             state = PatchState.REMOVED

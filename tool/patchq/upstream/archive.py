@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchq.config import Archive, Project
+from patchq.files import sha256_of
 from patchq.git import Git
 from patchq.reporter import Reporter
 from patchq.upstream import download
@@ -38,7 +39,7 @@ class ArchiveSource:
             self._check(file)
         else:
             file = self.downloads / self.archive.sha256
-            if not (file.is_file() and _sha256(file) == self.archive.sha256):
+            if not (file.is_file() and sha256_of(file) == self.archive.sha256):
                 self._download(file, reporter)
         reporter.step(f"Unpacking {self.name}")
         return import_archive(file, self.archive.subdir, repository)
@@ -54,10 +55,5 @@ class ArchiveSource:
             file.replace(target)
 
     def _check(self, file: Path) -> None:
-        if (found := _sha256(file)) != self.archive.sha256:
+        if (found := sha256_of(file)) != self.archive.sha256:
             raise SourceError(f"its sha256 is {found}, but patchq.toml says {self.archive.sha256}")
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
