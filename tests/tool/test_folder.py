@@ -1,6 +1,6 @@
 import pytest
 
-from patchq.config import PatchSettings
+from patchq.config.gate import PatchSettings
 from patchq.errors import PatchError, UsageError
 from patchq.series.folder import PatchFile, read_folder, select
 from patchq.series.metadata import read_metadata

@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import re
+import typing
 from pathlib import Path
 
 import click
@@ -14,6 +15,7 @@ from patchq.cli import main
 ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "tool" / "patchq"
 LAYERS = ["__main__", "cli", "gate", "build", "stack", "series", "upstream"]
+MANUAL = "\n".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
 
 
 def depth(name):
@@ -30,25 +32,20 @@ def test_imports_run_downward_and_only_the_command_line_prints():
                 assert node.id not in ("print", "click", "SystemExit"), f"{path} uses {node.id}"
 
 
-@pytest.mark.parametrize("name", main.commands)
+@pytest.mark.parametrize("name", main.list_commands(None))
 def test_each_command_has_an_example_and_is_in_the_manual(queue, name):
     assert re.search(rf"Examples?:\n.*patchq {name}", queue.run(name, "--help").stdout)
-    manual = (ROOT / "docs" / "commands.md").read_text()
-    assert f"## `patchq {name}`" in manual
-    for option in main.commands[name].params:
-        assert not isinstance(option, click.Option) or f"`{(option.secondary_opts or option.opts)[-1]}" in manual
+    assert f"## `patchq {name}`" in MANUAL
+    for option in main.get_command(None, name).params:
+        assert not isinstance(option, click.Option) or f"`{(option.secondary_opts or option.opts)[-1]}" in MANUAL
+
+
+def keys(kind):
+    """Of a table and all below it. A key that holds tables is documented by a heading, so it is left out."""
+    if not dataclasses.is_dataclass(kind):
+        return {key for inner in typing.get_args(kind) for key in keys(inner)}
+    return {key for field in dataclasses.fields(kind) for key in keys(field.type) or [field.name]}
 
 
 def test_each_key_of_patchq_toml_is_in_the_manual():
-    documented = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "configuration.md").read_text(), re.MULTILINE))
-    tables = (
-        config.Upstream,
-        config.Archive,
-        config.Queue,
-        config.Build,
-        config.Test,
-        config.Target,
-        config.Component,
-        config.PatchSettings,
-    )
-    assert {field.name for table in tables for field in dataclasses.fields(table)} - {"archives"} <= documented
+    assert keys(config.Config) <= set(re.findall(r"^\| `(\w+)` \|", MANUAL, re.MULTILINE))

@@ -1,12 +1,14 @@
 """The command line: the only layer that prints or exits."""
 
 import errno
+import importlib
+import pkgutil
 import signal
 from typing import Any
 
 import click
 
-from patchq.cli import apply, build, source, status, test
+from patchq.cli import commands
 from patchq.cli.console import Console
 from patchq.errors import MachineError, PatchqError
 
@@ -14,6 +16,16 @@ _INTERRUPTED = 130
 
 
 class _Group(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Only the command that runs is imported. For an unknown name all are, so that click can suggest one."""
+        names = self.list_commands(ctx)
+        for name in [cmd_name] if cmd_name in names else names:
+            self.add_command(importlib.import_module(f"{commands.__name__}.{name}").command)
+        return super().get_command(ctx, cmd_name)
+
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where an error becomes a message and an exit code."""
         console = ctx.ensure_object(Console)
@@ -55,7 +67,3 @@ def main() -> None:
       3  the machine lacks something: a tool, a source, disk space
       4  refused, because work would be lost
     """
-
-
-for module in (apply, build, source, status, test):
-    main.add_command(module.command)

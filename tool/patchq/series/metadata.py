@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from patchq.config import PatchSettings
+from patchq.config.gate import PatchSettings
 from patchq.errors import UsageError
 from patchq.series.folder import PatchFile, select
 from patchq.series.model import Patch

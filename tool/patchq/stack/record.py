@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from patchq.config import Upstream
+from patchq.config.pin import Upstream
 from patchq.errors import UsageError
 from patchq.files import read_json, write_json
 from patchq.series.folder import PatchFile

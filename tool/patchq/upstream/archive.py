@@ -5,7 +5,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchq.config import Archive, Project
+from patchq.config import Project
+from patchq.config.pin import Archive
 from patchq.files import sha256_of
 from patchq.git import Git
 from patchq.reporter import Reporter

@@ -1,0 +1,98 @@
+"""patchq.toml: what it may hold, and where a project's folders are. docs/configuration.md describes each key."""
+
+import os
+import re
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from patchq.config import schema
+from patchq.config.build import Build, Component, Target
+from patchq.config.gate import PatchSettings, Test
+from patchq.config.pin import Queue, Upstream
+from patchq.config.values import require
+from patchq.errors import UsageError
+
+FILE_NAME = "patchq.toml"
+
+
+@dataclass
+class Config:
+    upstream: Upstream
+    queue: Queue = field(default_factory=Queue)
+    build: Build = field(default_factory=Build)
+    test: Test = field(default_factory=Test)
+    targets: dict[str, Target] = field(default_factory=dict)
+    components: dict[str, Component] = field(default_factory=dict)
+    patches: dict[str, PatchSettings] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.targets = {"cpu": Target()} | self.targets
+        for name in self.targets:
+            require(
+                re.fullmatch(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*", name),
+                f"`targets.{name}`: a target's name goes into a wheel's version",
+                "Use letters and digits, joined by `-`, `_` or `.`.",
+            )
+
+
+@dataclass(frozen=True)
+class Project:
+    """A patchq.toml and the folder that holds it."""
+
+    root: Path
+    config: Config
+
+    def path(self, configured: str) -> Path:
+        return (self.root / os.path.expanduser(configured)).resolve()  # noqa: PTH111 - Path's raises on ~unknown
+
+    @property
+    def patches(self) -> Path:
+        return self.path(self.config.queue.patches)
+
+    @property
+    def worktree(self) -> Path:
+        return self.path(self.config.queue.worktree)
+
+    @property
+    def dist(self) -> Path:
+        return self.root / "dist"
+
+    def scratch(self) -> Path:
+        """The folder for build folders, environments, logs and locks. It hides itself from git."""
+        folder = self.root / ".patchq"
+        if not (ignore := folder / ".gitignore").exists():
+            folder.mkdir(exist_ok=True)
+            ignore.write_text("*\n")
+        return folder
+
+
+def find_project(start: Path) -> Project:
+    """The nearest project at or above `start`."""
+    start = start.resolve()
+    root = next((folder for folder in (start, *start.parents) if (folder / FILE_NAME).is_file()), None)
+    if root is None:
+        raise UsageError(
+            f"no {FILE_NAME} in {start} or any folder above it",
+            hint=f"Change to your project's folder, or write a {FILE_NAME} with [upstream] `git` and `commit`.",
+        )
+    file = root / FILE_NAME
+    try:
+        project = Project(root, schema.load(Config, tomllib.loads(file.read_text(encoding="utf-8-sig"))))
+        _check_folders(project)
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{file} is not UTF-8: {error}", hint="Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{file}: {error}") from None
+    except UsageError as error:
+        raise UsageError(f"{file}: {error.message}", hint=error.hint) from None
+    return project
+
+
+def _check_folders(project: Project) -> None:
+    worktree = project.worktree
+    hint = "The work tree is remade from the pin and the patches, so it needs a folder of its own."
+    require(not project.root.is_relative_to(worktree), "`queue.worktree` holds the project itself", hint)
+    require(not project.patches.is_relative_to(worktree), "`queue.patches` lies inside `queue.worktree`", hint)
+    for folder in (project.root / ".git", project.root / ".patchq", project.patches):
+        require(not worktree.is_relative_to(folder), f"`queue.worktree` lies inside {folder.name}", hint)
