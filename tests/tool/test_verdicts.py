@@ -87,3 +87,27 @@ def test_a_patch_that_needs_a_component_is_not_run_without_it(queue):
     assert "Did you mean `extra`?" in queue.run("test", "--with", "xtra", code=2).stderr
     queue.add("1-b", {"b": "x\n"}, "Why\n\nTest: name\nTest-Needs: absent\n")
     assert "1-b.patch needs `absent`" in queue.run("test", code=2).stderr
+
+
+def test_a_patch_that_names_targets_runs_on_any_of_them_and_on_no_other(queue):
+    tables = "[targets.one]\n[targets.two]\n[components.extra]\n"
+    queue.configure(f'{tables}[test]\ncommand = "true"\n[patches.c]\nneeds = ["cpu"]')
+    queue.add("0-a", {"a": "x\n"}, "Why\n\nTest: name\nTest-Needs: one, two\n")
+    queue.add("1-b", {"b": "x\n"}, "Why\n\nTest: name\nTest-Needs: extra two\n")
+    queue.add("2-c", {"c": "x\n"}, "Why\n\nTest: name\n")
+
+    def reasons(*args):
+        return [reason or verdict for verdict, reason in verdicts(queue, "--no-isolation", *args, code=0).values()]
+
+    assert reasons() == ["needs --target one or two", "needs --target two --with extra", "passed"]
+    assert reasons("--target", "one", "--with", "extra") == ["passed", "needs --target two", "needs --target cpu"]
+    assert reasons("--target", "two", "--with", "extra") == ["passed", "passed", "needs --target cpu"]
+    queue.add("3-d", {"d": "x\n"}, "Why\n\nTest: name\nTest-Needs: tow\n")
+    assert "Did you mean `two`?" in queue.run("test", code=2).stderr
+
+
+def test_a_run_with_passed_and_skipped_cases_passes_and_counts_both(queue):
+    write(queue.root, {"t.py": TESTS})
+    queue.configure("[test]\ncommand = \"pytest -k 'passes or skips' {tests}\"")
+    add(queue, {"passes": ["t.py"]})
+    assert verdicts(queue, "--no-isolation", code=0) == {"passes": ("passed", "1 passed, 1 skipped")}

@@ -10,7 +10,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from patchq.build.pipeline import build
-from patchq.build.workspace import Workspace, require_table
+from patchq.build.workspace import Workspace
+from patchq.gate.needs import check_needs, unmet_needs
 from patchq.gate.outcome import Outcome, Verdict, judge
 from patchq.process import run_logged
 from patchq.series.metadata import Metadata
@@ -30,8 +31,7 @@ def run_tests(workspace: Workspace, patches: list[Metadata]) -> Iterator[PatchRe
     """Build if need be, install the wheel, and yield each patch's result as soon as it is known."""
     config = workspace.project.config
     for patch in patches:
-        for name in patch.needs:
-            require_table("components", name, config.components, f"{patch.file} needs `{name}`, but ")
+        check_needs(patch, config)
     requires = config.test.requires
     if wheel := build(workspace).wheel:
         workspace.environment.install_wheel(wheel, requires)
@@ -41,8 +41,8 @@ def run_tests(workspace: Workspace, patches: list[Metadata]) -> Iterator[PatchRe
     shutil.rmtree(logs, ignore_errors=True)
     logs.mkdir()
     for patch in patches:
-        if missing := [f"--with {name}" for name in patch.needs if name not in workspace.components]:
-            yield PatchResult(patch.file, Verdict.NOT_RUN, f"needs {' '.join(missing)}", patch.tests)
+        if unmet := unmet_needs(patch, config, workspace.options):
+            yield PatchResult(patch.file, Verdict.NOT_RUN, unmet, patch.tests)
         elif patch.tests:
             yield _test_patch(workspace, patch, logs / (quote(patch.file, safe="", errors="replace")[:200] + ".log"))
         elif patch.waiver:

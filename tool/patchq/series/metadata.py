@@ -19,7 +19,7 @@ class Metadata:
     waiver: str  # the reason in `Test: none (reason)`
     upstream_status: str
     kind: str
-    needs: tuple[str, ...]  # the components without which its tests cannot run
+    needs: tuple[str, ...]  # the components that its tests need, and the targets that they are for
 
 
 def read_metadata(files: list[PatchFile], settings: dict[str, PatchSettings]) -> list[Metadata]:
