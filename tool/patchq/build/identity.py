@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import sysconfig
+from dataclasses import asdict
 from pathlib import Path
 
 from patchq.build.workspace import Workspace
@@ -22,19 +23,37 @@ def _digest(*values: object) -> str:
 
 
 def _settings(workspace: Workspace) -> list[object]:
-    return [workspace.defines, {name: os.environ.get(name) for name in _VARIABLES}, sysconfig.get_config_var("SOABI")]
+    """Free of this machine's paths, unless the user gave some."""
+    toolchain, variables = workspace.toolchain, {name: os.environ.get(name) for name in _VARIABLES}
+    chosen = [workspace.defines(filled=False), sorted(workspace.options.sanitizers), toolchain.table.env]
+    return [*chosen, toolchain.versions, variables, sysconfig.get_config_var("SOABI")]
+
+
+def compilers_id(workspace: Workspace) -> str:
+    """A compiler that is upgraded in place leaves its command lines as they were, so make and ninja see no change."""
+    tools = workspace.toolchain.table.tools
+    return _digest({name: version for name, version in workspace.toolchain.versions.items() if tools[name].program})
 
 
 def configuration_id(workspace: Workspace) -> str:
     """When this changes, CMake's cache holds values that no longer apply."""
     launchers = {name: value for name, value in workspace.variables().items() if name.endswith("_COMPILER_LAUNCHER")}
-    return _digest(_settings(workspace), launchers, str(workspace.build_dir), str(workspace.source.path))
+    places = [workspace.defines(), workspace.toolchain.env, str(workspace.build_dir), str(workspace.source.path)]
+    return _digest(_settings(workspace), launchers, places)
 
 
-def wheel_id(workspace: Workspace, project_dir: Path) -> str:
+def build_inputs(workspace: Workspace) -> str:
+    """All that a build's result depends on, but for the source and whatever a `build.command` reads by itself."""
+    settings, toolchain = workspace.project.config.build, workspace.toolchain
+    files = _file_hashes(workspace, workspace.project.path(settings.project)) if settings.project else {}
+    packing = [toolchain.dependencies, toolchain.table.external, toolchain.table.contains]
+    what = [workspace.options.target, workspace.components, asdict(settings)]
+    return _digest(what, _settings(workspace), packing, files)
+
+
+def wheel_id(workspace: Workspace) -> str:
     """The same on every machine for the same inputs. The letter keeps a version parser from reading it as a number."""
-    made_from = workspace.as_json() | {"source": None}
-    return "b" + _digest(made_from, _settings(workspace), _file_hashes(workspace, project_dir))[:11]
+    return "b" + _digest(workspace.source.as_json() | {"source": None}, build_inputs(workspace))[:11]
 
 
 def _file_hashes(workspace: Workspace, project_dir: Path) -> dict[str, str]:

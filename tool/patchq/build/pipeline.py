@@ -1,9 +1,10 @@
 """The one way from a workspace to its build: a wheel from `build.project`, or whatever `build.command` makes."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchq.build.identity import configuration_id, wheel_id
+from patchq.build.identity import compilers_id, configuration_id, wheel_id
 from patchq.build.runner import run_step
 from patchq.build.workspace import Workspace
 from patchq.errors import UsageError
@@ -19,8 +20,7 @@ class Built:
 def build(workspace: Workspace) -> Built:
     """With nothing under [build], the source is all there is, and nothing is done."""
     settings = workspace.project.config.build
-    if workspace.options.defines and not settings.project and "{defines}" not in settings.command:
-        raise UsageError("-D would have no effect", hint="Put `{defines}` into `build.command` in patchq.toml.")
+    write_json(workspace.folder / "info.json", workspace.as_json())
     if settings.project:
         return _build_project(workspace, workspace.project.path(settings.project))
     if settings.command:
@@ -34,8 +34,13 @@ def build(workspace: Workspace) -> Built:
 def _begin(workspace: Workspace) -> None:
     """Start a new log. If options changed, CMake forgets the old ones; objects that they do not affect are kept."""
     workspace.log.write_bytes(b"")
-    stamp, current = workspace.folder / "configuration.json", {"id": configuration_id(workspace)}
-    if read_json(stamp) != current:
+    stamp = workspace.folder / "configuration.json"
+    last, current = read_json(stamp), {"id": configuration_id(workspace), "compilers": compilers_id(workspace)}
+    if last.get("compilers", current["compilers"]) != current["compilers"]:
+        workspace.reporter.step("The compiler has changed, so everything is compiled again")
+        shutil.rmtree(workspace.build_dir)
+        workspace.build_dir.mkdir()
+    if last != current:
         (workspace.build_dir / "CMakeCache.txt").unlink(missing_ok=True)
         write_json(stamp, current)
 
@@ -45,9 +50,9 @@ def _build_project(workspace: Workspace, project_dir: Path) -> Built:
         raise UsageError(
             f"there is no {project_dir / 'pyproject.toml'}", hint="Correct `build.project` in patchq.toml."
         )
-    stamp, identity = workspace.folder / "wheel.json", wheel_id(workspace, project_dir)
+    stamp, identity = workspace.folder / "wheel.json", wheel_id(workspace)
     last = read_json(stamp)
-    if last.get("id") == identity and (wheel := workspace.project.dist / last["wheel"]).is_file():
+    if last.get("id") == identity and (wheel := workspace.dist / last["wheel"]).is_file():
         return Built(wheel, rebuilt=False)
 
     from patchq.build.wheel import build_wheel

@@ -1,31 +1,26 @@
 """One target's folders, and how a configured command is run in them."""
 
 import os
-import re
 import shlex
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from patchq.build import flags
 from patchq.build.environment import Environment
+from patchq.build.options import Options
+from patchq.build.probe import fill
+from patchq.build.toolchain import Toolchain, discover
 from patchq.config import Project
-from patchq.errors import UsageError, suggest
-from patchq.files import locked, write_json
+from patchq.errors import UsageError
+from patchq.files import locked
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile
 from patchq.stack.source import Source, prepare_source
 
-
-@dataclass(frozen=True)
-class Options:
-    target: str = "cpu"
-    components: tuple[str, ...] = ()
-    defines: Mapping[str, str] = field(default_factory=dict)
-    jobs: int | None = None
-    isolated: bool = True
+__all__ = ["Options", "Workspace", "area_source", "open_workspace", "plan_workspace"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +28,7 @@ class Workspace:
     project: Project
     source: Source
     options: Options
+    toolchain: Toolchain
     folder: Path
     environment: Environment
     reporter: Reporter
@@ -46,15 +42,24 @@ class Workspace:
         return self.folder / "build.log"
 
     @property
+    def dist(self) -> Path:
+        return _area_root(self.project, self.options) / "dist"
+
+    @property
     def components(self) -> list[str]:
         return sorted(set(self.options.components))
 
     @property
-    def defines(self) -> dict[str, str]:
-        config = self.project.config
-        configured = dict(config.targets[self.options.target].defines)
+    def build_type(self) -> str:
+        """Empty for the project's own. A sanitizer's report needs line numbers."""
+        return "Debug" if self.options.debug else "RelWithDebInfo" if self.options.sanitizers else ""
+
+    def defines(self, *, filled: bool = True) -> dict[str, str]:
+        configured = self.toolchain.defines(filled=filled)
         for name in self.components:
-            configured |= config.components[name].defines
+            configured |= self.project.config.components[name].defines
+        if self.build_type:
+            configured["CMAKE_BUILD_TYPE"] = self.build_type
         words = {k: ("ON" if v else "OFF") if isinstance(v, bool) else str(v) for k, v in configured.items()}
         return {"FETCHCONTENT_FULLY_DISCONNECTED": "ON", **words, **self.options.defines}
 
@@ -63,12 +68,12 @@ class Workspace:
         return {"target": self.options.target, "components": self.components, **self.source.as_json()}
 
     def variables(self) -> dict[str, str]:
-        """The environment of the build and test commands."""
-        defaults = {"CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count() or 1)}
-        if ccache := shutil.which("ccache"):
-            defaults |= {f"CMAKE_{language}_COMPILER_LAUNCHER": ccache for language in ("C", "CXX", "CUDA")}
-            defaults["CCACHE_BASEDIR"] = str(self.project.root)  # so that checkouts share their results
-        env = defaults | self.environment.variables()
+        """The environment of the build command. A target unsets a variable by giving it an empty value."""
+        env = self.environment.variables()
+        cache = flags.cache_variables(env, _area_root(self.project, self.options))
+        env = {"CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count() or 1)} | cache | env | self.toolchain.env
+        env = {name: value for name, value in env.items() if self.toolchain.env.get(name) != ""}
+        env |= flags.sanitizer_flags(env, self.options.sanitizers)
         if self.options.jobs:
             env["CMAKE_BUILD_PARALLEL_LEVEL"] = str(self.options.jobs)
         return env | {
@@ -80,36 +85,58 @@ class Workspace:
             "PATCHQ_JUNIT": str(self.folder / "build.xml"),
         }
 
+    def test_variables(self) -> dict[str, str]:
+        """The environment of the test command. A sanitized program has its runtime; a wheel's interpreter has not."""
+        env, makes_wheel = self.variables(), self.project.config.build.project
+        return env | (flags.sanitizer_runtime(env, self.options.sanitizers) if makes_wheel else {})
+
     def words(self, command: str, **values: str) -> list[str]:
         """Split first and fill in afterwards, in one pass, so that a value stays one word whatever it holds."""
-        values |= {"source": str(self.source.path), "build": str(self.build_dir), "target": self.options.target}
+        own = {"source": str(self.source.path), "build": str(self.build_dir), "target": self.options.target}
+        known: Mapping[str, str] = self.toolchain.placeholders | values | own
         words = []
         for word in shlex.split(command):
             if word == "{defines}":
-                words += [f"-D{name}={value}" for name, value in self.defines.items()]
+                words += [f"-D{name}={value}" for name, value in self.defines().items()]
             else:
-                words.append(re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), word))
+                words.append(fill(word, known))
         return words
 
 
-def require_table(kind: str, name: str, tables: Mapping[str, object], asker: str = "") -> None:
-    if name not in tables:
-        raise UsageError(f"{asker}patchq.toml has no [{kind}.{name}]", hint=suggest(name, tables))
+def _area_root(project: Project, options: Options) -> Path:
+    """Another area mirrors the project's layout, so that a compiler cache sees the same relative paths in both."""
+    return project.root if options.area == "targets" else project.root / ".patchq" / options.area / options.target
+
+
+def area_source(project: Project, options: Options) -> Path:
+    """Where the source of a build in another area belongs."""
+    inside = project.worktree.is_relative_to(project.root)
+    return _area_root(project, options) / (project.worktree.relative_to(project.root) if inside else "source")
+
+
+def plan_workspace(project: Project, files: list[PatchFile], options: Options, reporter: Reporter) -> Workspace:
+    """The workspace as it would be, of a tree not yet known. Nothing is written, and tools may be missing."""
+    toolchain = discover(project, options)
+    settings = project.config.build
+    reaches_cmake = settings.project or "{defines}" in settings.command
+    for flag, given in {"-D": options.defines, "--debug": options.debug, "--option": options.values}.items():
+        if given and not reaches_cmake:
+            hint = "Put `{defines}` into `build.command` in patchq.toml."
+            raise UsageError(f"{flag} would have no effect", hint=hint)
+    folder = _area_root(project, options) / ".patchq" / "targets" / options.target
+    source = Source(project.worktree, project.config.upstream.commit, "", False, files)
+    environment = Environment(folder, options.isolated, reporter)
+    return Workspace(project, source, options, toolchain, folder, environment, reporter)
 
 
 @contextmanager
 def open_workspace(
-    project: Project, files: list[PatchFile], options: Options, reporter: Reporter
+    project: Project, files: list[PatchFile], options: Options, reporter: Reporter, source: Source | None = None
 ) -> Iterator[Workspace]:
-    """Apply if the series has changed, and hold the target's lock. The apply lock is free, for CMake to call back."""
-    require_table("targets", options.target, project.config.targets)
-    for name in options.components:
-        require_table("components", name, project.config.components)
-    folder = project.scratch() / "targets" / options.target
-    (folder / "build").mkdir(parents=True, exist_ok=True)
-    with locked(folder / "lock", str(folder), reporter):
-        source = prepare_source(project, files, reporter)
-        environment = Environment(folder, options.isolated, reporter)
-        workspace = Workspace(project, source, options, folder, environment, reporter)
-        write_json(folder / "info.json", workspace.as_json())
-        yield workspace
+    """Hold the target's lock and, given no source, apply if need be. The apply lock is free, for CMake to call back."""
+    planned = plan_workspace(project, files, options, reporter)
+    planned.toolchain.require()
+    project.scratch()
+    planned.build_dir.mkdir(parents=True, exist_ok=True)
+    with locked(planned.folder / "lock", str(planned.folder), reporter):
+        yield replace(planned, source=source or prepare_source(project, files, reporter))

@@ -10,6 +10,8 @@ from patchq.cli.console import Console
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_SANITIZERS = ("address", "undefined", "thread")
+
 pass_console = click.make_pass_decorator(Console)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
@@ -32,8 +34,33 @@ def _parse_defines(_context: click.Context, _: click.Parameter, values: tuple[st
     return defines
 
 
+def _parse_values(_context: click.Context, _: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    """A name alone turns a switch on."""
+    return {name: text if equals else "on" for name, equals, text in (value.partition("=") for value in values)}
+
+
+values_option = click.option(
+    "-o",
+    "--option",
+    "values",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_parse_values,
+    help="Set one of the target's options, which `patchq doctor` lists.",
+)
+
+
+def _parse_sanitizers(_context: click.Context, _: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    names = {name for value in values for name in value.split(",")}
+    if unknown := names - {*_SANITIZERS}:
+        raise click.BadParameter(f"{min(unknown)!r} is not one of {', '.join(_SANITIZERS)}")
+    if {"address", "thread"} <= names:
+        raise click.BadParameter("address and thread cannot be combined")
+    return tuple(sorted(names))
+
+
 def build_options(command: F) -> F:
-    """The fields of `build.workspace.Options`."""
+    """The fields of `build.options.Options`."""
     for option in (
         click.option(
             "--isolation/--no-isolation",
@@ -41,10 +68,20 @@ def build_options(command: F) -> F:
             default=True,
             help="Use the target's own environment (the default), or the current one, offline.",
         ),
+        click.option(
+            "--sanitize",
+            "sanitizers",
+            multiple=True,
+            metavar="LIST",
+            callback=_parse_sanitizers,
+            help=f"Compile with sanitizers: {', '.join(_SANITIZERS)}.",
+        ),
+        click.option("--debug", is_flag=True, help="Compile without optimisation, and keep the symbols."),
         click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Run N compilers at once."),
         click.option(
             "-D", "defines", multiple=True, metavar="NAME=VALUE", callback=_parse_defines, help="Set a CMake variable."
         ),
+        values_option,
         click.option("--with", "components", multiple=True, metavar="COMPONENT", help="Add an optional component."),
         click.option("--target", default="cpu", show_default=True, metavar="NAME", help="A target of patchq.toml."),
     ):

@@ -1,5 +1,8 @@
+import re
+import shlex
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,13 +12,17 @@ from patchq.config import find_project
 from patchq.errors import UsageError
 from patchq.series.folder import read_folder
 
+if TYPE_CHECKING:
+    from patchq.build.plan import Plan
+
 
 @click.command("build")
 @build_options
+@click.option("--dry-run", is_flag=True, help="Print the commands, and run none. It needs no toolchain.")
 @json_option
 @verbose_option
 @pass_console
-def command(console: Console, /, as_json: bool, **options: Any) -> None:
+def command(console: Console, /, dry_run: bool, as_json: bool, **options: Any) -> None:
     """Build the patched source into a wheel in dist/.
 
     Applies first if the series has changed. The build folder is kept, so the next build compiles only what changed.
@@ -25,15 +32,21 @@ def command(console: Console, /, as_json: bool, **options: Any) -> None:
     Examples:
       patchq build
       patchq build --with server
-      patchq build --target cpu -D GGML_NATIVE=ON
+      patchq build --target cuda -o arch=90-real
+      patchq build --target metal --dry-run
     """
     from patchq.build.pipeline import build
-    from patchq.build.workspace import Options, open_workspace
+    from patchq.build.plan import plan
+    from patchq.build.workspace import Options, open_workspace, plan_workspace
 
     project = find_project(Path.cwd())
     if not (project.config.build.project or project.config.build.command):
         raise UsageError("patchq.toml does not say how to build", hint="Set `project` or `command` under [build].")
-    with open_workspace(project, read_folder(project.patches), Options(**options), console) as workspace:
+    files, asked = read_folder(project.patches), Options(**options)
+    if dry_run:
+        _show_plan(console, plan(plan_workspace(project, files, asked, console)), as_json)
+        return
+    with open_workspace(project, files, asked, console) as workspace:
         built = build(workspace)
     console.clear()
     if as_json:
@@ -42,3 +55,17 @@ def command(console: Console, /, as_json: bool, **options: Any) -> None:
     else:
         console.step("Built:" if built.rebuilt else "Up to date:")
         say(nearby(built.wheel or workspace.build_dir))
+
+
+def _show_plan(console: Console, plan: "Plan", as_json: bool) -> None:
+    if plan.missing:
+        console.warn(f"this machine cannot build {plan.target}: it lacks {', '.join(plan.missing)}")
+    if as_json:
+        say_json(asdict(plan) | {"commands": [" ".join(words) for words in plan.commands]})
+        return
+    for name, value in plan.environment.items():
+        say(f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}")
+    for words in plan.commands:
+        say("\n" + "".join(f" \\\n    {word}" if re.match("'?-[-CD]", word) else f" {word}" for word in words)[1:])
+    if plan.dependencies:
+        say(f"\n# Before packing, these become the wheel's dependencies: {', '.join(plan.dependencies)}")

@@ -1,0 +1,48 @@
+"""What is checked and changed in a wheel while it is unpacked."""
+
+import os
+import subprocess
+from fnmatch import fnmatch
+from pathlib import Path
+
+from patchq.build.runner import run_step
+from patchq.build.workspace import Workspace
+from patchq.errors import BuildError
+
+
+def require_members(workspace: Workspace, root: Path) -> None:
+    """A backend that CMake left out, for whatever reason, must not pass for the target's wheel."""
+    members = [path.relative_to(root).as_posix() for path in root.rglob("*")]
+    for pattern in workspace.toolchain.table.contains:
+        if not any(fnmatch(member, pattern) for member in members):
+            raise BuildError(
+                f"the build gave no {pattern}, so it is no wheel for {workspace.options.target}",
+                hint=f"Look for a define that turns the backend off, and for warnings in {workspace.log}.",
+            )
+
+
+def declare_dependencies(workspace: Workspace, root: Path) -> None:
+    """As text after the first header: the email package would fold and reorder the others."""
+    metadata = next(root.glob("*.dist-info/METADATA"))
+    first, *rest = metadata.read_bytes().splitlines(keepends=True)
+    added = [f"Requires-Dist: {dependency}\n".encode() for dependency in workspace.toolchain.dependencies]
+    metadata.write_bytes(b"".join([first, *added, *rest]))
+
+
+def drop_build_paths(workspace: Workspace, root: Path) -> None:
+    """auditwheel leaves the search path of a library alone unless it copies something in for it."""
+    env = workspace.variables()
+    for path in filter(_is_elf, sorted(root.rglob("*"))):
+        printed = subprocess.run(["patchelf", "--print-rpath", path], capture_output=True, env=env).stdout
+        entries = os.fsdecode(printed).strip()  # empty for a static program, too
+        kept = ":".join(entry for entry in entries.split(":") if entry.startswith(("$ORIGIN", "${ORIGIN}")))
+        if kept != entries:
+            change = ["--force-rpath", "--set-rpath", kept] if kept else ["--remove-rpath"]
+            run_step(workspace, ["patchelf", *change, str(path)], root)
+
+
+def _is_elf(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"

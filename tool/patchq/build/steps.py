@@ -1,0 +1,84 @@
+"""The commands of a build, as values: what `--dry-run` prints is what runs."""
+
+import os
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchq.build.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Only:
+    """The one thing that an earlier step leaves in a folder, whose name is not known before."""
+
+    folder: Path
+
+
+Step = list[str | Only]
+
+
+@dataclass(frozen=True)
+class WheelSteps:
+    """Each step writes into a folder of `stage` that is named after it."""
+
+    stage: Path
+    build: Step
+    repair: Step
+    unpack: Step
+    pack: Step
+    repair_requires: list[str]
+
+    @property
+    def all(self) -> list[Step]:
+        return [step for step in (self.build, self.repair, self.unpack, self.pack) if step]
+
+
+def arguments(step: Step) -> list[str]:
+    return [str(next(word.folder.iterdir())) if isinstance(word, Only) else word for word in step]
+
+
+def shell_words(step: Step) -> list[str]:
+    return [f"{shlex.quote(str(word.folder))}/*" if isinstance(word, Only) else shlex.quote(word) for word in step]
+
+
+def backend_settings(workspace: Workspace) -> dict[str, str]:
+    """scikit-build-core's settings. It has one of its own for the build type, and strips what it installs."""
+    settings = {"build-dir": str(workspace.build_dir).replace("{", "{{").replace("}", "}}")}  # it is a format string
+    defines = workspace.defines()
+    if build_type := defines.pop("CMAKE_BUILD_TYPE", ""):
+        settings["cmake.build-type"] = build_type
+    if workspace.build_type:
+        settings["install.strip"] = "false"
+    return settings | {f"cmake.define.{name}": value for name, value in defines.items()}
+
+
+def version_form(target: str) -> str:
+    parts = target.lower().replace("_", ".").replace("-", ".").split(".")
+    return ".".join(str(int(part)) if part.isdigit() else part for part in parts)
+
+
+def wheel_steps(workspace: Workspace, wheel_id: str) -> WheelSteps:
+    """The label is added afterwards, so that any project gets it, and its own builds and sdists do not."""
+    stage, settings = workspace.folder / "stage", workspace.project.config.build
+    build: Step = [str(workspace.environment.python), "-m", "build", "--wheel", "--no-isolation"]
+    build += ["--skip-dependency-check", f"--outdir={stage / 'build'}"]
+    build += [f"-C{name}={value}" for name, value in backend_settings(workspace).items()]
+    build += [os.fspath(workspace.project.path(settings.project))]
+
+    # A sanitized wheel needs its compiler's runtime, and is for this machine only.
+    repair, requires = _repair(workspace, stage) if settings.repair and not workspace.options.sanitizers else ([], [])
+    wheel, label = [sys.executable, "-m", "wheel"], f"{version_form(workspace.options.target)}.{wheel_id}"
+    unpack: Step = [*wheel, "unpack", f"--dest={stage / 'unpack'}", Only(stage / ("repair" if repair else "build"))]
+    pack: Step = [*wheel, "pack", f"--local-version={label}", f"--dest-dir={stage / 'pack'}", Only(stage / "unpack")]
+    return WheelSteps(stage, build, repair, unpack, pack, requires)
+
+
+def _repair(workspace: Workspace, stage: Path) -> tuple[Step, list[str]]:
+    """Copy in each library that the platform does not promise and that is not `external`, and tag the wheel."""
+    options = [f"--exclude={name}" for name in workspace.toolchain.table.external] + [f"--wheel-dir={stage / 'repair'}"]
+    if workspace.toolchain.system == "macos":
+        return ["delocate-wheel", "--sanitize-rpaths", *options, Only(stage / "build")], ["delocate>=0.13"]
+    step: Step = ["auditwheel", "repair", "--zip-compression-level=0", *options, Only(stage / "build")]
+    return step, ["auditwheel>=6.4", "patchelf>=0.17"]

@@ -1,0 +1,81 @@
+"""A target's table as one build takes it: with what it extends, and with a value for each option."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from patchq.config import Config
+from patchq.config.build import Defines, Option, Target
+from patchq.errors import UsageError, suggest
+
+_SWITCH = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(("off", "false", "no", "0"), False)
+
+
+def require_table(kind: str, name: str, tables: Mapping[str, object], asker: str = "") -> None:
+    if name not in tables:
+        raise UsageError(f"{asker}patchq.toml has no [{kind}.{name}]", hint=suggest(name, tables))
+
+
+def target_table(config: Config, name: str) -> Target:
+    table = _extended(config, (name,))
+    for tool, settings in table.tools.items():
+        if settings.option and settings.option not in table.options:
+            message = f"`targets.{name}.tools.{tool}.option`: the target has no option `{settings.option}`"
+            raise UsageError(message, hint=suggest(settings.option, table.options))
+    return table
+
+
+def _extended(config: Config, chain: tuple[str, ...]) -> Target:
+    *askers, name = chain
+    require_table("targets", name, config.targets, f"`targets.{askers[-1]}.extends`: " if askers else "")
+    if name in askers:
+        raise UsageError(f"targets extend each other in a circle: {' -> '.join(chain)}")
+    table = config.targets[name]
+    if not table.extends:
+        return table
+    base = _extended(config, (*chain, table.extends))
+    return replace(
+        table,
+        system=table.system or base.system,
+        setup=table.setup or base.setup,
+        defines=base.defines | table.defines,
+        env=base.env | table.env,
+        external=base.external + table.external,
+        contains=base.contains + table.contains,
+        options=base.options | table.options,
+        tools=base.tools | table.tools,
+        devices=base.devices | table.devices,
+    )
+
+
+def option_values(target: str, table: Target, given: Mapping[str, str]) -> dict[str, str | bool]:
+    for name in given:
+        if name not in table.options:
+            raise UsageError(f"the target {target} has no option `{name}`", hint=suggest(name, table.options))
+    return {
+        name: _parse(name, option, given[name]) if name in given else option.default
+        for name, option in table.options.items()
+    }
+
+
+def _parse(name: str, option: Option, text: str) -> str | bool:
+    if isinstance(option.default, bool):
+        if text.lower() not in _SWITCH:
+            raise UsageError(f"the option `{name}` is on or off, not {text!r}")
+        return _SWITCH[text.lower()]
+    if option.choices and text not in option.choices:
+        raise UsageError(f"the option `{name}` has no choice {text!r}", hint=suggest(text, option.choices))
+    if option.pattern and text and not re.fullmatch(option.pattern, text):
+        raise UsageError(f"the option `{name}` cannot be {text!r}", hint=option.help)
+    return text
+
+
+def option_defines(table: Target, values: Mapping[str, str | bool]) -> Defines:
+    """An empty value defines nothing, which leaves the choice to upstream."""
+    defines: Defines = {}
+    for name, value in values.items():
+        option = table.options[name]
+        if option.define and value != "":
+            defines[option.define] = value
+        defines |= option.choices.get(str(value), {})
+    return defines

@@ -1,0 +1,113 @@
+"""What this machine has of the tools that a target needs, and the defines and dependencies that follow."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from patchq.build.options import Options
+from patchq.build.probe import Found, fill, find, toolchain_folder
+from patchq.build.target import option_defines, option_values, require_table, target_table
+from patchq.config import Project
+from patchq.config.build import Defines, Target, Tool
+from patchq.errors import MachineError, UsageError
+
+SYSTEM = {"darwin": "macos"}.get(sys.platform, sys.platform)
+_SYSTEM_NAMES = {"macos": "macOS", "linux": "Linux"}
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    target: str
+    table: Target
+    values: dict[str, str | bool]  # of each option
+    found: dict[str, Found | None]  # for each tool that these values call for
+    placeholders: dict[str, str]
+
+    @property
+    def system(self) -> str:
+        return self.table.system or SYSTEM
+
+    @property
+    def wrong_system(self) -> str:
+        """The name of the system that the target needs, if this is another."""
+        return _SYSTEM_NAMES[self.system] if self.system != SYSTEM else ""
+
+    @property
+    def missing(self) -> list[str]:
+        if self.wrong_system:
+            return [self.wrong_system]
+        return [name for name, tool in self._tools() if not self.found[name] and tool.otherwise is None]
+
+    @property
+    def install(self) -> list[str]:
+        """The commands that install what is missing."""
+        tools = [tool for name, tool in self._tools() if name in self.missing]
+        return [*dict.fromkeys(filter(None, (tool.install or self.table.setup for tool in tools)))]
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {name: found.version for name, found in self.found.items() if found}
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {name: fill(value, self.placeholders) for name, value in self.table.env.items()}
+
+    @property
+    def dependencies(self) -> list[str]:
+        return [fill(item, self.placeholders) for _, tool in self._tools() for item in tool.dependencies]
+
+    def defines(self, *, filled: bool = True) -> Defines:
+        """Not `filled`, they are the same on every machine that has the same versions."""
+        defines = dict(self.table.defines)
+        for name, tool in self._tools():
+            defines |= tool.defines if self.found[name] or tool.otherwise is None else tool.otherwise
+        known = self.placeholders if filled else {}
+        defines = {name: fill(value, known) if isinstance(value, str) else value for name, value in defines.items()}
+        return defines | option_defines(self.table, self.values)
+
+    def _tools(self) -> list[tuple[str, Tool]]:
+        return [(name, self.table.tools[name]) for name in self.found]
+
+    def require(self) -> None:
+        """Refuse a build that would fail later, or that would quietly leave its backend out."""
+        if self.wrong_system:
+            message = f"the target {self.target} can only be built on {self.wrong_system}"
+            raise MachineError(message, hint=f"`patchq build --target {self.target} --dry-run` shows its plan.")
+        if self.missing:
+            lines = [f"{name}: {self.table.tools[name].help or 'not found'}" for name in self.missing]
+            install = "".join(f"To install: {command}\n" for command in self.install)
+            raise MachineError(
+                f"the target {self.target} needs {', '.join(self.missing)}, which this machine lacks:",
+                detail="\n".join(lines),
+                hint=f"{install}patchq.toml says where each is looked for, and `patchq doctor` shows what is found.",
+            )
+        _check_dependencies(self.dependencies)
+
+
+def discover(project: Project, options: Options) -> Toolchain:
+    table = target_table(project.config, options.target)
+    for name in options.components:
+        require_table("components", name, project.config.components)
+    values = option_values(options.target, table, options.values)
+    placeholders = {"project": str(project.root), "toolchains": str(toolchain_folder())}
+    found: dict[str, Found | None] = {}
+    for name, tool in table.tools.items():
+        if not tool.option or values[tool.option]:
+            found[name] = here = find(tool, placeholders) if table.system in ("", SYSTEM) else None
+            placeholders |= here.placeholders(name) if here else {}
+    return Toolchain(options.target, table, values, found, placeholders)
+
+
+def find_devices(toolchain: Toolchain) -> Mapping[str, Found | None]:
+    devices = toolchain.table.devices.items()
+    return {name: None if toolchain.wrong_system else find(probe, toolchain.placeholders) for name, probe in devices}
+
+
+def _check_dependencies(dependencies: list[str]) -> None:
+    for dependency in dependencies:
+        from packaging.requirements import InvalidRequirement, Requirement
+
+        try:
+            Requirement(dependency)
+        except InvalidRequirement as error:
+            raise UsageError("one of a tool's `dependencies` is not a requirement:", detail=str(error)) from None

@@ -1,0 +1,68 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from patchq.cli.console import say, say_json
+from patchq.cli.options import json_option, values_option
+from patchq.config import find_project
+from patchq.errors import MachineError, UsageError
+
+if TYPE_CHECKING:
+    from patchq.build.doctor import Item, TargetHealth
+
+
+@click.command("doctor")
+@click.option("--target", metavar="NAME", help="Only this target, and exit with 3 if it cannot be built.")
+@values_option
+@json_option
+def command(target: str | None, values: dict[str, str], as_json: bool) -> None:
+    """Show which targets this machine can build and run, and how to install what is missing.
+
+    \b
+    Examples:
+      patchq doctor
+      patchq doctor --target sycl -o onednn=on
+    """
+    from patchq.build.doctor import common_tools, examine
+    from patchq.build.options import Options
+
+    if values and not target:
+        raise UsageError("--option needs --target")
+    project = find_project(Path.cwd())
+    tools = common_tools(project)
+    names = [target] if target else project.config.targets
+    targets = [examine(project, Options(name, values=values)) for name in names]
+    if as_json:
+        say_json({"tools": [asdict(tool) for tool in tools], "targets": [asdict(health) for health in targets]})
+    else:
+        for tool in tools:
+            say(_line(tool))
+        for health in targets:
+            _show(health)
+    if target and not targets[0].can_build:
+        raise SystemExit(MachineError.exit_code)
+
+
+def _line(item: "Item") -> str:
+    if item.path:
+        return f"{item.name:14} {item.version or 'found':12} {item.path}"
+    return f"{item.name:14} {'not found' if item.optional else 'MISSING':12} {item.help}".rstrip()
+
+
+def _show(health: "TargetHealth") -> None:
+    build = "can be built" if health.can_build else f"cannot be built without {', '.join(health.missing)}"
+    run = "can run here" if health.can_run else "has no device here" if health.devices else "cannot run here"
+    say("")
+    say(f"{build}; {run}", label=f"{health.name}: ", colour="green" if health.can_build else "red")
+    for tool in health.tools:
+        say(f"  {_line(tool)}")
+    for device in health.devices:
+        state = (device.version or "found") if device.path else "not found"
+        say(f"  {device.name:14} {state:12} {device.help}".rstrip())
+    for name, option in health.options.items():
+        default = ("on" if option.default else "off") if isinstance(option.default, bool) else option.default
+        say(f"  {f'-o {name}={default}':27} {option.help}".rstrip())
+    for install in health.install:
+        say(f"  To install: {install}")
