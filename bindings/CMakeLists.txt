@@ -6,7 +6,7 @@ option(PATCHQ_SERVER "Add llama-server to the wheel" OFF)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 
 include(cmake/source.cmake)  # sets ENGINE_SOURCE and ENGINE_INFO
-include(cmake/engine.cmake)  # adds the targets llama and engine, and installs the libraries
+include(cmake/engine.cmake)  # adds the target llama, and installs the libraries
 if (PATCHQ_SERVER)
     include(cmake/server.cmake)
 endif()
@@ -27,7 +27,7 @@ function(add_cffi_module name)
     target_link_libraries(${name} PRIVATE llama)
     set_target_properties(${name} PROPERTIES INSTALL_RPATH "${ORIGIN}/lib")
     install(TARGETS ${name} LIBRARY DESTINATION patchq_engine COMPONENT engine)
-    add_dependencies(engine ${name})
+    set_property(GLOBAL APPEND PROPERTY PATCHQ_SHIPPED ${name})
 endfunction()
 
 add_cffi_module(_llama native/guard.cpp)
@@ -36,6 +36,13 @@ add_cffi_module(_llama native/guard.cpp)
 if (EXISTS "${ENGINE_SOURCE}/include/llama-verify.h")
     add_cffi_module(_verify)
 endif()
+
+include(cmake/vendor.cmake)
+
+# Everything that goes into the wheel, and nothing else, is built through this target.
+get_property(shipped GLOBAL PROPERTY PATCHQ_SHIPPED)
+add_custom_target(engine)
+add_dependencies(engine ${shipped})
 
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/build-info.json" "${ENGINE_INFO}\n")
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/build-info.json" DESTINATION patchq_engine COMPONENT engine)

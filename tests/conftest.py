@@ -13,10 +13,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def _model_fixture(name):
     @pytest.fixture(scope="session", name=name)
     def fixture(tmp_path_factory):
-        from patchq_engine import Model
-        from support import tiny_models
+        from support import device, tiny_models
 
-        with Model(getattr(tiny_models, f"write_{name}")(tmp_path_factory.mktemp(name) / f"{name}.gguf")) as model:
+        path = getattr(tiny_models, f"write_{name}")(tmp_path_factory.mktemp(name) / f"{name}.gguf")
+        with device.load_on_device(path) as model:
             yield model
 
     return fixture

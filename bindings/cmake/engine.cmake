@@ -40,9 +40,6 @@ option(LLAMA_OPENSSL "Serve and fetch HTTPS, for which the wheel would need the 
 
 add_subdirectory("${ENGINE_SOURCE}" llama.cpp)
 
-# Everything that goes into the wheel, and nothing else, is built through this target.
-add_custom_target(engine)
-
 function(ship)
     foreach (target IN LISTS ARGN)
         # A wheel holds no symlinks, so versioned names would put each library into it three times.
@@ -52,7 +49,7 @@ function(ship)
         set_property(TARGET ${target} PROPERTY PRIVATE_HEADER)
         set_property(TARGET ${target} PROPERTY INSTALL_RPATH "${ORIGIN}")
         install(TARGETS ${target} DESTINATION patchq_engine/lib COMPONENT engine)
-        add_dependencies(engine ${target})
+        set_property(GLOBAL APPEND PROPERTY PATCHQ_SHIPPED ${target})
     endforeach()
 endfunction()
 

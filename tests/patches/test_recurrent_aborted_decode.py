@@ -6,7 +6,10 @@ import pytest
 
 from patchq_engine import AbortedError, Batch
 from patchq_engine.raw import ffi, lib
+from support.device import cpu_only
 from support.recurrent import Tracked
+
+pytestmark = cpu_only
 
 
 def aborted_at(tracked, point, seqs):

@@ -20,6 +20,7 @@ from patchq_engine import (
     generate,
 )
 from patchq_engine.raw import ffi, lib
+from support.device import cpu_only
 from support.engine import assert_same, new_context
 from support.speculation import MEMORIES, PROMPT, SAMPLERS, new_sampler, oracle, serial
 
@@ -253,12 +254,21 @@ def test_a_grammar_that_leaves_no_token_half_way_through_a_window_changes_nothin
     assert verifier.commit(window, limit=1) == [letter]
 
 
-def test_a_window_that_does_not_fit_or_is_aborted_changes_nothing(context):
+def test_a_window_that_does_not_fit_changes_nothing(context):
     tokens, _ = serial(context.model, "everything")
     verifier = new_verifier(context, windows=2)
     window = verifier.submit([PROMPT[-1], tokens[0]])
     with pytest.raises(ContextFullError):
         verifier.submit([5] * context.n_ctx_seq)
+    assert verifier.commit(window) == tokens[:2]
+    assert_goes_on_as_serial(verifier)
+
+
+@cpu_only
+def test_an_aborted_window_changes_nothing(context):
+    tokens, _ = serial(context.model, "everything")
+    verifier = new_verifier(context, windows=2)
+    window = verifier.submit([PROMPT[-1], tokens[0]])
     calls = itertools.count()
     callback = ffi.callback("bool(void *)", lambda _: next(calls) == 30)
     lib.llama_set_abort_callback(context.raw, callback, ffi.NULL)

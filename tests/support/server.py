@@ -14,10 +14,12 @@ import pytest
 
 from patchq_engine import build_info
 from patchq_engine.raw import LIB_DIR
+from support.device import DEVICE, GPUS
 
 needs_server = pytest.mark.skipif("server" not in build_info().components, reason="needs --with server")
 
 EXACT = ["-t", "1", "-fa", "off", "-ctk", "f32", "-ctv", "f32", "--offline", "--fit", "off"]
+EXACT += ["--device", DEVICE, "-ngl", "all"] if GPUS else []
 NGRAM = ["--spec-ngram-mod-n-match", "1", "--spec-ngram-mod-n-min", "1", "--spec-ngram-mod-n-max", "8"]
 PROMPT = [1, *range(40, 100)]
 

@@ -3,6 +3,7 @@
 from patchq_engine.batch import Batch, Row
 from patchq_engine.chat import chat_text, chat_tokens
 from patchq_engine.context import Context
+from patchq_engine.devices import Backend, Device
 from patchq_engine.drafters import Drafter, ModelDrafter, NgramDrafter
 from patchq_engine.errors import (
     AbortedError,
@@ -10,6 +11,7 @@ from patchq_engine.errors import (
     ClosedError,
     ContextFullError,
     DecodeError,
+    DeviceError,
     EngineError,
     HistoryError,
     InputError,
@@ -18,7 +20,7 @@ from patchq_engine.errors import (
     SamplerError,
 )
 from patchq_engine.generation import Generation, Piece, generate
-from patchq_engine.info import BuildInfo, Device, build_info
+from patchq_engine.info import BuildInfo, build_info
 from patchq_engine.memory import Memory
 from patchq_engine.model import Model
 from patchq_engine.sampler import Sampler
@@ -42,6 +44,7 @@ from patchq_engine.vocab import Vocab
 __all__ = [
     "AbortedError",
     "AdaptiveP",
+    "Backend",
     "Batch",
     "BuildInfo",
     "BusyError",
@@ -51,6 +54,7 @@ __all__ = [
     "Counts",
     "DecodeError",
     "Device",
+    "DeviceError",
     "Dist",
     "Drafter",
     "Dry",

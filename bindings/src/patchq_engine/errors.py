@@ -8,7 +8,11 @@ INT32_MAX = 2**31 - 1
 
 
 class EngineError(Exception):
-    """The base of the others. Raised itself when the engine cannot make a context or has no device."""
+    """The base of the others. Raised itself when the engine cannot make a context."""
+
+
+class DeviceError(EngineError):
+    """The machine has no device that this wheel can use."""
 
 
 class ModelError(EngineError):

@@ -1,17 +1,12 @@
 """What this wheel was built from, and the devices that it finds."""
 
-import json
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from patchq_engine.raw import INCLUDE_DIR, LIB_DIR, ffi, lib
-
-
-@dataclass(frozen=True)
-class Device:
-    name: str
-    description: str
+from patchq_engine._recorded import RECORDED
+from patchq_engine.devices import Backend, Device, backends, devices
+from patchq_engine.raw import INCLUDE_DIR, LIB_DIR
 
 
 @dataclass(frozen=True)
@@ -24,18 +19,17 @@ class BuildInfo:
     dirty: bool  # whether that tree had edits that are in no patch
     patches: list[str]
     devices: list[Device]
+    backends: list[Backend]
     lib_dir: Path
     include_dir: Path
 
 
 def build_info() -> BuildInfo:
-    recorded = json.loads(Path(__file__).with_name("build-info.json").read_bytes())
-    devices = [
-        Device(*(ffi.string(text(device)).decode().strip() for text in _DEVICE_TEXTS))
-        for device in map(lib.ggml_backend_dev_get, range(lib.ggml_backend_dev_count()))
-    ]
-    version = metadata.version("patchq-engine")
-    return BuildInfo(version, **recorded, devices=devices, lib_dir=LIB_DIR, include_dir=INCLUDE_DIR)
-
-
-_DEVICE_TEXTS = lib.ggml_backend_dev_name, lib.ggml_backend_dev_description
+    return BuildInfo(
+        metadata.version("patchq-engine"),
+        **{key: value for key, value in RECORDED.items() if key != "gpu_backends"},
+        devices=devices(),
+        backends=backends(),
+        lib_dir=LIB_DIR,
+        include_dir=INCLUDE_DIR,
+    )

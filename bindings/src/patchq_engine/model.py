@@ -5,23 +5,31 @@ from pathlib import Path
 
 from patchq_engine._handle import Handle, Native
 from patchq_engine._log import because, engine_call
-from patchq_engine.errors import EngineError, ModelError
-from patchq_engine.raw import LIB_DIR, ffi, lib
+from patchq_engine.devices import choose
+from patchq_engine.errors import ModelError
+from patchq_engine.raw import ffi, lib
 from patchq_engine.vocab import Vocab
 
 
 class Model(Native):
-    """A GGUF model. Threads may share it, each with a context of its own. Closing it closes its contexts."""
+    """A GGUF model. Threads may share it, each with a context of its own. Closing it closes its contexts.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    `device` is a name from `build_info().devices`, and takes all the layers. By default they are spread over the GPUs;
+    a GPU wheel that finds none raises `DeviceError`, unless `device` is "CPU".
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, device: str | None = None) -> None:
         self.path = Path(path)
         with self.path.open("rb") as file:
             if file.read(4) != b"GGUF":
                 raise ModelError(f"{self.path} is not a GGUF file")
-        if not lib.ggml_backend_dev_count():
-            raise EngineError(f"no backend in {LIB_DIR} can run here: this CPU lacks instructions that the build uses")
+        gpus = choose(device)
+        self.devices = [gpu.name for gpu in gpus] or ["CPU"]
+        params = lib.llama_model_default_params()
+        pointers = [lib.ggml_backend_dev_by_name(gpu.name.encode()) for gpu in gpus]
+        params.devices = self._device_list = ffi.new("ggml_backend_dev_t[]", [*pointers, ffi.NULL])
         with engine_call() as errors:
-            pointer = lib.patchq_load_model(os.fsencode(self.path), lib.llama_model_default_params())
+            pointer = lib.patchq_load_model(os.fsencode(self.path), params)
             if not pointer:
                 raise ModelError(f"cannot load {self.path}; it may be truncated or damaged:{because(errors)}")
             self._handle = Handle("model", pointer, lib.llama_model_free, shared=True)

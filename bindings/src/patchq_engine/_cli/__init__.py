@@ -6,7 +6,7 @@ import os
 import sys
 
 from patchq_engine._cli import generate, info, parity
-from patchq_engine.errors import EngineError
+from patchq_engine.errors import DeviceError, EngineError
 
 
 def main() -> None:
@@ -28,6 +28,8 @@ def main() -> None:
     except BrokenPipeError:  # as the signal module's documentation advises
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
+    except DeviceError as error:
+        parser.exit(3, f"error: {error}\n")
     except (EngineError, OSError, UnicodeError) as error:
         parser.exit(2, f"error: {error}\n")
     except KeyboardInterrupt:

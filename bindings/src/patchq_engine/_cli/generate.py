@@ -50,7 +50,7 @@ def _sampler(model: Model, arguments: Namespace, seed: int) -> Sampler:
 
 
 def run(arguments: Namespace) -> int:
-    model = Model(arguments.model)
+    model = Model(arguments.model, device=arguments.device)
     seed = secrets.randbits(31) if arguments.seed is None else arguments.seed
     sampler = _sampler(model, arguments, seed)
     if arguments.chat:
@@ -70,12 +70,14 @@ def run(arguments: Namespace) -> int:
     seconds = time.perf_counter() - started
 
     if arguments.json:
+        about: dict[str, object]
         about = {"stop_reason": result.stop_reason, "prompt_tokens": len(prompt), "seconds": round(seconds, 4)}
-        about["seed"] = seed if arguments.temperature else None
+        about |= {"seed": seed if arguments.temperature else None, "devices": model.devices}
         print(json.dumps({"tokens": result.tokens, "text": result.text, **asdict(result.counts), **about}))
     else:
         print(flush=True)
-        summary = f"{len(result.tokens)} tokens in {seconds:.2f} s; {_STOPS[result.stop_reason or 'length']}"
+        summary = f"{len(result.tokens)} tokens in {seconds:.2f} s on {', '.join(model.devices)}"
+        summary += f"; {_STOPS[result.stop_reason or 'length']}"
         guesses = f"; {result.counts.accepted} of {result.counts.drafted} guesses accepted" if drafter else ""
         print(summary + guesses + f"; seed {seed}" * bool(arguments.temperature), file=sys.stderr)
     return 0

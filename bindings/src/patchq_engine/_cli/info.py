@@ -1,9 +1,10 @@
-"""Say what this wheel was built from."""
+"""Say what this wheel was built from, and which devices it finds."""
 
 import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
+from patchq_engine.devices import Backend
 from patchq_engine.info import build_info
 
 EXAMPLE = "--json"
@@ -11,6 +12,12 @@ EXAMPLE = "--json"
 
 def add_arguments(parser: ArgumentParser) -> None:
     """It has none of its own."""
+
+
+def _state(backend: Backend) -> str:
+    if not backend.problem:
+        return "loaded"
+    return f"loaded, but {backend.problem}" if backend.loaded else f"not loaded: {backend.problem}"
 
 
 def run(arguments: Namespace) -> int:
@@ -26,6 +33,7 @@ def run(arguments: Namespace) -> int:
         "tree": [(info.tree or "unknown") + " (dirty: not the pin plus the patches alone)" * info.dirty],
         "patches": info.patches,
         "devices": [f"{device.name} ({device.description})" for device in info.devices],
+        "backends": [f"{backend.name}: {_state(backend)}" for backend in info.backends],
         "libraries": [str(info.lib_dir)],
         "headers": [str(info.include_dir)],
     }

@@ -37,7 +37,7 @@ def _row(result: Comparison) -> str:
 
 
 def run(arguments: Namespace) -> int:
-    model = Model(arguments.model)
+    model = Model(arguments.model, device=arguments.device)
     tie = default_tie(model) if arguments.tie is None else arguments.tie
     prompts = {name: prompt_tokens(model, text) for name, text in PROMPTS.items()}
     context = speculation.new_context(model, max(map(len, prompts.values())) + arguments.tokens, arguments)
@@ -53,5 +53,6 @@ def run(arguments: Namespace) -> int:
 
     ok = all(result.difference is None or result.difference.near_tie for result in results)
     if arguments.json:
-        print(json.dumps({"ok": ok, "tie": tie, "prompts": [asdict(result) for result in results]}, indent=2))
+        about = {"ok": ok, "tie": tie, "devices": model.devices}
+        print(json.dumps(about | {"prompts": [asdict(result) for result in results]}, indent=2))
     return 0 if ok else 1

@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser, default_draft: str) -> None:
         "--draft", default=default_draft, metavar="none|ngram|DRAFT.gguf", help="who guesses (default: %(default)s)"
     )
     parser.add_argument("--windows", type=int, choices=(1, 2), default=1, help="windows of guesses in flight")
+    parser.add_argument("--device", metavar="NAME", help="one that `info` lists; default: a GPU wheel's GPUs")
     parser.add_argument("--threads", type=at_least(1), metavar="N", help="default: the number of cores, up to 8")
 
 
@@ -38,5 +39,6 @@ def new_drafter(context: Context, arguments: Namespace) -> Drafter | None:
         return None
     if arguments.draft == "ngram":
         return NgramDrafter()
-    draft = Context(Model(arguments.draft), n_ctx=context.n_ctx_seq, n_threads=arguments.threads)
+    model = Model(arguments.draft, device=arguments.device)
+    draft = Context(model, n_ctx=context.n_ctx_seq, n_threads=arguments.threads)
     return ModelDrafter(draft, context.model)
