@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from patchq_engine import Model, build_info
+from patchq_engine import InputError, Model, build_info
 from patchq_engine.raw import INCLUDE_DIR, LIB_DIR, ffi, lib
 from support.engine import assert_same, new_context
 from support.server import needs_server
@@ -40,7 +41,7 @@ def test_the_version_headers_hold_the_pin_and_not_the_work_trees_head():
 
 def test_it_is_one_abi3_wheel_with_both_licences():
     distribution = metadata.distribution("patchq-engine")
-    assert "Tag: cp311-abi3-" in distribution.read_text("WHEEL")
+    assert re.search("Tag: cp311-abi3-(manylinux|macosx)", distribution.read_text("WHEEL"))
     licences = " ".join(file.read_text() for file in distribution.files if file.name == "LICENSE")
     assert "The ggml authors" in licences and "The patchq authors" in licences
 
@@ -107,3 +108,36 @@ def test_llama_server_is_on_the_path_and_uses_the_wheels_libllama():
         [program, "--version"], capture_output=True, text=True, env={"LD_DEBUG": "libs"}, check=True
     )
     assert build_info().upstream[:7] in result.stderr and f"calling init: {LIB_DIR}/libllama.so" in result.stderr
+
+
+def test_a_model_goes_on_the_device_that_is_named(llama):
+    assert llama.devices == Model(llama.path).devices == Model(llama.path, device="cpu").devices == ["CPU"]
+    assert [(backend.name, backend.loaded, backend.problem) for backend in build_info().backends] == [
+        ("cpu", True, None)
+    ]
+    with pytest.raises(InputError, match="cpu wheel has no device 'CUDA0'"):
+        Model(llama.path, device="CUDA0")
+
+
+def test_a_gpu_backend_that_does_not_load_is_explained_and_the_cpu_is_used_only_by_name(llama, tmp_path):
+    """A copy of the package gets a module that needs a library which is then removed."""
+    package = shutil.copytree(LIB_DIR.parent, tmp_path / "patchq_engine")
+    (tmp_path / "empty.c").touch()
+    compile_ = [os.environ.get("CC", "cc"), "-shared", "empty.c", "-o"]
+    subprocess.run([*compile_, "libvendor.so"], cwd=tmp_path, check=True)
+    module = [package / "lib/libggml-hip.so", "-Wl,--no-as-needed", "-L.", "-lvendor"]
+    subprocess.run([*compile_, *module], cwd=tmp_path, check=True)
+    (tmp_path / "libvendor.so").unlink()
+    recorded = package / "build-info.json"
+    recorded.write_text(json.dumps(json.loads(recorded.read_text()) | {"gpu_backends": {"hip": ""}}))
+
+    assert "hip: not loaded: libvendor.so: cannot open" in python("-m", "patchq_engine", "info", cwd=tmp_path).stdout
+    generate = ["-m", "patchq_engine", "generate", llama.path, "--prompt=a", "--tokens=2", "--json"]
+    with pytest.raises(subprocess.CalledProcessError) as refused:
+        python(*generate, cwd=tmp_path)
+    assert refused.value.returncode == 3 and re.search(r"libvendor(?s:.*)--device CPU", refused.value.stderr)
+    assert json.loads(python(*generate, "--device=CPU", cwd=tmp_path).stdout)["devices"] == ["CPU"]
+    shutil.copy(ROOT / "bindings/native/llama-server", tmp_path)
+    with pytest.raises(subprocess.CalledProcessError) as refused:
+        python("llama-server", "--model", llama.path, cwd=tmp_path)
+    assert refused.value.returncode == 3 and re.search(r"libvendor(?s:.*)--device none", refused.value.stderr)

@@ -72,6 +72,14 @@ def _gpu_backend(name: str, driver: str, has_device: bool) -> Backend:
     return Backend(name, True, None if has_device else f"it found no GPU: {(LOAD_ERRORS or ['no device'])[0]}")
 
 
+def missing_gpu() -> str:
+    """Empty unless this is a GPU wheel that has no GPU."""
+    if not RECORDED["gpu_backends"] or any(device.kind == "gpu" for device in devices()):
+        return ""
+    problems = "".join(f"\n  {backend.name}: {backend.problem}" for backend in backends() if backend.problem)
+    return f"this {RECORDED['target']} wheel has no GPU to run on:{problems}"
+
+
 def choose(name: str | None) -> list[Device]:
     """The GPUs that a model goes on; none for the CPU. A GPU wheel never falls back to the CPU by itself."""
     present = devices()
@@ -80,12 +88,8 @@ def choose(name: str | None) -> list[Device]:
         raise DeviceError(f"no backend in {LIB_DIR} can run here: {_OLD_CPU}")
     if name is not None and name.upper() == "CPU":
         return []
-    if RECORDED["gpu_backends"] and not gpus:
-        problems = "".join(f"\n  {backend.name}: {backend.problem}" for backend in backends() if backend.problem)
-        raise DeviceError(
-            f"this {RECORDED['target']} wheel has no GPU to run on:{problems}\n"
-            'To run on the CPU, ask for it by name: --device CPU, or Model(path, device="CPU").'
-        )
+    if problem := missing_gpu():
+        raise DeviceError(f'{problem}\nTo run on the CPU, ask for it: --device CPU, or Model(path, device="CPU").')
     if name is None:  # as llama.cpp does, leave out integrated GPUs where there is a discrete one
         return [gpu for gpu in gpus if not gpu.integrated] or gpus
     if not (chosen := [gpu for gpu in gpus if gpu.name.upper() == name.upper()]):
