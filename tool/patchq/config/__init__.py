@@ -8,7 +8,7 @@ from pathlib import Path
 
 from patchq.config import schema
 from patchq.config.build import Build, Component, Target
-from patchq.config.gate import PatchSettings, Test
+from patchq.config.gate import Check, Ci, PatchSettings, Test
 from patchq.config.pin import Queue, Upstream
 from patchq.config.values import require
 from patchq.errors import UsageError
@@ -22,6 +22,8 @@ class Config:
     queue: Queue = field(default_factory=Queue)
     build: Build = field(default_factory=Build)
     test: Test = field(default_factory=Test)
+    check: Check = field(default_factory=Check)
+    ci: Ci = field(default_factory=Ci)
     targets: dict[str, Target] = field(default_factory=dict)
     components: dict[str, Component] = field(default_factory=dict)
     patches: dict[str, PatchSettings] = field(default_factory=dict)

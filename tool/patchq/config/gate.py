@@ -1,8 +1,35 @@
 """The tables that say how patches are tested and checked."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from patchq.config.values import check_command, require
+from patchq.errors import suggest
+
+LEVELS = ("error", "warning", "off")
+KINDS = ("fix", "feature")
+# Each rule of `patchq check`, with its default level.
+RULES = {
+    "duplicate-number": "error",
+    "malformed": "error",
+    "empty": "error",
+    "does-not-apply": "error",
+    "conflict-markers": "error",
+    "no-test": "error",
+    "missing-test": "error",
+    "series-file": "error",
+    "bad-trailer": "error",
+    "bad-mutant": "error",
+    "no-explanation": "warning",
+    "no-status": "warning",
+    "offset": "warning",
+    "undone": "warning",
+    "forgotten-twin": "warning",
+}
+
+
+def _one_of(key: str, value: str, choices: Iterable[str], what: str) -> None:
+    require(value in choices, f"`{key}`: `{value}` is not {what}", suggest(value, choices))
 
 
 @dataclass
@@ -10,6 +37,8 @@ class Test:
     command: str = ""
     requires: list[str] = field(default_factory=list)
     keep: list[str] = field(default_factory=list)
+    inputs: list[str] | None = None
+    variables: list[str] = field(default_factory=list)
     timeout: int = 1800
 
     def __post_init__(self) -> None:
@@ -18,7 +47,37 @@ class Test:
 
 
 @dataclass
+class Check:
+    rules: dict[str, str] = field(default_factory=dict)
+    siblings: list[list[str]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for rule, level in self.rules.items():
+            _one_of("check.rules", rule, RULES, "a rule")
+            _one_of(f"check.rules.{rule}", level, LEVELS, "a level")
+        require(all(len(group) > 1 for group in self.siblings), "each list in `check.siblings` needs two folders")
+
+
+@dataclass
+class Ci:
+    install: str = ""
+    shards: int = 1
+
+    def __post_init__(self) -> None:
+        require(1 <= self.shards <= 256, "`ci.shards` must be from 1 to 256")
+
+
+@dataclass
 class PatchSettings:
     tests: str | list[str] | None = None
     status: str | None = None
     needs: list[str] | None = None
+    kind: str | None = None
+    depends: list[str] | None = None
+    mutants: list[str] = field(default_factory=list)
+    allow: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        _one_of("patches.NAME.kind", self.kind or "fix", KINDS, "a kind of patch")
+        for rule in self.allow:
+            _one_of("patches.NAME.allow", rule, RULES, "a rule")

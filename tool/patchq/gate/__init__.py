@@ -1,1 +1,1 @@
-"""Each patch's tests, and the verdict that they give."""
+"""The CI gate: lint, each patch's tests, proofs that those tests need the patch, and the reports."""

@@ -1,12 +1,21 @@
 """What one run of the test command showed: its JUnit file if it wrote one, and its exit status."""
 
+import re
+import signal
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from junitparser import Error, Failure, JUnitXml, JUnitXmlError
+from junitparser import Error, Failure, JUnitXml, JUnitXmlError, TestCase
 
 from patchq.process import describe_status
+
+# What pytest and ctest say when they end before any test, and so perhaps without a JUnit file.
+_NOTHING_COLLECTED = re.compile(
+    rb"^(ImportError while loading conftest|No tests were found!!!|Unable to find executable: )", re.MULTILINE
+)
+# How xdist and ctest say that a case was not ended by an assertion. ctest's JUnit does not tell.
+_ENDINGS = {rb"worker '\w+' crashed while running|\*\*\*Exception": "a crash", rb"\*\*\*Timeout": "a time-out"}
 
 
 class Verdict(StrEnum):
@@ -22,25 +31,62 @@ class Verdict(StrEnum):
 class Outcome:
     verdict: Verdict
     reason: str = ""
+    reached_tests: bool = True  # false for a failure that came before any test could show anything
+    failed: tuple[str, ...] = ()  # the cases, where JUnit names them
+    skipped: tuple[str, ...] = ()
 
 
-def judge(status: int, junit: Path) -> Outcome:
+def unreached(reason: str) -> Outcome:
+    return Outcome(Verdict.FAILED, reason, reached_tests=False)
+
+
+def combine(outcomes: list[Outcome]) -> Outcome:
+    """Of a patch's several runs."""
+    verdict = next(verdict for verdict in Verdict if any(outcome.verdict is verdict for outcome in outcomes))
+    return Outcome(verdict, "; ".join(o.reason for o in outcomes if o.verdict is verdict and o.reason))
+
+
+def judge(status: int, junit: Path, output: bytes) -> Outcome:
     if not junit.exists():
-        return Outcome(Verdict.FAILED, describe_status(status)) if status else Outcome(Verdict.PASSED)
+        if _NOTHING_COLLECTED.search(output):
+            return unreached("no test was collected")
+        return Outcome(Verdict.FAILED, _describe(status)) if status else Outcome(Verdict.PASSED)
     try:
         cases = [case for suite in JUnitXml.fromfile(str(junit)) for case in suite]
     except (JUnitXmlError, SyntaxError) as error:  # the XML parsers' errors derive from SyntaxError
-        return Outcome(Verdict.FAILED, f"{describe_status(status)}, and its JUnit file cannot be read: {error}")
+        return Outcome(Verdict.FAILED, f"{_describe(status)}, and its JUnit file cannot be read: {error}", status < 0)
 
-    failed = [case for case in cases if any(isinstance(result, Failure | Error) for result in case.result)]
+    faulty = [case for case in cases if any(isinstance(result, Failure | Error) for result in case.result)]
     skipped = [case for case in cases if case.is_skipped]
-    if failed:
-        return Outcome(Verdict.FAILED, f"{len(failed)} of {len(cases)} failed, first {failed[0].name}")
+    if failed := [case for case in faulty if _message(case) != "collection failure"]:
+        how = "".join(f", with {ending}" for pattern, ending in _ENDINGS.items() if re.search(pattern, output))
+        reason = f"{len(failed)} of {len(cases)} failed, first {failed[0].name}{how}"
+        return Outcome(Verdict.FAILED, reason, failed=_names(failed))
+    if faulty:
+        return unreached(f"{faulty[0].name} cannot be collected")
     if not cases:
-        return Outcome(Verdict.FAILED, "no test was collected")
-    # pytest exits with 5 when whole modules skip themselves.
-    if len(skipped) == len(cases) and status in (0, 5):
-        return Outcome(Verdict.NOT_RUN, f"skipped: {skipped[0].result[0].message or 'no reason given'}")
+        return unreached("no test was collected")
+    if len(skipped) == len(cases):
+        # pytest exits with 5 when whole modules skip themselves.
+        if status in (0, 5):
+            return Outcome(Verdict.NOT_RUN, f"skipped: {_message(skipped[0]) or 'no reason given'}")
+        return unreached(f"{_describe(status)}, and no test ran: {_message(skipped[0]) or 'no reason given'}")
     if status:
-        return Outcome(Verdict.FAILED, describe_status(status))
-    return Outcome(Verdict.PASSED, f"{len(cases) - len(skipped)} passed" + f", {len(skipped)} skipped" * bool(skipped))
+        # ctest lists a test whose program is missing as skipped, and exits with an error.
+        return Outcome(Verdict.FAILED, _describe(status), reached_tests=not _NOTHING_COLLECTED.search(output))
+    reason = f"{len(cases) - len(skipped)} passed" + f", {len(skipped)} skipped" * bool(skipped)
+    return Outcome(Verdict.PASSED, reason, skipped=_names(skipped))
+
+
+def _describe(status: int) -> str:
+    """A shell passes on its command's death as 128 plus the signal."""
+    crashed = status - 128 in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+    return describe_status(status) + (f", which from a shell means {describe_status(128 - status)}" if crashed else "")
+
+
+def _message(case: TestCase) -> str:
+    return case.result[0].message or ""
+
+
+def _names(cases: list[TestCase]) -> tuple[str, ...]:
+    return tuple(f"{case.classname}::{case.name}" for case in cases)

@@ -1,4 +1,4 @@
-"""What a patch says of itself in its trailers, or what patchq.toml says for it."""
+"""What a patch says of itself in its message, or what patchq.toml says for it."""
 
 import re
 from dataclasses import dataclass
@@ -10,43 +10,75 @@ from patchq.series.model import Patch
 
 _TRAILER = re.compile(r"^([\w-]+): *(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
 _WAIVER = re.compile(r"none(?:\s*\((.*)\))?", re.IGNORECASE)
+# A line of prose may begin with a word and a colon too, so only these are left out of an explanation.
+_NOT_PROSE = re.compile(
+    r"^(\w+(-\w+)+|test|kind|author|origin|forwarded|bug|fixes|link|cc):.*(\n[ \t]+.*)*\n?", re.I | re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
 class Metadata:
     file: str
+    subject: str
+    explanation: str
     tests: tuple[str, ...]
     waiver: str  # the reason in `Test: none (reason)`
     upstream_status: str
     kind: str
     needs: tuple[str, ...]  # the components that its tests need, and the targets that they are for
+    depends: tuple[str, ...]  # references to earlier patches that it cannot do without
+    mutants: tuple[str, ...]  # patterns of files, from the project's root
 
 
 def read_metadata(files: list[PatchFile], settings: dict[str, PatchSettings]) -> list[Metadata]:
-    overrides = {}
-    for reference, values in settings.items():
+    overrides = settings_by_file(files, settings)
+    return [describe(file.parse(), overrides[file.file]) for file in files]
+
+
+def settings_by_file(files: list[PatchFile], settings: dict[str, PatchSettings]) -> dict[str, PatchSettings]:
+    """Each patch's table in patchq.toml, or an empty one."""
+    references: dict[str, str] = {}
+    for reference in settings:
         try:
-            overrides[select(files, reference).file] = values
+            file = select(files, reference).file
         except UsageError as error:
             message = f"patchq.toml: [patches.{reference}]: {error.message}"
             raise UsageError(message, detail=error.detail, hint=error.hint) from None
-    return [_describe(f.parse(), overrides.get(f.file, PatchSettings())) for f in files]
+        if (other := references.setdefault(file, reference)) != reference:
+            message = f"patchq.toml: [patches.{other}] and [patches.{reference}] are both for {file}"
+            raise UsageError(message, hint="Join them into one table.")
+    return {f.file: settings[references[f.file]] if f.file in references else PatchSettings() for f in files}
 
 
-def _describe(patch: Patch, settings: PatchSettings) -> Metadata:
+def describe(patch: Patch, settings: PatchSettings) -> Metadata:
     trailers = [trailer for commit in patch.commits for trailer in _trailers(commit.message)]
     last = dict(trailers)
     values = [value for key, value in trailers if key == "test"] if settings.tests is None else settings.tests
     tests = dict.fromkeys(filter(None, [values] if isinstance(values, str) else values))
-    needs = [name for key, value in trailers if key == "test-needs" for name in value.replace(",", " ").split()]
+    subjects, _, bodies = zip(*(commit.message.partition("\n") for commit in patch.commits), strict=True)
+
+    def names(trailer: str, configured: list[str] | None) -> tuple[str, ...]:
+        found = [name for key, value in trailers if key == trailer for name in value.replace(",", " ").split()]
+        return tuple(dict.fromkeys(found if configured is None else configured))
+
     return Metadata(
         file=patch.file,
+        subject=subjects[0],
+        explanation="\n\n".join(filter(None, (_NOT_PROSE.sub("", body).strip() for body in bodies))),
         tests=tuple(test for test in tests if not _WAIVER.fullmatch(test)),
-        waiver=next((match[1] or "" for test in tests if (match := _WAIVER.fullmatch(test))), ""),
+        waiver=next(((match[1] or "").strip() for test in tests if (match := _WAIVER.fullmatch(test))), ""),
         upstream_status=settings.status or last.get("upstream-status", ""),
-        kind=last.get("kind", "fix").lower(),
-        needs=tuple(needs if settings.needs is None else settings.needs),
+        kind=settings.kind or last.get("kind", "fix").lower(),
+        needs=names("test-needs", settings.needs),
+        depends=names("depends-on", settings.depends),
+        mutants=tuple(settings.mutants),
     )
+
+
+def named_path(test: str) -> str:
+    """The file or folder that a `Test:` value names, from the project's root; empty if the value is a test's name."""
+    path = test.partition("::")[0]
+    return path if re.search(r"/|\.[A-Za-z]\w{0,3}$", path) else ""
 
 
 def _trailers(message: str) -> list[tuple[str, str]]:

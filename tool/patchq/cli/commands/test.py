@@ -5,14 +5,13 @@ from typing import Any
 
 import click
 
-from patchq.cli.console import Console, nearby, say, say_json
+from patchq.cli.console import Console, say, say_json
 from patchq.cli.options import build_options, json_option, pass_console, verbose_option
+from patchq.cli.reports import show_log
 from patchq.config import find_project
-from patchq.errors import UsageError
 from patchq.series.folder import read_folder, select
 
 _COLOURS = {"passed": "green", "failed": "red"}
-_LOG_LINES = 25
 
 
 @click.command("test")
@@ -34,14 +33,12 @@ def command(console: Console, /, references: tuple[str, ...], as_json: bool, **o
     """
     from patchq.build.workspace import Options, open_workspace
     from patchq.gate.outcome import Verdict
-    from patchq.gate.run import run_tests
+    from patchq.gate.run import require_test_command, run_tests
     from patchq.process import log_lines
     from patchq.series.metadata import read_metadata
 
     project = find_project(Path.cwd())
-    if not project.config.test.command:
-        hint = 'Set `command` under [test], such as "pytest {tests}".'
-        raise UsageError("patchq.toml does not say how to test", hint=hint)
+    require_test_command(project.config)
     files = read_folder(project.patches)
     chosen = {select(files, reference).file for reference in references}
     patches = [patch for patch in read_metadata(files, project.config.patches) if patch.file in chosen or not chosen]
@@ -50,8 +47,7 @@ def command(console: Console, /, references: tuple[str, ...], as_json: bool, **o
         for result in run_tests(workspace, patches):
             results.append(result)
             if result.verdict is Verdict.FAILED and result.log:
-                tail = [] if console.verbose else log_lines(result.log)[-_LOG_LINES:]
-                console.step("\n".join(f"  | {line[:300]}" for line in [*tail, f"(log: {nearby(result.log)})"]))
+                show_log(console, log_lines(result.log), result.log)
     console.clear()
 
     counts = Counter(result.verdict for result in results)

@@ -1,0 +1,91 @@
+"""Proofs with real builds: CMake and ctest, and a wheel."""
+
+import re
+from pathlib import Path
+
+from support.gate import Gated, message
+from support.queue import snapshot, write
+
+CMAKE = """\
+cmake_minimum_required(VERSION 3.21)
+project(demo C)
+option(GUARD "" OFF)
+add_library(demo a.c b.c)
+add_library(subdemo c.c)
+target_compile_definitions(subdemo PRIVATE GUARD=$<BOOL:${GUARD}>)
+target_link_libraries(demo subdemo)
+enable_testing()
+add_subdirectory(tests)
+"""
+SOURCES = {
+    "CMakeLists.txt": CMAKE,
+    "tests/CMakeLists.txt": "",
+    "size.h": "#define SIZE 1\n",
+    "a.c": '#include "size.h"\nint a(void) { return 0; }\nint size(void) { return SIZE; }\n',
+    "b.c": '#include "size.h"\nint b(void) { return *(volatile int *)0; }\n',
+    "c.c": "int guard(void) { return GUARD; }\n",
+}
+BUILD = 'cmake -S "$PATCHQ_SOURCE" -B "$PATCHQ_BUILD" && cmake --build "$PATCHQ_BUILD" | tee -a ../compiled'
+CTEST = """
+[build]
+command = "bash -o pipefail build.sh"
+[test]
+command = "ctest --test-dir {build} --output-junit {junit} -R ^{tests}$"
+"""
+
+
+def test_patches_that_carry_their_ctest_tests_are_proven_with_few_compiles(tmp_path):
+    queue, listed = Gated(tmp_path, files=SOURCES), ""
+    write(queue.root, {"build.sh": BUILD})
+    changes = {
+        "size": ("size.h", "SIZE 1", "SIZE 2", 2),
+        "a": ("a.c", "return 0", "return 1", 1),
+        "b": ("b.c", "*(volatile int *)0", "1", 1),
+        "guard": ("CMakeLists.txt", '"" OFF', '"" ON', 1),
+    }
+    for number, (name, (file, old, new, value)) in enumerate(changes.items()):
+        listed += f"add_executable({name} test_{name}.c)\ntarget_link_libraries({name} demo)\nadd_test({name} {name})\n"
+        test = {f"tests/test_{name}.c": f"int {name}(void);\nint main(void) {{ return {name}() != {value}; }}\n"}
+        files = test | {file: SOURCES[file].replace(old, new), "tests/CMakeLists.txt": listed}
+        queue.add(f"{number}-{name}", files, message(f"Test: {name}"))
+
+    queue.configure(CTEST + 'keep = ["tests/**"]')
+    found = queue.prove()
+    assert {name: patch["verdict"] for name, patch in found.items()} == dict.fromkeys(changes, "proven")
+    assert found["b"]["reason"] == "without it: 1 of 1 failed, first b, with a crash"
+    compiled = re.findall(r"demo\.dir/(\w)\.c\.o", (tmp_path / "compiled").read_text())
+    # The whole; each source out and back in; the header last, and never back.
+    assert sorted(compiled) == sorted("abc" + "aabbcc" + "ab")
+
+    queue.configure(CTEST)
+    assert queue.prove("guard", code=1)["guard"]["reason"] == "without it, no test was collected"
+
+
+PROJECT = {
+    "py/CMakeLists.txt": """
+cmake_minimum_required(VERSION 3.20)
+project(demo C)
+add_library(demo SHARED "$ENV{PATCHQ_SOURCE}/src/a.c")
+install(TARGETS demo DESTINATION demo)
+""",
+    "py/pyproject.toml": """
+build-system = { requires = ["scikit-build-core"], build-backend = "scikit_build_core.build" }
+project = { name = "demo", version = "1" }
+""",
+    "read_a.py": """
+import ctypes, glob, sysconfig
+library = ctypes.CDLL(glob.glob(sysconfig.get_path("platlib") + "/demo/libdemo.*")[0])
+assert ctypes.c_int.in_dll(library, "a").value == 1
+""",
+}
+
+
+def test_a_wheel_is_proven_apart_from_the_users(tmp_path):
+    queue = Gated(tmp_path)
+    write(queue.root, PROJECT | {"dist/demo-1+cpu.b0123456789a-py3-none-any.whl": "the user's"})
+    queue.configure('[build]\nproject = "py"\n[test]\ncommand = "python {tests}"')
+    queue.add("1-a", {"src/a.c": "int a = 1;\n"}, message("Test: read_a.py"))
+    before = snapshot(queue.root / "dist")
+    found = queue.prove()["a"]
+    assert found["verdict"] == "proven" and "AssertionError" in Path(found["runs"][1]["log"]).read_text()
+    assert snapshot(queue.root / "dist") == before and not queue.worktree.exists()

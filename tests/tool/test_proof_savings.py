@@ -1,0 +1,141 @@
+"""What spares a proof: the cache, --since and shards."""
+
+import shutil
+
+import pytest
+
+from support.gate import TABLES, Gated, message, numbers
+from support.queue import commit, git, git_line, write
+
+
+@pytest.fixture
+def queue(tmp_path):
+    queue = Gated(tmp_path)
+    queue.fix("1-a", numbers(_5="five"), "grep five numbers.txt")
+    queue.fix("2-b", {"src/b.c": "int b = 1;\n"}, "grep 1 src/b.c && test ! -e spoiler")
+    return queue
+
+
+def append(path, text="# changed\n"):
+    path.write_text(path.read_text() + text)
+
+
+def test_a_verdict_is_kept_until_something_that_it_depends_on_changes(queue):
+    def tested(*args, **env):
+        found = queue.prove(*args, env=env)
+        assert {patch["verdict"] for patch in found.values()} == {"proven"}
+        return "".join(name for name, patch in found.items() if not all(run["cached"] for run in patch["runs"]))
+
+    write(queue.root, {"tests/helper": ""})
+    assert tested() == "ab" and queue.builds() == 3
+    write(queue.root, {"README.md": "prose"})
+    patch = (queue.patches / "1-a.patch").rename(queue.patches / "0-a.patch")
+    patch.write_text(patch.read_text().replace("goes wrong", "goes very wrong"))
+    assert tested("--html", "page.html") == tested("--html", "page.html") == "" and queue.builds() == 0
+    (queue.root / "page.html").unlink()
+
+    append(queue.root / "tests/a.sh", "# . tests/b.sh\n")
+    assert tested() == "a"
+    append(queue.root / "tests/b.sh")
+    assert tested() == "ab"  # as a's test now mentions it
+    append(queue.root / "tests/helper")
+    assert tested() == tested("--no-cache") == tested(CFLAGS="-O1") == "ab"
+    queue.add("3-c", {"c": "x\n"}, message("Test: none (-)"))
+    assert tested("a") == "a"
+
+
+def test_inputs_and_variables_are_what_the_user_lists(queue):
+    def is_cached(**env):
+        return all(run["cached"] for run in queue.prove("a", env=env)["a"]["runs"])
+
+    queue.configure(TABLES + 'inputs = ["tests/support/**"]\nvariables = ["DEVICE"]')
+    is_cached()
+    write(queue.root, {"other.py": ""})
+    assert is_cached(OTHER="1") and not is_cached(DEVICE="1")
+    write(queue.root, {"tests/support/deep/helper.py": ""})
+    assert not is_cached()
+    append(queue.root / "build.sh")
+    assert not is_cached()
+
+
+def test_an_unwanted_failure_is_tried_again_and_so_is_a_run_whose_inputs_moved(queue):
+    append(queue.root / "tests/a.sh", 'test $? = 0 && test -z "$FLAKE"')
+    assert queue.verdicts("a", env={"FLAKE": "1"}, code=1) == {"a": "failing"}
+    assert queue.verdicts("a") == {"a": "proven"}
+    append(queue.root / "build.sh", 'echo x >> "$OLDPWD/written"')
+    assert "written changed while the tests ran" in queue.run("check", "--prove", "a").stderr
+    (queue.root / "written").unlink()
+    assert not any(run["cached"] for run in queue.prove("a")["a"]["runs"])
+
+
+def test_a_moved_project_or_a_deleted_store_costs_only_time(queue):
+    queue.prove("a")
+    shutil.rmtree(queue.root / ".patchq/gate.git")
+    assert queue.verdicts("b") == {"b": "proven"}
+    queue.root = queue.root.rename(queue.root.with_name("moved"))
+    assert queue.verdicts("--no-cache") == {"a": "proven", "b": "proven"}
+
+
+def test_since_proves_what_a_change_affects(queue):
+    def since(code=0):
+        found = queue.verdicts("--since", "HEAD", code=code)
+        git(queue.root, "reset", "--quiet", "--hard")
+        git(queue.root, "clean", "--quiet", "--force")
+        git(queue.fork, "reset", "--quiet", "--hard", top)
+        return found
+
+    assert "git finds no commit" in queue.run("check", "--prove", "--since", "HEAD", code=2).stderr
+    queue.commit_project()
+    top = git_line(queue.fork, "rev-parse", "HEAD")
+    write(queue.root, {"README.md": "prose"})
+    (queue.patches / "2-b.patch").rename(queue.patches / "5-b.patch")
+    append(queue.root / "patchq.toml", '[check.rules]\noffset = "off"')
+    assert since() == {} and queue.builds() == 0
+
+    append(queue.root / "tests/b.sh")
+    assert since() == {"b": "proven"}
+    append(queue.root / "patchq.toml", '[patches.a]\nkind = "feature"')
+    assert since() == {"a": "feature"}
+    append(queue.root / "build.sh")
+    assert since().keys() == {"a", "b"}
+    queue.fix("3-c", numbers(_5="five", _30="thirty"), "grep thirty numbers.txt")
+    assert since().keys() == {"a", "c"}  # they touch the same file
+    queue.fix("3-c", {"spoiler": "x\n"}, "test -e spoiler")
+    assert since(code=1) == {"b": "failing", "c": "proven"}
+
+
+def test_shards_share_the_patches_and_merge_into_the_whole(queue, tmp_path):
+    queue.add("3-waived", {"c": "x\n"}, message("Test: none (-)"))
+    queue.fix("4-vacuous", {"d": "x\n"}, "true")
+    shards = [str(tmp_path / f"{number}.json") for number in (1, 2)]
+    assert queue.verdicts("--shard", "1/2", "--save", shards[0], code=1).keys() == {"a", "vacuous"}
+    assert queue.verdicts("--shard", "2/2", "--save", shards[1]).keys() == {"b", "waived"}
+    merged, whole = queue.json("report", *shards[::-1], cwd=tmp_path, code=1), queue.json("check", "--prove", code=1)
+    for run in (run for patch in whole["patches"] for run in patch["runs"]):
+        run["cached"] = False
+    assert merged == whole
+
+    assert "each of 1 to 2 is needed" in queue.run("report", shards[1], code=2).stderr
+    (queue.patches / "4-vacuous.patch").unlink()
+    queue.run("check", "--prove", "--shard", "1/2", "--save", shards[0])
+    assert "differ in `tree`" in queue.run("report", *shards, code=2).stderr
+    assert "is not JSON" in queue.run("report", "patchq.toml", code=2).stderr
+    assert "is not K/N" in queue.run("check", "--shard", "3/2", code=2).stderr
+
+
+def test_a_patch_that_was_proven_at_the_old_pin_is_probably_fixed_upstream(tmp_path):
+    queue = Gated(tmp_path)
+    queue.fix("1-fixed", numbers(_5="guarded"), "grep -r guarded numbers.txt src")
+    queue.fix("2-idle", {"idle": "x\n"}, "true")
+    assert not any(patch["fixed_upstream"] for patch in queue.prove(code=1).values())
+    queue.commit_project()
+    commit(queue.upstream, {"src/a.c": "int a; /* guarded in another way */\n"})
+    queue.commit = git_line(queue.upstream, "rev-parse", "HEAD")
+    queue.configure(TABLES)
+    for _ in range(2):
+        found = queue.prove(code=1)
+        assert [(p["verdict"], p["fixed_upstream"]) for p in found.values()] == [("vacuous", True), ("vacuous", False)]
+    assert "probably fixed upstream" in found["fixed"]["reason"] and "patchq drop" in found["fixed"]["remedy"]
+
+    shutil.rmtree(queue.root / ".patchq")  # as on a new CI runner
+    assert queue.prove("fixed", "--since", "HEAD", code=1)["fixed"]["fixed_upstream"]

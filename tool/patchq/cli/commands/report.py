@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from patchq.cli.console import Console
+from patchq.cli.options import pass_console
+from patchq.cli.reports import Output, report_options
+
+
+@click.command("report")
+@click.argument(
+    "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+@report_options
+@pass_console
+def command(console: Console, /, files: tuple[Path, ...], **options: Any) -> None:
+    """Merge the saved reports of `check`'s shards, and write the result in any format.
+
+    It needs no project. The exit status is the one that a single `check` would have had, or 2 if a shard is missing.
+
+    \b
+    Example:
+      patchq report shard-*.json --html report.html --junit report.xml
+    """
+    from patchq.gate.report.saved import merge_reports, read_report
+
+    Output.take(console, options).finish(merge_reports({file: read_report(file) for file in files}))

@@ -1,0 +1,113 @@
+"""The options and the output that `check` and `report` share."""
+
+import secrets
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from patchq.cli.console import Console, nearby, say, say_json
+from patchq.cli.options import F, json_option
+
+if TYPE_CHECKING:
+    from patchq.gate.report.model import PatchEntry, Report
+
+# Each is a function in `gate.report.formats`.
+_FILES = {
+    "saved": ("--save", "Write the JSON with diffs and logs, for `patchq report`."),
+    "html": ("--html", "Write one self-contained page."),
+    "markdown": ("--markdown", "Write a summary in Markdown."),
+    "junit": ("--junit", "Write JUnit XML."),
+}
+_LOG_LINES = 25
+
+
+def report_options(command: F) -> F:
+    command = click.option("--github", is_flag=True, help="Print annotations for GitHub Actions, on stderr.")(command)
+    for name, (flag, text) in _FILES.items():
+        kind = click.Path(dir_okay=False, writable=True, path_type=Path)
+        command = click.option(flag, name, type=kind, metavar="FILE", help=text)(command)
+    return json_option(command)
+
+
+def show_log(console: Console, lines: list[str], log: Path) -> None:
+    tail = [] if console.verbose else lines[-_LOG_LINES:]
+    console.step("\n".join(f"  | {line[:300]}" for line in [*tail, f"(log: {nearby(log)})"]))
+
+
+@dataclass(frozen=True)
+class Output:
+    console: Console
+    as_json: bool
+    github: bool
+    files: dict[str, Path]
+
+    @classmethod
+    def take(cls, console: Console, options: dict[str, Any]) -> "Output":
+        """Removes its own options. Folders are made now, so that a wrong path does not show only after the proofs."""
+        files = {name: file for name in _FILES if (file := options.pop(name))}
+        for file in files.values():
+            file.parent.mkdir(parents=True, exist_ok=True)
+        return cls(console, options.pop("as_json"), options.pop("github"), files)
+
+    @contextmanager
+    def as_plain_text(self) -> Iterator[None]:
+        """Keeps GitHub's runner from obeying what looks like a workflow command in a log or a patch."""
+        token = secrets.token_hex(16)
+        if self.github:
+            self.console.step(f"::stop-commands::{token}")
+        try:
+            yield
+        finally:
+            if self.github:
+                self.console.step(f"::{token}::")
+
+    def finish(self, report: "Report") -> None:
+        from patchq.gate.report import formats
+        from patchq.gate.report.saved import as_json
+
+        for name, file in self.files.items():
+            file.write_text(getattr(formats, name)(report), encoding="utf-8")
+        self.console.clear()
+        with self.as_plain_text():
+            self._show_logs(report)
+            if self.as_json:
+                say_json(as_json(report, texts=False))
+            else:
+                _show_table(report)
+        for line in formats.annotations(report) if self.github else ():
+            say(line, err=True)
+        if not report.ok:
+            raise SystemExit(1)
+
+    def _show_logs(self, report: "Report") -> None:
+        """Of the runs that should not have failed. A build's log, which patches share, comes once."""
+        seen = set()
+        for patch in (patch for patch in report.patches if patch.verdict in ("failing", "broken")):
+            for run in (run for run in patch.runs if run.outcome == "failed" and run.output not in seen):
+                seen.add(run.output)
+                self.console.step(f"{patch.file}, {run.label}:")
+                show_log(self.console, run.output.splitlines(), Path(run.log))
+
+
+def _show_table(report: "Report") -> None:
+    for finding in report.findings:
+        text = f"{finding.file}:{finding.line}: {finding.message} [{finding.rule}]"
+        say(text, label=f"{finding.level}: ", colour="red" if finding.level == "error" else "yellow")
+        say(textwrap.indent(f"{finding.detail}\n{finding.remedy}".strip("\n"), "  "))
+    width = max((len(patch.file) for patch in report.patches), default=0)
+    for patch in report.patches if report.prove else ():
+        colour = "red" if report.fails(patch) else "green" if patch.verdict == "proven" else "yellow"
+        say(f"{patch.file:{width}}  {_reason(patch)}".rstrip(), label=f"{patch.verdict:9}", colour=colour)
+        if patch.remedy:
+            say(f"{'':11}{patch.remedy}")
+    say(f"{report.summary} The gate {'passes' if report.ok else 'fails'}.")
+
+
+def _reason(patch: "PatchEntry") -> str:
+    cached = patch.runs and all(run.cached for run in patch.runs)
+    return " ".join(patch.reason.split()) + (" (cached)" if cached else "")

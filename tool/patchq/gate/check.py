@@ -1,0 +1,126 @@
+"""The gate from start to end: lint, choose the patches, prove them, and write it all down."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchq.build.options import Options
+from patchq.config import Project
+from patchq.errors import UsageError, suggest
+from patchq.gate.enclosing import top_folder
+from patchq.gate.lint import Linted, lint
+from patchq.gate.outcome import Verdict
+from patchq.gate.proof.bench import open_bench
+from patchq.gate.proof.fixed_upstream import mark_fixed_upstream
+from patchq.gate.proof.inputs import Inputs
+from patchq.gate.proof.prove import prove
+from patchq.gate.proof.since import Change, find_change
+from patchq.gate.proof.verdict import Proof, Result
+from patchq.gate.report.entries import describe_patch
+from patchq.gate.report.model import Report
+from patchq.gate.run import excuse, require_test_command
+from patchq.reporter import Reporter
+from patchq.series.folder import select
+
+
+@dataclass(frozen=True)
+class Request:
+    references: tuple[str, ...] = ()
+    prove: bool = False
+    strict: bool = False
+    since: str | None = None
+    needing: tuple[str, ...] = ()
+    shard: tuple[int, int] = (1, 1)
+    reuse: bool = True
+    outputs: tuple[Path, ...] = ()  # the reports to be written, which are no input of any test
+
+
+def check(project: Project, request: Request, options: Options, reporter: Reporter) -> Report:
+    config = project.config
+    _require_known("target", [options.target], config.targets)
+    _require_known("component", options.components, config.components)
+    _require_known("target or component", request.needing, [*config.targets, *config.components])
+    if request.prove:
+        require_test_command(config)
+
+    linted = lint(project, reporter)
+    named = {select(linted.files, reference).file for reference in request.references}
+    chosen = [file.file for file in linted.files if file.file in named or not named]
+    if request.needing:
+        chosen = [f for f in chosen if f in linted.metadata and set(linted.metadata[f].needs) & set(request.needing)]
+    # Another patch's findings are left out, unless they keep the series from applying.
+    hidden = {layer.file.file for layer in linted.trees.layers if not layer.error}.difference(chosen)
+    findings = [finding for finding in linted.findings if finding.file not in hidden or finding.other in chosen]
+
+    if not request.prove:
+        stopped = "needs --prove"
+    elif not linted.applies:
+        stopped = "the series does not apply"
+    else:
+        stopped = "the lint found errors" if any(finding.level == "error" for finding in findings) else ""
+    unaffected: list[str] = []
+    if stopped:
+        results = {file: _unproved(linted, file, stopped) for file in _deal(chosen, request.shard)}
+    else:
+        results, unaffected = _prove(project, linted, chosen, request, options, reporter)
+    return Report(
+        target=options.target,
+        components=sorted(set(options.components)),
+        upstream=config.upstream.commit,
+        tree=linted.trees.top if linted.applies else "",
+        folder=os.path.relpath(project.patches, top_folder(project.root)),
+        prove=request.prove,
+        strict=request.strict,
+        shard=list(request.shard),
+        patches=[describe_patch(linted, file, results[file]) for file in chosen if file in results],
+        unaffected=unaffected,
+        findings=findings,
+    )
+
+
+def _require_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise UsageError(f"patchq.toml has no {kind} `{name}`", hint=suggest(name, known))
+
+
+def _unproved(linted: Linted, file: str, reason: str) -> Result:
+    patch = linted.metadata.get(file)
+    return (
+        Result(Proof.WAIVED, patch.waiver)
+        if patch and patch.waiver and not patch.tests
+        else Result(Proof.NOT_RUN, reason)
+    )
+
+
+def _deal(files: list[str], shard: tuple[int, int]) -> list[str]:
+    return files[shard[0] - 1 :: shard[1]]
+
+
+def _prove(
+    project: Project, linted: Linted, chosen: list[str], request: Request, options: Options, reporter: Reporter
+) -> tuple[dict[str, Result], list[str]]:
+    """This shard's results, and those of its patches that the change does not affect."""
+    inputs = Inputs(project, linted.metadata.values(), request.outputs)
+    change = Change(set(chosen)) if request.since is None else find_change(project, linted, inputs, request.since)
+    if change.cause:
+        reporter.step(f"Every patch is affected: {change.cause}")
+    excuses = {file: excuse(linted.metadata[file], project.config, options) for file in chosen}
+    # Those that cost builds are dealt first, so that each shard gets its share of them.
+    mine = set(_deal(sorted(chosen, key=lambda f: f not in change.affected or bool(excuses[f])), request.shard))
+
+    results, patches, bystanders = {}, [], []
+    for file in filter(mine.__contains__, chosen):
+        if not (outcome := excuses[file]):
+            if file in change.affected:
+                patches.append(linted.metadata[file])
+            elif change.series_changed:  # a patch can break a test of code that it does not touch
+                bystanders.append(linted.metadata[file])
+        elif file in change.affected:
+            results[file] = Result(Proof.WAIVED if outcome.verdict is Verdict.WAIVED else Proof.NOT_RUN, outcome.reason)
+    if patches or bystanders:
+        with open_bench(project, linted.trees, inputs, options, reporter, reuse=request.reuse) as bench:
+            results |= prove(project, linted, bench, patches, bystanders)
+            mark_fixed_upstream(project, linted, options.target, results, change.pin_changed)
+    return results, [file for file in chosen if file in mine and file not in results]

@@ -1,0 +1,59 @@
+"""Everything that can be found wrong with a series without building it, in one pass."""
+
+from dataclasses import dataclass, replace
+
+from patchq.config import Project
+from patchq.config.gate import RULES
+from patchq.errors import PatchError
+from patchq.gate.lint.changes import check_layers, check_markers, check_mutants, unreadable
+from patchq.gate.lint.finding import Finding
+from patchq.gate.lint.folder import check_folder, read_past_errors
+from patchq.gate.lint.message import check_message
+from patchq.gate.lint.twins import check_twins
+from patchq.gate.trees import Trees, open_trees
+from patchq.reporter import Reporter
+from patchq.series.folder import PatchFile
+from patchq.series.metadata import Metadata, describe, settings_by_file
+
+
+@dataclass(frozen=True)
+class Linted:
+    files: list[PatchFile]
+    metadata: dict[str, Metadata]  # of the patches that can be read
+    trees: Trees
+    findings: list[Finding]
+    applies: bool  # whatever the rules' levels
+
+
+def lint(project: Project, reporter: Reporter) -> Linted:
+    config = project.config
+    files, findings = read_past_errors(project.patches)
+    settings = settings_by_file(files, config.patches)
+    trees = open_trees(project, files, reporter)
+    applies = not findings and not any(layer.error for layer in trees.layers)
+    findings += check_folder(project.patches, files)
+
+    patches, metadata = {}, {}
+    for file in files:
+        findings += check_markers(file)
+        try:
+            patches[file.file] = file.parse()
+        except PatchError as error:
+            findings.append(unreadable(error))
+            continue
+        metadata[file.file] = describe(patches[file.file], settings[file.file])
+        findings += check_message(project, files, file, metadata[file.file])
+        findings += check_mutants(project, trees, file, metadata[file.file])
+    findings += check_layers(trees, patches)
+    levels = RULES | config.check.rules
+    if levels["forgotten-twin"] != "off":
+        findings += check_twins(trees, patches, config.check.siblings)
+
+    order = {file.file: index for index, file in enumerate(files)}
+    shown = [
+        replace(finding, level=levels[finding.rule])
+        for finding in sorted(findings, key=lambda finding: (order.get(finding.file, -1), finding.file, finding.line))
+        if levels[finding.rule] != "off"
+        and not (finding.file in order and finding.rule in settings[finding.file].allow)
+    ]
+    return Linted(files, metadata, trees, shown, applies)

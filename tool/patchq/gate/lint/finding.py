@@ -1,0 +1,36 @@
+"""What a rule reports."""
+
+import re
+from dataclasses import dataclass
+
+from patchq.errors import PatchError
+from patchq.series.folder import PatchFile
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    file: str  # from the patch folder
+    line: int
+    message: str
+    remedy: str
+    detail: str = ""
+    other: str = ""  # the second patch, where it is about two
+    level: str = ""
+
+
+def from_error(rule: str, error: PatchError, remedy: str) -> Finding:
+    """The error's own hint is better than `remedy`, unless it is the one that any patch's error has."""
+    message = error.message.removeprefix(f"{error.file}:{error.line}: ")
+    if not error.hint.startswith("Correct "):
+        remedy = error.hint.replace("patchq apply", "patchq check")
+    return Finding(rule, error.file, error.line, message, remedy, error.detail)
+
+
+def line_of(file: PatchFile, header: str, value: str = "") -> int:
+    """The line of a header or trailer that holds `value`; failing that, the subject's; failing that, the first."""
+    for name, text in ((header, value), ("Subject", "")):
+        pattern = f"^{re.escape(name)}:.*{re.escape(text)}".encode(errors="replace")
+        if match := re.search(pattern, file.data, re.IGNORECASE | re.MULTILINE):
+            return file.data.count(b"\n", 0, match.start()) + 1
+    return 1

@@ -1,0 +1,66 @@
+"""Rules about the patch folder as a whole: its numbers and its `series` file."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from patchq.errors import PatchError
+from patchq.gate.lint.finding import Finding, from_error
+from patchq.series.folder import PatchFile, read_folder
+
+
+def read_past_errors(folder: Path) -> tuple[list[PatchFile], list[Finding]]:
+    """`read_folder` stops at its first error. To find the next, the cause is taken out of a mirror of the folder."""
+    try:
+        return read_folder(folder), []
+    except PatchError:
+        findings: list[Finding] = []
+    with tempfile.TemporaryDirectory() as name:
+        mirror = Path(shutil.copytree(folder, Path(name) / "patches", copy_function=os.symlink))
+        while True:
+            try:
+                return read_folder(mirror), findings
+            except PatchError as error:
+                if error.file == "series":
+                    findings.append(from_error("series-file", error, "Correct or remove that line."))
+                else:
+                    rule = "series-file" if "`series`" in error.message else "malformed"
+                    findings.append(from_error(rule, error, "Replace or remove the file."))
+                _take_out(mirror, error)
+
+
+def _take_out(mirror: Path, error: PatchError) -> None:
+    path = mirror / error.file
+    lines = path.read_bytes().splitlines() if error.file == "series" else []
+    path.unlink()
+    if any(lines[error.line - 1 : error.line]):
+        lines[error.line - 1] = b""
+        path.write_bytes(b"\n".join(lines))
+
+
+def check_folder(folder: Path, files: list[PatchFile]) -> Iterator[Finding]:
+    yield from _unlisted(folder, files) if (folder / "series").is_file() else _duplicate_numbers(files)
+
+
+def _unlisted(folder: Path, files: list[PatchFile]) -> Iterator[Finding]:
+    """An entry that is commented out is quilt's way to switch a patch off, so it agrees with the folder."""
+    listed = {file.file for file in files}
+    text = os.fsdecode((folder / "series").read_bytes())
+    for path in sorted(folder.iterdir()):
+        is_patch = path.suffix.lower() in (".patch", ".diff") and not path.name.startswith(".") and path.is_file()
+        if is_patch and path.name not in listed and not re.search(rf"#(.*\s)?{re.escape(path.name)}(?!\S)", text):
+            message = "the `series` file does not list this patch, so it is not applied"
+            yield Finding(
+                "series-file", path.name, 1, message, "List it there, behind a `#` to keep it off, or remove it."
+            )
+
+
+def _duplicate_numbers(files: list[PatchFile]) -> Iterator[Finding]:
+    first: dict[int, str] = {}
+    for file in files:
+        if file.number is not None and (other := first.setdefault(file.number, file.file)) != file.file:
+            message = f"{other} and {file.file} both have the number {file.number}, so their names decide their order"
+            yield Finding("duplicate-number", file.file, 1, message, "Run `patchq renumber`.", other=other)

@@ -1,0 +1,49 @@
+"""Rules about what a patch says of itself."""
+
+import re
+from collections.abc import Iterator
+
+from patchq.config import Project
+from patchq.config.gate import KINDS
+from patchq.errors import UsageError, suggest
+from patchq.gate.lint.finding import Finding, line_of
+from patchq.gate.needs import check_needs
+from patchq.series.folder import PatchFile, select
+from patchq.series.metadata import Metadata, named_path
+
+_STATUSES = ("Pending", "Submitted", "Accepted", "Backport", "Denied", "Inactive-Upstream", "Inappropriate")
+
+
+def check_message(project: Project, files: list[PatchFile], file: PatchFile, patch: Metadata) -> Iterator[Finding]:
+    def finding(rule: str, trailer: str, value: str, message: str, remedy: str) -> Finding:
+        return Finding(rule, file.file, line_of(file, trailer, value), message, remedy)
+
+    if not patch.tests and not patch.waiver:
+        remedy = "End its message with `Test: PATH` or `Test: none (REASON)`, or set `tests` under [patches.NAME]."
+        yield finding("no-test", "Test", "", "it names no test, and gives no reason", remedy)
+    for test in patch.tests:
+        if (path := named_path(test)) and not (project.root / path).exists():
+            remedy = "Add the file, or correct the path, which starts from the folder of patchq.toml."
+            yield finding("missing-test", "Test", path, f"the test file {path} does not exist", remedy)
+    if not patch.explanation:
+        message = "its message does not say why it exists"
+        yield finding("no-explanation", "Subject", "", message, "Say below the subject what goes wrong without it.")
+    if not patch.upstream_status:
+        remedy = "Add `Upstream-Status: Pending`, or `Submitted [URL]`, `Backport [URL]` or `Inappropriate [REASON]`."
+        yield finding("no-status", "Upstream-Status", "", "it has no upstream status", remedy)
+    elif (word := re.split(r"[\s\[(:,]", patch.upstream_status)[0]).title() not in _STATUSES:
+        yield finding("no-status", "Upstream-Status", "", f"`{word}` is no upstream status", suggest(word, _STATUSES))
+
+    if patch.kind not in KINDS:
+        yield finding("bad-trailer", "Kind", "", f"`{patch.kind}` is no kind of patch", suggest(patch.kind, KINDS))
+    try:
+        check_needs(patch, project.config)
+    except UsageError as error:
+        yield finding("bad-trailer", "Test-Needs", "", error.message, error.hint)
+    for reference in patch.depends:
+        try:
+            if files.index(other := select(files, reference)) >= files.index(file):
+                raise UsageError(f"{other.file} does not come before it", hint="Correct the name or the order.")
+        except UsageError as error:
+            message = f"it depends on `{reference}`, but {error.message.rstrip(':')}"
+            yield finding("bad-trailer", "Depends-On", reference, message, error.hint)

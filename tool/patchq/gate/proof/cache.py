@@ -1,0 +1,71 @@
+"""What earlier runs of tests showed, each under a digest of everything that it depended on."""
+
+import hashlib
+import json
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from patchq.files import read_json, write_json
+from patchq.gate.outcome import Outcome, Verdict
+
+FORMAT = 1  # part of each key too, so a change in how runs are judged needs only a new number
+
+_KEPT_SECONDS = 30 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Run:
+    """A patch's tests on one tree."""
+
+    outcomes: list[Outcome]
+    log: Path
+    seconds: float = 0.0
+    cached: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return all(outcome.verdict is Verdict.PASSED for outcome in self.outcomes)
+
+    @property
+    def failures(self) -> list[Outcome]:
+        """Of the tests themselves, not of the build or the collection."""
+        return [outcome for outcome in self.outcomes if outcome.verdict is Verdict.FAILED and outcome.reached_tests]
+
+
+class Cache:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        folder.mkdir(exist_ok=True)
+
+    def log(self, *inputs: object) -> Path:
+        """Where the run with these inputs has its log, which also names its entry."""
+        return (
+            self._folder
+            / f"{hashlib.sha256(json.dumps([FORMAT, inputs], sort_keys=True).encode()).hexdigest()[:32]}.log"
+        )
+
+    def read(self, log: Path) -> Run | None:
+        entry = read_json(log.with_suffix(".json"))
+        if entry.get("format") != FORMAT or not log.exists():
+            return None
+        for file in (log, log.with_suffix(".json")):
+            file.touch()
+        outcomes = [
+            Outcome(Verdict(verdict), reason, reached, tuple(failed), tuple(skipped))
+            for verdict, reason, reached, failed, skipped in entry["outcomes"]
+        ]
+        return Run(outcomes, log, entry["seconds"], cached=True)
+
+    def clear(self, log: Path) -> None:
+        log.with_suffix(".json").unlink(missing_ok=True)
+        log.write_bytes(b"")
+
+    def write(self, run: Run) -> None:
+        outcomes = [list(asdict(outcome).values()) for outcome in run.outcomes]
+        write_json(run.log.with_suffix(".json"), {"format": FORMAT, "outcomes": outcomes, "seconds": run.seconds})
+
+    def prune(self) -> None:
+        for file in self._folder.glob("?" * 32 + ".*"):
+            if file.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                file.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""What `check` found, as data, and each format in which it is written."""

@@ -1,0 +1,92 @@
+"""Put what is known of one patch into a report's entry."""
+
+import re
+import shlex
+from pathlib import Path
+
+from patchq.gate.lint import Linted
+from patchq.gate.lint.finding import line_of
+from patchq.gate.outcome import combine
+from patchq.gate.proof.bench import BUILD_FAILS
+from patchq.gate.proof.verdict import Proof, Result, Role
+from patchq.gate.report.model import PatchEntry, RunEntry
+from patchq.treepath import show
+
+_MAX_LOG_BYTES = 100_000
+_MAX_DIFF_BYTES = 500_000
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
+
+
+def describe_patch(linted: Linted, name: str, result: Result) -> PatchEntry:
+    index = linted.trees.index(name)
+    layer, patch = linted.trees.layers[index], linted.metadata.get(name)
+    runs = []
+    for trial in result.trials:
+        if run := trial.run:
+            outcome, label = combine(run.outcomes), trial.variant.label
+            runs.append(
+                RunEntry(
+                    trial.role,
+                    label,
+                    outcome.verdict,
+                    outcome.reason,
+                    run.seconds,
+                    run.cached,
+                    str(run.log),
+                    _tail(run.log),
+                )
+            )
+    return PatchEntry(
+        file=name,
+        verdict=result.verdict,
+        reason=result.reason,
+        remedy=_remedy(name, result),
+        position=index + 1,
+        line=line_of(layer.file, "Test"),
+        subject=patch.subject if patch else "",
+        explanation=patch.explanation if patch else "",
+        upstream_status=patch.upstream_status if patch else "",
+        kind=patch.kind if patch else "",
+        tests=list(patch.tests) if patch else [],
+        paths=sorted(map(show, layer.file.parse().paths)) if patch else [],
+        left_out=result.dependents,
+        fixed_upstream=result.fixed_upstream,
+        runs=runs,
+        diff=_diff(layer.file.data),
+    )
+
+
+def _remedy(file: str, result: Result) -> str:
+    if result.fixed_upstream:
+        return f"Read upstream's change, and if it covers this, run `patchq drop {shlex.quote(file)}`."
+    if result.verdict is Proof.FAILING and result.reason != BUILD_FAILS:
+        return f"`patchq bisect {shlex.quote(file)}` finds the patch that breaks its tests."
+    if result.verdict is Proof.VACUOUS:
+        return "Add a test that fails there. If none can, say so with `Kind: feature` or `Test: none (REASON)`."
+    if result.verdict is not Proof.BROKEN:
+        return ""
+    runs = [(trial.role, trial.run) for trial in result.trials if trial.run]
+    if any(role is Role.PUT_BACK and not run.passed for role, run in runs):
+        return "Give it a test that needs no later patch, or join it with them."
+    if any(role is Role.WITHOUT and not run.failures for role, run in runs):
+        return (
+            "If a later patch needs this one, give that one a `Depends-On:` trailer. If this one carries its test, "
+            "list the test's path in `test.keep`. If its tests need what it adds, say `Kind: feature`."
+        )
+    return "A mutant must apply and build, and leave the tests able to start."
+
+
+def _tail(log: Path) -> str:
+    data = _COLOUR.sub(b"", log.read_bytes())
+    return "[the start is cut off]\n" * (len(data) > _MAX_LOG_BYTES) + _text(data[-_MAX_LOG_BYTES:])
+
+
+def _diff(data: bytes) -> str:
+    start = match.start() if (match := re.search(rb"^(diff |--- \S)", data, re.MULTILINE)) else 0
+    return _text(data[start : start + _MAX_DIFF_BYTES]) + "\n[the end is cut off]" * (
+        len(data) - start > _MAX_DIFF_BYTES
+    )
+
+
+def _text(data: bytes) -> str:
+    return show(data).replace("\r\n", "\n")

@@ -1,0 +1,73 @@
+"""A report as JUnit, Markdown, HTML and GitHub's annotations. In each, a patch's words and logs stay text."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from patchq.gate.proof.verdict import Proof
+from patchq.gate.report.model import Report
+from patchq.gate.report.saved import as_json
+from patchq.gate.templating import printable, render
+
+
+def saved(report: Report) -> str:
+    return json.dumps(as_json(report, texts=True), indent=2) + "\n"
+
+
+def junit(report: Report) -> str:
+    """One case for each patch, and one for each other file that has findings."""
+    patches = {patch.file: patch for patch in report.patches}
+    others = [finding.file for finding in report.findings if report.shard[0] == 1]
+    cases = []
+    for file in dict.fromkeys([*patches, *others]):
+        patch, errors = patches.get(file), report.errors(file)
+        if errors:
+            result, message = "failure", "; ".join(f"{error.rule}: {error.message}" for error in errors)
+        elif patch and report.prove:
+            unproved = patch.verdict in (Proof.NOT_RUN, Proof.WAIVED)
+            result = "failure" if report.fails(patch) else "skipped" if unproved else ""
+            message = f"{patch.verdict}: {patch.reason}"
+        else:
+            result = message = ""
+        findings = [finding for finding in report.findings if finding.file == file]
+        cases.append({"file": file, "patch": patch, "findings": findings, "result": result, "message": message})
+    return render("junit.xml", report=report, cases=cases)
+
+
+def markdown(report: Report) -> str:
+    return render("summary.md", {"text": _markdown_text}, report=report)
+
+
+def _markdown_text(text: str) -> str:
+    """A code span, in which GitHub makes no link, mention or emoji either. In a table, even that needs `|` escaped."""
+    text = " ".join(text.split()).replace("|", "\\|")
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if text else ""
+
+
+def html(report: Report) -> str:
+    touching: dict[str, list[int]] = {}
+    for index, patch in enumerate(report.patches):
+        for path in patch.paths:
+            touching.setdefault(path, []).append(index)
+    return render("report.html", report=report, touching=sorted(touching.items()))
+
+
+def annotations(report: Report) -> Iterator[str]:
+    """GitHub's workflow commands, which put a message beside a line of a pull request."""
+    for finding in report.findings:
+        text = f"{finding.message}\n{finding.remedy}"
+        yield _command(finding.level, report, finding.file, finding.line, finding.rule, text)
+    for patch in report.patches:
+        if report.fails(patch):
+            yield _command("error", report, patch.file, patch.line, patch.verdict, f"{patch.reason}\n{patch.remedy}")
+
+
+def _command(level: str, report: Report, file: str, line: int, title: str, message: str) -> str:
+    def escaped(text: str, characters: str) -> str:
+        return re.sub(f"[{characters}]", lambda match: f"%{ord(match[0]):02X}", printable(text))
+
+    properties = {"file": str(PurePosixPath(report.folder, file)), "line": str(line), "title": f"patchq: {title}"}
+    joined = ",".join(name + "=" + escaped(value, "%\n:,") for name, value in properties.items())
+    return f"::{'error' if level == 'error' else 'warning'} {joined}::" + escaped(message.strip(), "%\n")
