@@ -1,5 +1,7 @@
 """A queue with a build and tests that are shell scripts, so that many proofs take little time."""
 
+from html.parser import HTMLParser
+
 from support.queue import NUMBERS, Queue, git, write
 
 # The build notes what it was given, outside the project, and fails on a source that asks for it.
@@ -9,6 +11,9 @@ cd "$PATCHQ_SOURCE"
 if [ -e uses ]; then test -e "$(cat uses)" || { echo "uses:1: error: nothing defines it"; exit 1; }; fi
 """
 TABLES = '[build]\ncommand = "sh build.sh"\n[test]\ncommand = "sh {tests}"\n'
+# Text that means something in each report format.
+MARKUP_SUBJECT = "<img src=x> a|b `c` & [d](e) @f {{ g }}"
+MARKUP_LOG = r"printf '</pre><script>alert(1)</script>]]>\n::error::forged\n\033[31mred\033[0m \001\000\377\n'"
 
 
 def message(*trailers, subject="Change"):
@@ -58,3 +63,18 @@ class Gated(Queue):
         git(self.root, "init", "--quiet")
         git(self.root, "add", "--all")
         git(self.root, "commit", "--quiet", "--message=All")
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.ids, self.text = set(), set(), set(), ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links |= {value for name, value in attributes if name in ("href", "src")}
+        self.ids |= {f"#{value}" for name, value in attributes if name == "id"}
+
+    def handle_data(self, data):
+        self.text += data

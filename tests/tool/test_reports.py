@@ -2,32 +2,13 @@
 
 import json
 import re
-from html.parser import HTMLParser
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
 
-from support.gate import Gated, message, numbers
+from support.gate import MARKUP_LOG, MARKUP_SUBJECT, Gated, Page, message, numbers
 from support.queue import git, write
-
-SUBJECT = "<img src=x> a|b `c` & [d](e) @f {{ g }}"
-LOG = r"printf '</pre><script>alert(1)</script>]]>\n::error::forged\n\033[31mred\033[0m \001\000\377\n'"
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self.ids, self.text = set(), set(), set(), ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links |= {value for name, value in attributes if name in ("href", "src")}
-        self.ids |= {f"#{value}" for name, value in attributes if name == "id"}
-
-    def handle_data(self, data):
-        self.text += data
 
 
 @pytest.fixture
@@ -49,8 +30,13 @@ def results(junit):
 
 def test_every_format_of_a_proof(queue, tmp_path):
     git(tmp_path, "init", "--quiet")  # so the project is a folder of a repository
-    queue.fix("1-proven", numbers(_5="<b>five</b>"), f"{LOG}; grep five numbers.txt || ! echo no-five", subject=SUBJECT)
-    queue.fix("2-a,b:100%", {"b": "x\n"}, f"{LOG}; false")
+    queue.fix(
+        "1-proven",
+        numbers(_5="<b>five</b>"),
+        f"{MARKUP_LOG}; grep five numbers.txt || ! echo no-five",
+        subject=MARKUP_SUBJECT,
+    )
+    queue.fix("2-a,b:100%", {"b": "x\n"}, f"{MARKUP_LOG}; false")
     queue.add("3-waived", numbers(_5="<b>five</b>", _30="x"), "Subject\n\nTest: none (<i>a comment</i>)")
     result, files = written(queue, "check", "--prove", code=1)
 
@@ -64,12 +50,12 @@ def test_every_format_of_a_proof(queue, tmp_path):
 
     page = Page(files["html"])
     assert page.tags.isdisjoint({"script", "img", "i", "link"}) and page.links == page.ids & page.links != set()
-    for text in (SUBJECT, log, "no-five", "+<b>five</b>", "something goes wrong", "Pending", "<i>a comment</i>"):
+    for text in (MARKUP_SUBJECT, log, "no-five", "+<b>five</b>", "something goes wrong", "Pending", "<i>a comment</i>"):
         assert text in page.text
     assert re.search(r"numbers\.txt\s+1-proven\.patch 3-waived\.patch", page.text)
 
     row = next(line for line in files["markdown"].split("\n") if line.startswith("| proven"))
-    assert re.split(r"(?<!\\)\|", row)[3] == " `` " + SUBJECT.replace("|", "\\|") + " `` "
+    assert re.split(r"(?<!\\)\|", row)[3] == " `` " + MARKUP_SUBJECT.replace("|", "\\|") + " `` "
 
     obeyed = re.sub(r"(?ms)^::stop-commands::(\w+)$.*?^::\1::\n", "", result.stderr).splitlines()
     assert "forged" in result.stderr and len(obeyed) == 3

@@ -1,5 +1,6 @@
 """The tables that say how patches are tested and checked."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -65,6 +66,11 @@ class Ci:
 
     def __post_init__(self) -> None:
         require(1 <= self.shards <= 256, "`ci.shards` must be from 1 to 256")
+        require(
+            not re.fullmatch(r"\s*patchq\s*([\[<>=!~][^@]*)?", self.install, re.IGNORECASE),
+            "`ci.install` names patchq alone, and a package of that name on an index is not this tool",
+            "Give a path, or `git+URL@COMMIT`.",
+        )
 
 
 @dataclass

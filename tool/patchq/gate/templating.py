@@ -16,7 +16,10 @@ def printable(text: str) -> str:
 
 def render(template: str, filters: dict[str, Callable[..., Any]] | None = None, **values: Any) -> str:
     """Values are escaped in HTML and XML. Any other format brings its own filters."""
+    start, end = ("[[", "]]") if template.endswith(".yml") else ("{{", "}}")  # a workflow has braces of its own
     environment = jinja2.Environment(
+        variable_start_string=start,
+        variable_end_string=end,
         loader=jinja2.PackageLoader("patchq.gate"),
         autoescape=jinja2.select_autoescape(),
         undefined=jinja2.StrictUndefined,

@@ -1,0 +1,99 @@
+"""The workflows' own shell steps are run here. scripts/try-ci passes the files to actionlint."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from patchq.config import find_project
+from patchq.errors import UsageError, WouldLoseWorkError
+from patchq.gate.workflows import write_workflows
+from support.gate import TABLES, Gated
+from support.queue import git, git_line
+
+
+@pytest.fixture
+def queue(tmp_path):
+    return Gated(tmp_path)
+
+
+def workflows(queue):
+    files = write_workflows(find_project(queue.root))
+    return {file.stem.rpartition("-")[2]: yaml.safe_load(file.read_text()) for file in files}
+
+
+def run_step(queue, job, name, context):
+    """As the runner does, for a step whose only expressions are whole values in `env`."""
+    (step,) = (step for step in job["steps"] if step.get("name") == name)
+    assert "${{" not in step["run"]
+    env = {key: str(context[re.fullmatch(r"\$\{\{ (.*) }}", value)[1]]) for key, value in step.get("env", {}).items()}
+    env |= {"RUNNER_TEMP": str(queue.root.parent / "temp"), "GITHUB_STEP_SUMMARY": str(queue.root.parent / "summary")}
+    env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    return subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", step["run"]], cwd=queue.root, env=os.environ | env
+    ).returncode
+
+
+def matrix(job):
+    return [{f"matrix.{key}": value for key, value in entry.items()} for entry in job["strategy"]["matrix"]["include"]]
+
+
+@pytest.mark.parametrize(
+    ("event", "code", "counts"), [("push", 1, "1 vacuous, 1 proven."), ("pull", 0, "1 unaffected")]
+)
+def test_the_gate_fails_in_its_last_job_and_a_pull_request_proves_only_its_change(queue, event, code, counts):
+    queue.configure(TABLES + "[ci]\nshards = 2")
+    queue.fix("1-vacuous", {"a": "x\n"}, "true")
+    queue.commit_project()
+    queue.fix("2-proven", {"b": "x\n"}, "test -e b")
+    jobs = workflows(queue)["gate"]["jobs"]
+    base = {"github.event.pull_request.base.sha": git_line(queue.root, "rev-parse", "HEAD") * (event == "pull")}
+    for entry, expected in zip(matrix(jobs["check"]), [2, code], strict=True):
+        assert run_step(queue, jobs["check"], "Check", entry | base) == 0
+        assert run_step(queue, jobs["gate"], "Report", {}) == expected
+    assert counts in (queue.root.parent / "summary").read_text()
+
+
+def test_nightly_proves_what_the_gate_cannot_and_the_users_words_stay_text(queue, tmp_path):
+    git(tmp_path, "init", "--quiet")
+    setup = "echo '${{ secrets.X }}: \"#' >\n../installed"
+    tables = f"[targets.gpu]\nsetup = '''{setup}'''\n[targets.mac]\nsystem = 'macos'\n[components.\"it's$x\"]"
+    queue.configure(TABLES + tables)
+    queue.fix("1-anywhere", {"a": "x\n"}, "false")
+    queue.fix("2-component", {"b": "x\n"}, "test -e b", "Test-Needs: it's$x")
+    queue.fix("3-gpu", {"c": "x\n"}, "true", "Test-Needs: gpu")
+    nightly = workflows(queue)["nightly"]
+    assert nightly["defaults"]["run"]["working-directory"] == queue.root.name
+    job = nightly["jobs"]["prove"]
+    cpu, gpu = matrix(job)
+    assert gpu["matrix.setup"] == setup.replace("${{", "${{ '${{' }}")
+    for entry, code, counts in ((cpu, 0, "Patches: 1 proven."), (gpu, 1, "Patches: 1 vacuous.")):
+        assert (run_step(queue, job, "Prove", entry), run_step(queue, job, "Report", {})) == (0, code)
+        assert counts in (tmp_path / "summary").read_text()
+
+    queue.configure(f'[build]\nproject = "py"\n{tables}')
+    runners = [
+        (entry["matrix.target"], entry["matrix.runner"])
+        for entry in matrix(workflows(queue)["wheels"]["jobs"]["wheel"])
+    ]
+    assert runners == [("cpu", "ubuntu-latest"), ("gpu", "ubuntu-latest"), ("mac", "macos-latest")]
+
+
+def test_an_edited_workflow_is_kept_and_patchq_is_never_installed_by_name(queue):
+    gate, nightly = write_workflows(find_project(queue.root))
+    nightly.write_text(nightly.read_text(), newline="\r\n")
+    queue.configure('[ci]\ninstall = "git+https://example.com/patchq@v1"')
+    assert workflows(queue)["gate"]["env"] == {"PATCHQ_INSTALL": "git+https://example.com/patchq@v1"}
+    nightly.write_text(edited := nightly.read_text().replace("17 3", "17 4"))
+    before = gate.read_text()
+    queue.configure()
+    with pytest.raises(WouldLoseWorkError, match=nightly.name):
+        workflows(queue)
+    assert (gate.read_text(), nightly.read_text()) == (before, edited)
+    queue.configure('[ci]\ninstall = "patchq>=0.1"')
+    with pytest.raises(UsageError, match="not this tool"):
+        workflows(queue)

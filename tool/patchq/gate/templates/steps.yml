@@ -1,0 +1,58 @@
+{% macro preamble() %}
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+    working-directory: [[ folder | yaml ]]
+
+env:
+  # What pip installs to get patchq: `install` under [ci] in patchq.toml.
+  PATCHQ_INSTALL: [[ config.ci.install | yaml if config.ci.install else "${{ vars.PATCHQ_INSTALL }}" ]]
+{%- endmacro %}
+
+{% macro install(history=false) %}
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+{% if history %}
+          fetch-depth: 0
+{% endif %}
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install patchq
+        run: python -m pip install -- "${PATCHQ_INSTALL:?Set this repository variable, or ci.install in patchq.toml}"
+{%- endmacro %}
+
+{# For a job whose matrix has `target` and `setup`. #}
+{% macro toolchain(key) %}
+      - name: Install ccache
+        continue-on-error: true
+        run: command -v ccache || brew install ccache || { sudo apt-get update && sudo apt-get install --yes ccache; }
+      - name: Install the toolchain
+        if: matrix.setup != ''
+        env:
+          SETUP: ${{ matrix.setup }}
+        run: bash -c "$SETUP"
+      - uses: actions/cache@v5
+        with:
+          path: [[ ["~/.cache/patchq", "~/.cache/ccache", "~/Library/Caches/patchq", "~/Library/Caches/ccache", folder / ".patchq/verdicts"] | join("\n") | yaml ]]
+          key: [[ prefix ]]-[[ key ]]/${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: [[ prefix ]]-[[ key ]]/
+{%- endmacro %}
+
+{# Fails the job if the gate fails. #}
+{% macro report(name) %}
+      - name: Report
+        run: >-
+          patchq report "$RUNNER_TEMP"/saved/*.json --github --markdown "$GITHUB_STEP_SUMMARY"
+          --html "$RUNNER_TEMP/report/report.html" --junit "$RUNNER_TEMP/report/junit.xml"
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: [[ name ]]
+          path: ${{ runner.temp }}/report
+          overwrite: true
+{%- endmacro %}
