@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support.gate import TABLES, Gated, message, numbers
-from support.queue import commit, git, git_line, write
+from support.queue import Link, commit, git, git_line, write
 
 
 @pytest.fixture
@@ -56,6 +56,19 @@ def test_inputs_and_variables_are_what_the_user_lists(queue):
     assert not is_cached()
     append(queue.root / "build.sh")
     assert not is_cached()
+
+
+def test_a_linked_folder_and_the_file_that_holds_a_named_test_are_inputs(queue, tmp_path):
+    write(tmp_path, {"outside/helper": ""})
+    write(queue.root, {"linked": Link("../outside"), "run.sh": "sh tests/a.sh"})
+    queue.configure(
+        '[test]\ncommand = "sh run.sh {tests}"\n[patches.a]\ntests = "five"\n[patches.b]\ntests = "tests/a.sh"'
+    )
+    queue.commit_project()
+    queue.prove("a")
+    for file in (tmp_path / "outside/helper", queue.root / "tests/a.sh"):
+        append(file)
+        assert not any(run["cached"] for run in queue.prove("a")["a"]["runs"])
 
 
 def test_an_unwanted_failure_is_tried_again_and_so_is_a_run_whose_inputs_moved(queue):

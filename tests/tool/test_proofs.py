@@ -1,5 +1,7 @@
 """The verdicts of `check --prove`, with shell scripts for the build and the tests."""
 
+import json
+
 import pytest
 
 from support.gate import TABLES, Gated, message, numbers
@@ -150,6 +152,27 @@ def test_what_pytest_does_not_collect_or_skips_proves_nothing(queue):
         "inverse": "vacuous",
         "conftest": "broken",
     }
+
+
+def test_a_crash_in_an_xdist_worker_is_shown_as_one(queue):
+    test = "import os\ndef test_it(): os.path.exists(os.environ['PATCHQ_SOURCE'] + '/a') or os.kill(os.getpid(), 11)"
+    write(queue.root, {"test_a.py": test})
+    queue.configure('[test]\ncommand = "pytest --numprocesses=1 {tests}"')
+    queue.add("1-a", {"a": "x\n"}, message("Test: test_a.py"))
+    assert queue.prove("--no-isolation")["a"]["reason"] == "without it: 1 of 1 failed, first test_it, with a crash"
+
+
+def test_a_checkout_that_was_cut_off_is_finished_and_leaves_no_file_behind(queue):
+    queue.fix("1-a", {"a": "x\n"}, "test -e a")
+    queue.prove()
+    # As a kill leaves it on the way back to the whole series: the file is written, and the index is not.
+    source = queue.root / ".patchq/proofs/cpu/vendor/engine"
+    stamp = source / ".git/patchq/proof.json"
+    stamp.write_text(json.dumps(json.loads(stamp.read_text()) | {"tree": git_line(queue.fork, "rev-parse", "HEAD:")}))
+    write(source, {"a": "x\n", ".git/index.lock": ""})
+    (queue.patches / "1-a.patch").unlink()
+    queue.fix("2-b", {"b": "x\n"}, "test -e b && test ! -e a")
+    assert queue.verdicts() == {"b": "proven"}
 
 
 def test_bytecode_does_not_outlive_its_source(tmp_path):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from patchq.config import Project
 from patchq.config.gate import RULES
-from patchq.errors import PatchError
+from patchq.errors import PatchError, UsageError
 from patchq.gate.lint.changes import check_layers, check_markers, check_mutants, unreadable
 from patchq.gate.lint.finding import Finding
 from patchq.gate.lint.folder import check_folder, read_past_errors
@@ -12,7 +12,7 @@ from patchq.gate.lint.message import check_message
 from patchq.gate.lint.twins import check_twins
 from patchq.gate.trees import Trees, open_trees
 from patchq.reporter import Reporter
-from patchq.series.folder import PatchFile
+from patchq.series.folder import PatchFile, select
 from patchq.series.metadata import Metadata, describe, settings_by_file
 
 
@@ -23,6 +23,16 @@ class Linted:
     trees: Trees
     findings: list[Finding]
     applies: bool  # whatever the rules' levels
+
+    def depends(self, file: str) -> set[str]:
+        """The patches that it says it depends on. A name that matches none is the rule `bad-trailer`'s to report."""
+        return {other.file for name in self.metadata[file].depends for other in self.select(name)}
+
+    def select(self, reference: str) -> list[PatchFile]:
+        try:
+            return [select(self.files, reference)]
+        except UsageError:
+            return []
 
 
 def lint(project: Project, reporter: Reporter) -> Linted:

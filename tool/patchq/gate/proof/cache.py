@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -40,10 +41,8 @@ class Cache:
 
     def log(self, *inputs: object) -> Path:
         """Where the run with these inputs has its log, which also names its entry."""
-        return (
-            self._folder
-            / f"{hashlib.sha256(json.dumps([FORMAT, inputs], sort_keys=True).encode()).hexdigest()[:32]}.log"
-        )
+        key = hashlib.sha256(json.dumps([FORMAT, inputs], sort_keys=True).encode()).hexdigest()
+        return self._folder / f"{key[:32]}.log"
 
     def read(self, log: Path) -> Run | None:
         entry = read_json(log.with_suffix(".json"))
@@ -67,5 +66,6 @@ class Cache:
 
     def prune(self) -> None:
         for file in self._folder.glob("?" * 32 + ".*"):
-            if file.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                file.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):  # another target's proofs may be running
+                if file.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                    file.unlink()

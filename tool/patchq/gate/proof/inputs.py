@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from patchq.config import FILE_NAME, Project
@@ -27,8 +28,9 @@ class Inputs:
         settings, patches = project.config.test, list(patches)
         self._listed = None if settings.inputs is None else matcher(settings.inputs)
         self._in_commands = self._existing(shlex.split(project.config.build.command) + shlex.split(settings.command))
-        self._named = {patch.file: self._named_by(patch) for patch in patches}
+        self._named = {test: self._named_by(test) for patch in patches for test in patch.tests}
         self._tests = {path for paths in self._named.values() for path in paths if (self._root / path).is_file()}
+        self._digest = cache(lambda file, _size, _changed: sha256_of(file))
         mutants = [path for patch in patches for pattern in patch.mutants for path in find_mutants(project, pattern)]
         self._unshared = self._tests | self._existing(mutants) | {self._relative(path.resolve()) for path in outputs}
 
@@ -45,8 +47,10 @@ class Inputs:
         return not _NOT_FOR_TESTS(path) and bool(builds or not self._listed)
 
     def own(self, patch: Metadata) -> set[str]:
-        """The files and folders that its tests name, and other patches' tests that those import or mention."""
-        found = set(pending := list(self._named[patch.file]))
+        """What its tests name, and other patches' tests that those mention. A test's bare name may be in any file."""
+        if "{tests}" not in self._project.config.test.command:
+            return self._tests | {path for test in patch.tests for path in self._named[test]}
+        found = set(pending := [path for test in patch.tests for path in self._named[test] or self._tests])
         while pending:
             text = file.read_bytes() if (file := self._root / pending.pop()).is_file() else b""
             pending += (more := {path for path in self._tests - found if _mentions(text, Path(path))})
@@ -55,27 +59,33 @@ class Inputs:
 
     def hashes(self, patch: Metadata) -> dict[str, str]:
         paths = None if self._listed else unignored_files(self._root)
-        shared = filter(self.is_shared, {*(self._walk(".") if paths is None else paths), *self._in_commands})
+        listed = {*(self._walk(".") if paths is None else paths)}
+        listed |= {path for name in listed for path in self._walk(name)}  # submodules, and links to folders
         own = [path for name in self.own(patch) for path in (name, *self._walk(name))]
-        return {path: sha256_of(self._root / path) for path in (*shared, *own) if (self._root / path).is_file()}
+        files = {path: self._root / path for path in (*filter(self.is_shared, listed | self._in_commands), *own)}
+        stats = {path: file.stat() for path, file in files.items() if file.is_file()}
+        return {path: self._digest(files[path], stat.st_size, stat.st_ctime_ns) for path, stat in stats.items()}
 
     def _walk(self, start: str) -> list[str]:
-        paths = []
+        paths: list[str] = []
+        if self._is_derived(start):
+            return paths
         for here, folders, files in os.walk(self._root / start):
             if "pyvenv.cfg" in files or "CMakeCache.txt" in files:
                 files, folders[:] = [], []
             folders[:] = [name for name in folders if not self._is_derived(self._relative(Path(here, name)))]
-            paths += [self._relative(Path(here, name)) for name in files]
+            links = [name for name in folders if Path(here, name).is_symlink()]
+            paths += [self._relative(Path(here, name)) for name in files + links]
         return paths
 
     def _is_derived(self, path: str) -> bool:
         return _DERIVED(path) or (self._root / path).is_relative_to(self._project.worktree)
 
-    def _named_by(self, patch: Metadata) -> set[str]:
+    def _named_by(self, test: str) -> set[str]:
         """By the value itself, or by a word of the command such as `tests/{tests}.sh`."""
         words = [word for word in shlex.split(self._project.config.test.command) if "{tests}" in word]
-        filled = [word.replace("{tests}", test.partition("::")[0]) for word in words for test in patch.tests]
-        return self._existing([*map(named_path, patch.tests), *filled])
+        filled = [word.replace("{tests}", test.partition("::")[0]) for word in words]
+        return self._existing([named_path(test), *filled])
 
     def _existing(self, words: Iterable[str]) -> set[str]:
         paths = (self._root / word for word in words if word)

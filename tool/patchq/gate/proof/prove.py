@@ -10,7 +10,6 @@ from patchq.gate.proof.bench import Bench, Variant
 from patchq.gate.proof.leave_out import leave_out
 from patchq.gate.proof.order import cheapest_first
 from patchq.gate.proof.verdict import Proof, Result, Role, Trial, judge_trials, judge_whole
-from patchq.series.folder import select
 from patchq.series.metadata import Metadata
 
 
@@ -48,7 +47,7 @@ def _plan(project: Project, linted: Linted, patch: Metadata) -> Result:
     """The trials to run; or, where none could show anything, the verdict and its reason."""
     trees, files, plan = linted.trees, linted.files, Result(Proof.NOT_RUN, "")
     if patch.kind != "feature":
-        depends = {p.file: {select(files, name).file for name in p.depends} for p in linted.metadata.values()}
+        depends = {file: linted.depends(file) for file in linted.metadata}
         reduced = leave_out(trees, patch.file, depends, matcher(project.config.test.keep))
         if reduced.without == reduced.put_back:
             return Result(Proof.VACUOUS, "leaving it out changes nothing: it is undone, or `test.keep` keeps all of it")
@@ -57,9 +56,8 @@ def _plan(project: Project, linted: Linted, patch: Metadata) -> Result:
         if reduced.put_back != trees.top:
             plan.trials.append(Trial(Role.PUT_BACK, Variant(reduced.put_back, kept, "without its dependents")))
         label = "without it" + " and its dependents" * bool(reduced.dependents)
-        plan.trials.append(
-            Trial(Role.WITHOUT, Variant(reduced.without, [f for f in kept if f.file != patch.file], label))
-        )
+        others = [file for file in kept if file.file != patch.file]
+        plan.trials.append(Trial(Role.WITHOUT, Variant(reduced.without, others, label)))
     for mutant in apply_mutants(project, trees, patch.mutants):
         if mutant.error:
             return Result(Proof.BROKEN, f"its mutant is of no use: {mutant.error.message}")

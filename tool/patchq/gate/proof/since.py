@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 import tomllib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from patchq.gate.lint import Linted
 from patchq.gate.mutants import find_mutants
 from patchq.gate.proof.inputs import Inputs
 from patchq.git import GitError
-from patchq.series.folder import PatchFile, read_folder, select
+from patchq.series.folder import PatchFile, read_folder
 
 _NO_PART_IN_PROOFS = ("check", "ci")
 
@@ -38,10 +37,7 @@ def find_change(project: Project, linted: Linted, inputs: Inputs, revision: str)
     paths = {os.path.relpath(path, root) for path in changed}
 
     try:
-        old, new = (
-            tomllib.loads(text.decode("utf-8-sig"))
-            for text in (_old(base, top, root / FILE_NAME) or b"", (root / FILE_NAME).read_bytes())
-        )
+        old, new = _tables(_old(base, top, root / FILE_NAME) or b""), _tables((root / FILE_NAME).read_bytes())
         old_files = _old_series(project, base, top, changed)
         old_touched = {file.digest: file.parse().paths for file in old_files}
     except (PatchError, UsageError, ValueError):
@@ -57,13 +53,13 @@ def find_change(project: Project, linted: Linted, inputs: Inputs, revision: str)
     rewritten = {path for digest in touched.keys() ^ old_touched.keys() for path in (touched | old_touched)[digest]}
     affected = {file.file for file in linted.files if touched[file.digest] & rewritten}
     tables = list(_differing(old.get("patches", {}), new.get("patches", {})))
-    affected |= {file.file for name in tables for file in _selected(linted.files, name)}
+    affected |= {file.file for name in tables for file in linted.select(name)}
     for patch in linted.metadata.values():
         own = [*inputs.own(patch), *(path for pattern in patch.mutants for path in find_mutants(project, pattern))]
         if any(Path(path).is_relative_to(name) for path in paths for name in own):
             affected.add(patch.file)
     # What a patch depends on decides what is left out with those.
-    affected |= {select(linted.files, name).file for file in affected for name in linted.metadata[file].depends}
+    affected |= {other for file in affected for other in linted.depends(file)}
     return Change(affected, series_changed=[f.digest for f in old_files] != [f.digest for f in linted.files])
 
 
@@ -101,12 +97,9 @@ def _old_series(project: Project, base: str, top: Path, changed: list[Path]) -> 
         return read_folder(folder)
 
 
+def _tables(data: bytes) -> dict[str, Any]:
+    return tomllib.loads(data.decode("utf-8-sig"))
+
+
 def _differing(old: dict[str, Any], new: dict[str, Any]) -> set[str]:
     return {key for key in old.keys() | new.keys() if old.get(key) != new.get(key)}
-
-
-def _selected(files: list[PatchFile], reference: str) -> Iterable[PatchFile]:
-    try:
-        return [select(files, reference)]
-    except UsageError:  # the table went with its patch
-        return []

@@ -61,8 +61,10 @@ def _remedy(file: str, result: Result) -> str:
         return f"Read upstream's change, and if it covers this, run `patchq drop {shlex.quote(file)}`."
     if result.verdict is Proof.FAILING and result.reason != BUILD_FAILS:
         return f"`patchq bisect {shlex.quote(file)}` finds the patch that breaks its tests."
+    if result.verdict is Proof.VACUOUS and any(t.role is Role.MUTANT and t.run and t.run.passed for t in result.trials):
+        return "Add a test that catches that mutant."
     if result.verdict is Proof.VACUOUS:
-        return "Add a test that fails there. If none can, say so with `Kind: feature` or `Test: none (REASON)`."
+        return "Add a test that fails without it. If none can, say so with `Kind: feature` or `Test: none (REASON)`."
     if result.verdict is not Proof.BROKEN:
         return ""
     runs = [(trial.role, trial.run) for trial in result.trials if trial.run]

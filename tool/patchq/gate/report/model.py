@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from patchq.config.values import require
 from patchq.gate.lint.finding import Finding
 from patchq.gate.proof.verdict import FAULTS, Proof
 
@@ -40,6 +41,9 @@ class PatchEntry:
     runs: list[RunEntry]
     diff: str = ""
 
+    def __post_init__(self) -> None:
+        require(self.verdict in list(Proof), f"`{self.verdict}` is no verdict")
+
 
 @dataclass(frozen=True)
 class Report:
@@ -54,6 +58,9 @@ class Report:
     patches: list[PatchEntry]
     unaffected: list[str]
     findings: list[Finding]
+
+    def __post_init__(self) -> None:
+        require(len(self.shard) == 2, "`shard` must be two numbers")
 
     def fails(self, patch: PatchEntry) -> bool:
         """Whether its verdict fails the gate."""
