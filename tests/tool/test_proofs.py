@@ -17,7 +17,7 @@ def queue(tmp_path):
 def test_each_verdict_and_the_users_work_is_left_alone(queue):
     queue.configure(TABLES + "timeout = 2\n[components.extra]")
     queue.fix("01-proven", numbers(_5="five"), "grep five numbers.txt")
-    queue.fix("02-vacuous", {"vacuous": "x\n"}, "true")
+    queue.fix("02-vacuous", {"src/a.c": "long a;\n"}, "true")
     queue.fix("03-failing", {"failing": "x\n"}, "echo said-by-the-test; false")
     queue.fix("04-broken", {"defined": "x\n"}, "test -e defined")
     queue.fix("05-feature", {"uses": "defined"}, "test -e uses", "Kind: feature")
@@ -189,6 +189,13 @@ def test_a_checkout_that_was_cut_off_is_finished_and_leaves_no_file_behind(queue
     (queue.patches / "1-a.patch").unlink()
     queue.fix("2-b", {"b": "x\n"}, "test -e b && test ! -e a")
     assert queue.verdicts() == {"b": "proven"}
+
+
+def test_what_was_built_from_a_file_that_is_gone_does_not_pass_for_it(queue):
+    write(queue.root, {"build.sh": 'cp "$PATCHQ_SOURCE"/src/* "$PATCHQ_BUILD"'})
+    queue.fix("1-a", {"src/new.c": "x\n"}, 'test -e "$PATCHQ_BUILD/new.c"')
+    queue.fix("2-b", {"src/idle.c": "x\n"}, "true")
+    assert queue.verdicts(code=1) == {"a": "proven", "b": "vacuous"}
 
 
 def test_bytecode_does_not_outlive_its_source(tmp_path):

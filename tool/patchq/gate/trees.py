@@ -66,7 +66,11 @@ def add_layer(store: Store, tree: str, file: PatchFile) -> Layer:
 
 
 def merge(store: Store, ancestor: str, ours: str, theirs: str) -> str | None:
-    """The three-way merge, or None on a conflict. libgit2 reads whole trees, so it gets only what differs."""
+    """The three-way merge, or None on a conflict.
+
+    Planning a series' proofs can take a merge for each pair of patches, so no git process is started, and libgit2,
+    which reads whole trees, is given only the files that differ.
+    """
     paths = {*store.differences(ancestor, ours), *store.differences(ancestor, theirs)}
     small = [store.edit("", _entries(store, tree, paths)) for tree in (ancestor, ours, theirs)]
     index = store.repository.merge_trees(small[0], small[1], small[2])

@@ -1,6 +1,7 @@
 """Run a patch's tests on any tree: from the cache, or by one incremental build apart from the user's own."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,20 +55,35 @@ class Bench:
         if run := self.recall(variant, patch, should_fail=should_fail):
             return run
         self._workspace.reporter.step(f"Testing {patch.file} {variant.label}")
-        log = self._log(variant, patch)
-        self._cache.clear(log)
-        if error := self._build(variant):
-            log.write_bytes(
-                self._workspace.log.read_bytes() + f"\n{error.message}\n{error.detail}\n".encode(errors="replace")
-            )
-            return Run([unreached(BUILD_FAILS)], log)
-        started = time.monotonic()
-        outcomes = [self._test(variant, test, log) for test in patch.tests]
-        run = Run(outcomes, log, round(time.monotonic() - started, 2))
-        log.with_suffix(".xml").unlink(missing_ok=True)
+        run = self._run(variant, patch)
+        if should_fail and run.passed and self._may_have_leftovers(variant):
+            self._workspace.reporter.step("Trying again in an empty build folder, in case a leftover made it pass")
+            for folder in (self._workspace.build_dir, self._workspace.source.path):
+                shutil.rmtree(folder)
+            self._workspace.build_dir.mkdir()
+            self._built = ""
+            run = self._run(variant, patch)
         if _is_final(run, should_fail) and self._inputs_held(patch):
             self._cache.write(run)
         return run
+
+    def _run(self, variant: Variant, patch: Metadata) -> Run:
+        log = self._log(variant, patch)
+        self._cache.clear(log)
+        if error := self._build(variant):
+            diagnosis = f"\n{error.message}\n{error.detail}\n".encode(errors="replace")
+            log.write_bytes(self._workspace.log.read_bytes() + diagnosis)
+            return Run([unreached(BUILD_FAILS)], log)
+        started = time.monotonic()
+        outcomes = [self._test(variant, test, log) for test in patch.tests]
+        log.with_suffix(".xml").unlink(missing_ok=True)
+        return Run(outcomes, log, round(time.monotonic() - started, 2))
+
+    def _may_have_leftovers(self, variant: Variant) -> bool:
+        """Builds keep what they made from a file that has since gone. A wheel is packed anew each time."""
+        store, command = self._trees.store, self._workspace.project.config.build.command
+        paths = store.differences(self._trees.top, variant.tree)
+        return bool(command) and not all(store.leaf(variant.tree, path) for path in paths)
 
     def _log(self, variant: Variant, patch: Metadata) -> Path:
         if patch.file not in self._hashes:
