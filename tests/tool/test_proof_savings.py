@@ -117,6 +117,16 @@ def test_since_proves_what_a_change_affects(queue):
     assert since(code=1) == {"b": "failing", "c": "proven"}
 
 
+def test_since_passes_over_the_rest_of_a_larger_repository(queue, tmp_path):
+    write(tmp_path, {".gitignore": "/upstream\n/fork\n/cache\n"})
+    git(tmp_path, "init", "--quiet")
+    git(tmp_path, "add", "--all")
+    git(tmp_path, "commit", "--quiet", "--message=All")
+    write(tmp_path, {"another/project.c": ""})
+    append(queue.patches / "2-b.patch", "\n")
+    assert queue.verdicts("--since", "HEAD") == {"b": "proven"}
+
+
 def test_shards_share_the_patches_and_merge_into_the_whole(queue, tmp_path):
     queue.add("3-waived", {"c": "x\n"}, message("Test: none (-)"))
     queue.fix("4-vacuous", {"d": "x\n"}, "true")

@@ -87,11 +87,9 @@ def _require_known(kind: str, names: Iterable[str], known: Collection[str]) -> N
 
 def _unproved(linted: Linted, file: str, reason: str) -> Result:
     patch = linted.metadata.get(file)
-    return (
-        Result(Proof.WAIVED, patch.waiver)
-        if patch and patch.waiver and not patch.tests
-        else Result(Proof.NOT_RUN, reason)
-    )
+    if patch and patch.waiver and not patch.tests:
+        return Result(Proof.WAIVED, patch.waiver)
+    return Result(Proof.NOT_RUN, reason)
 
 
 def _deal(files: list[str], shard: tuple[int, int]) -> list[str]:

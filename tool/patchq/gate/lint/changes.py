@@ -33,22 +33,18 @@ def unreadable(error: PatchError) -> Finding:
 def check_layers(trees: Trees, patches: dict[str, Patch]) -> Iterator[Finding]:
     layers = [layer for layer in trees.layers if layer.file.file in patches]
     for index, layer in enumerate(layers):
-        file = layer.file.file
+        file, line = layer.file.file, line_of(layer.file, "Subject")
         if layer.error:
             yield _does_not_apply(layer.error, layers[:index], patches)
         elif layer.before == layer.after:
             message = "its changes cancel out, so it changes nothing"
-            yield Finding("empty", file, line_of(layer.file, "Subject"), message, f"Run `patchq drop {file}`.")
+            yield Finding("empty", file, line, message, f"Run `patchq drop {file}`.")
         elif other := next((o.file.file for o in layers[index + 1 :] if _undoes(trees, layer, o, patches)), None):
             remedy = f"Drop {file}, and take the lines that undo it out of {other}."
-            yield Finding(
-                "undone", file, line_of(layer.file, "Subject"), f"{other} wholly undoes {file}", remedy, other=other
-            )
+            yield Finding("undone", file, line, f"{other} wholly undoes {file}", remedy, other=other)
         for offset in layer.offsets:
             message = f"this hunk applies to {offset.path} at offset {offset.offset:+d}"
-            yield Finding(
-                "offset", file, offset.line, message, "Check that the place is right, and make the patch again."
-            )
+            yield Finding("offset", file, offset.line, message, "Check the place, and make the patch again.")
 
 
 def _does_not_apply(error: PatchError, earlier: list[Layer], patches: dict[str, Patch]) -> Finding:

@@ -84,7 +84,5 @@ def _blocks(hunk: Hunk) -> Iterator[tuple[int, list[bytes]]]:
 
 def _finding(file: str, line: int, path: str, places: list[str]) -> Finding:
     message = f"it changes {path}, and no patch changes the same lines at {', '.join(places)}"
-    remedy = (
-        'Make the change there too. If it is not needed there, set `allow = ["forgotten-twin"]` under [patches.NAME].'
-    )
+    remedy = 'Make the change there too, or if it is not needed, set `allow = ["forgotten-twin"]` under [patches.NAME].'
     return Finding("forgotten-twin", file, line, message, remedy)

@@ -20,9 +20,7 @@ def mark_fixed_upstream(
         if not result or result.verdict not in (Proof.PROVEN, Proof.VACUOUS):
             continue
         name = patch.name or patch.file
-        if result.verdict is Proof.VACUOUS and any(
-            t.role is Role.WITHOUT and t.run and t.run.passed for t in result.trials
-        ):
+        if result.verdict is Proof.VACUOUS and any(run.passed for run in result.runs(Role.WITHOUT)):
             if name in last:
                 result.fixed_upstream = last[name]["verdict"] == Proof.PROVEN and last[name]["pin"] != linted.trees.base
             else:

@@ -43,8 +43,11 @@ class Inputs:
             return False
         if self._listed and self._listed(path):
             return True
-        builds = project.config.build.project and file.is_relative_to(project.path(project.config.build.project))
-        return not _NOT_FOR_TESTS(path) and bool(builds or not self._listed)
+        if _NOT_FOR_TESTS(path):
+            return False
+        build = project.config.build.project
+        in_build = build and Path(os.path.normpath(file)).is_relative_to(project.path(build))
+        return bool(in_build) or not (self._listed or path.startswith("../"))
 
     def own(self, patch: Metadata) -> set[str]:
         """What its tests name, and other patches' tests that those mention. A test's bare name may be in any file."""

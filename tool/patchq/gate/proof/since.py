@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from patchq.config import FILE_NAME, Project
+from patchq.config import FILE_NAME, Config, Project, schema
 from patchq.errors import PatchError, UsageError
 from patchq.gate.enclosing import ask_git, ask_paths, top_folder
 from patchq.gate.lint import Linted
@@ -43,7 +43,7 @@ def find_change(project: Project, linted: Linted, inputs: Inputs, revision: str)
     except (PatchError, UsageError, ValueError):
         return Change(everything, f"the project cannot be read as it was at {revision}")
     if tables := sorted(_differing(old, new) - {"patches", *_NO_PART_IN_PROOFS}):
-        pin_changed = bool(old) and bool(_differing(old.get("upstream", {}), new["upstream"]) & {"commit", "tree"})
+        pin_changed = bool(_differing(old["upstream"], new["upstream"]) & {"commit", "tree"})
         return Change(everything, f"[{tables[0]}] changed in {FILE_NAME}", pin_changed=pin_changed)
     if shared := sorted(path for path in paths if inputs.is_shared(path)):
         return Change(everything, f"{shared[0]} changed, which any test may depend on")
@@ -98,7 +98,9 @@ def _old_series(project: Project, base: str, top: Path, changed: list[Path]) -> 
 
 
 def _tables(data: bytes) -> dict[str, Any]:
-    return tomllib.loads(data.decode("utf-8-sig"))
+    tables = tomllib.loads(data.decode("utf-8-sig"))
+    schema.load(Config, tables)  # only to refuse what is not a configuration
+    return tables
 
 
 def _differing(old: dict[str, Any], new: dict[str, Any]) -> set[str]:

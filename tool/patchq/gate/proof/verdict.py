@@ -49,6 +49,9 @@ class Result:
     dependents: list[str] = field(default_factory=list)
     fixed_upstream: bool = False
 
+    def runs(self, role: Role) -> list[Run]:
+        return [trial.run for trial in self.trials if trial.role is role and trial.run]
+
 
 def judge_whole(run: Run) -> Result | None:
     """The verdict, if the run on the whole series settles it."""

@@ -8,7 +8,8 @@ from patchq.gate.lint import Linted
 from patchq.gate.lint.finding import line_of
 from patchq.gate.outcome import combine
 from patchq.gate.proof.bench import BUILD_FAILS
-from patchq.gate.proof.verdict import Proof, Result, Role
+from patchq.gate.proof.cache import Run
+from patchq.gate.proof.verdict import Proof, Result, Role, Trial
 from patchq.gate.report.model import PatchEntry, RunEntry
 from patchq.treepath import show
 
@@ -20,22 +21,6 @@ _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 def describe_patch(linted: Linted, name: str, result: Result) -> PatchEntry:
     index = linted.trees.index(name)
     layer, patch = linted.trees.layers[index], linted.metadata.get(name)
-    runs = []
-    for trial in result.trials:
-        if run := trial.run:
-            outcome, label = combine(run.outcomes), trial.variant.label
-            runs.append(
-                RunEntry(
-                    trial.role,
-                    label,
-                    outcome.verdict,
-                    outcome.reason,
-                    run.seconds,
-                    run.cached,
-                    str(run.log),
-                    _tail(run.log),
-                )
-            )
     return PatchEntry(
         file=name,
         verdict=result.verdict,
@@ -51,8 +36,22 @@ def describe_patch(linted: Linted, name: str, result: Result) -> PatchEntry:
         paths=sorted(map(show, layer.file.parse().paths)) if patch else [],
         left_out=result.dependents,
         fixed_upstream=result.fixed_upstream,
-        runs=runs,
+        runs=[_describe_run(trial, trial.run) for trial in result.trials if trial.run],
         diff=_diff(layer.file.data),
+    )
+
+
+def _describe_run(trial: Trial, run: Run) -> RunEntry:
+    outcome = combine(run.outcomes)
+    return RunEntry(
+        role=trial.role,
+        label=trial.variant.label,
+        outcome=outcome.verdict,
+        reason=outcome.reason,
+        seconds=run.seconds,
+        cached=run.cached,
+        log=str(run.log),
+        output=_tail(run.log),
     )
 
 
@@ -61,16 +60,15 @@ def _remedy(file: str, result: Result) -> str:
         return f"Read upstream's change, and if it covers this, run `patchq drop {shlex.quote(file)}`."
     if result.verdict is Proof.FAILING and result.reason != BUILD_FAILS:
         return f"`patchq bisect {shlex.quote(file)}` finds the patch that breaks its tests."
-    if result.verdict is Proof.VACUOUS and any(t.role is Role.MUTANT and t.run and t.run.passed for t in result.trials):
+    if result.verdict is Proof.VACUOUS and any(run.passed for run in result.runs(Role.MUTANT)):
         return "Add a test that catches that mutant."
     if result.verdict is Proof.VACUOUS:
         return "Add a test that fails without it. If none can, say so with `Kind: feature` or `Test: none (REASON)`."
     if result.verdict is not Proof.BROKEN:
         return ""
-    runs = [(trial.role, trial.run) for trial in result.trials if trial.run]
-    if any(role is Role.PUT_BACK and not run.passed for role, run in runs):
+    if any(not run.passed for run in result.runs(Role.PUT_BACK)):
         return "Give it a test that needs no later patch, or join it with them."
-    if any(role is Role.WITHOUT and not run.failures for role, run in runs):
+    if any(not run.failures for run in result.runs(Role.WITHOUT)):
         return (
             "If a later patch needs this one, give that one a `Depends-On:` trailer. If this one carries its test, "
             "list the test's path in `test.keep`. If its tests need what it adds, say `Kind: feature`."
@@ -84,10 +82,8 @@ def _tail(log: Path) -> str:
 
 
 def _diff(data: bytes) -> str:
-    start = match.start() if (match := re.search(rb"^(diff |--- \S)", data, re.MULTILINE)) else 0
-    return _text(data[start : start + _MAX_DIFF_BYTES]) + "\n[the end is cut off]" * (
-        len(data) - start > _MAX_DIFF_BYTES
-    )
+    diff = data[match.start() :] if (match := re.search(rb"^(diff |--- \S)", data, re.MULTILINE)) else data
+    return _text(diff[:_MAX_DIFF_BYTES]) + "\n[the end is cut off]" * (len(diff) > _MAX_DIFF_BYTES)
 
 
 def _text(data: bytes) -> str:
