@@ -3,6 +3,7 @@
 import fcntl
 import re
 import signal
+import subprocess
 import sys
 import time
 import zipfile
@@ -132,15 +133,40 @@ def test_a_build_may_call_patchq_back(queue):
     assert str(queue.worktree) in Path(queue.json("build")["log"]).read_text()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_build_leaves_nothing_running(queue, number):
-    write(queue.root, {"make.sh": "python hold.py & wait", "hold.py": HOLD})
-    queue.configure("[build]\ncommand = 'sh make.sh'")
-    process = queue.start("build")
+def interrupt(queue, number, *args):
+    """Signal patchq once hold.py runs."""
+    process = queue.start("build", *args)
     while not (queue.root / "ready").exists():
         assert process.poll() is None
         time.sleep(0.02)
     process.send_signal(number)
-    assert "Interrupted" in process.communicate()[1] and process.returncode == 130
+    return process.communicate()[1], process.returncode
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_build_leaves_nothing_running(queue, number):
+    write(queue.root, {"make.sh": "python hold.py & wait", "hold.py": HOLD})
+    queue.configure("[build]\ncommand = 'sh make.sh'")
+    stderr, status = interrupt(queue, number)
+    assert "Interrupted" in stderr and status == 130
     with (queue.root / "held").open() as held:
         fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises if the grandchild still lives
+
+
+def test_killing_patchq_stops_the_compiler_and_the_next_build_does_that_file_again(project):
+    # The launcher leaves half an object file, as a compiler does that is stopped while it writes.
+    launcher = f"""#!/bin/sh
+case "$*" in *b.c) ;; *) exec "$@" ;; esac
+test -e "{project.root}/ready" && exec "$@"
+until [ "$1" = -o ]; do shift; done
+echo half >"$2"
+cd "{project.root}" && exec "{sys.executable}" hold.py
+"""
+    write(project.root, {"launch": launcher, "hold.py": HOLD})
+    (project.root / "launch").chmod(0o755)
+    define = f"-DCMAKE_C_COMPILER_LAUNCHER={project.root / 'launch'}"
+    interrupt(project, signal.SIGKILL, define)
+    wait = "import fcntl; fcntl.flock(open('held'), fcntl.LOCK_EX)"
+    subprocess.run([sys.executable, "-c", wait], cwd=project.root, timeout=20, check=True)
+    assert "b.c" in compiled(project.json("build", define))
+    project.run("test", define)

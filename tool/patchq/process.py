@@ -5,8 +5,8 @@ import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from patchq.errors import MachineError
@@ -14,6 +14,8 @@ from patchq.treepath import show
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 3
+# Its input ends when patchq dies, even by SIGKILL, and it then stops the group as `_stop` would have.
+_GUARD = f'read -r _; kill -s TERM -- "-$0" && sleep {_GRACE_SECONDS} && kill -s KILL -- "-$0"'
 
 
 def run_logged(
@@ -42,7 +44,7 @@ def run_logged(
                 f"cannot run `{command[0]}`: {error.strerror}",
                 hint="Install it. A Python package goes into `requires` under [build] or [test] in patchq.toml.",
             ) from None
-        try:
+        with _stopping(child):
             unfinished = b""
             while child.returncode is None and time.monotonic() < deadline:
                 with suppress(subprocess.TimeoutExpired):
@@ -53,6 +55,18 @@ def run_logged(
             if unfinished:
                 on_line(show(unfinished))
             return child.returncode
+
+
+@contextmanager
+def _stopping(child: subprocess.Popen[bytes]) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            command, silent = ["/bin/sh", "-c", _GUARD, str(child.pid)], subprocess.DEVNULL
+            guard = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=silent, stderr=silent, start_new_session=True
+            )
+            stack.callback(stack.enter_context(guard).kill)
+            yield
         finally:
             _stop(child)
 
