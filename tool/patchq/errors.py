@@ -29,6 +29,10 @@ class PatchError(PatchqError):
         self.line = line
 
 
+class ConflictError(PatchqError):
+    """A conflict waits to be resolved, or would arise."""
+
+
 class BuildError(PatchqError):
     """The patched source does not build."""
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,21 @@ def sha256_of(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def write_whole(path: Path, data: bytes) -> None:
+    """A reader sees the old content or the new one, never a part. The file keeps its mode, and any symlink to it."""
+    path = path.resolve()
+    partial = path.with_name(f".{path.name[:100]}.partial")
+    try:
+        partial.write_bytes(data)
+        with suppress(FileNotFoundError):
+            partial.chmod(path.stat().st_mode)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def write_json(path: Path, value: dict[str, Any]) -> None:
-    partial = path.with_name(path.name + ".partial")
-    partial.write_text(json.dumps(value, indent=2) + "\n")
-    partial.replace(path)
+    write_whole(path, json.dumps(value, indent=2).encode() + b"\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -50,6 +50,7 @@ class Git:
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_LITERAL_PATHSPECS": "1",
+            "LC_ALL": "C",
             "HOME": os.devnull,  # the personal ignore and attributes files are found without any configuration
             "XDG_CONFIG_HOME": os.devnull,
         }
@@ -73,13 +74,21 @@ class Git:
         except FileNotFoundError:
             raise MachineError("git is not installed", hint="Install git and run the command again.") from None
 
-    def run(self, *args: str, stdin: bytes | IO[bytes] = b"", index: Path | None = None) -> bytes:
+    def run(
+        self,
+        *args: str,
+        stdin: bytes | IO[bytes] = b"",
+        index: Path | None = None,
+        variables: Mapping[str, str] | None = None,
+        success: tuple[int, ...] = (0,),
+    ) -> bytes:
         """git's standard output."""
-        env = self._env | {"GIT_INDEX_FILE": str(index)} if index else None
+        env = {**self._env, **({"GIT_INDEX_FILE": str(index)} if index else {}), **(variables or {})}
         with self.start(*args, stdin=subprocess.PIPE if isinstance(stdin, bytes) else stdin, env=env) as process:
             out, err = process.communicate(stdin if isinstance(stdin, bytes) else None)
-        if process.returncode:
-            raise GitError(f"`git {args[0]}` failed in {self.git_dir}", detail=show(err).strip())
+        if process.returncode not in success:
+            name = next(word for word in args if word != "-c" and "=" not in word)
+            raise GitError(f"`git {name}` failed in {self.git_dir}", detail=show(err).strip())
         return out
 
     def has_objects(self, *revisions: str) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from patchq.errors import PatchError, UsageError, listing, suggest
 from patchq.series.model import Patch
+from patchq.series.quilt import SERIES, read_entry
 
 MAX_PATCH_BYTES = 128 << 20
 
@@ -44,6 +45,11 @@ class PatchFile:
         """The file's name without its number and suffix."""
         return match[2] if (match := _NUMBERED.fullmatch(self.stem)) else self.stem
 
+    @property
+    def sort_key(self) -> tuple[bool, int, str]:
+        number = self.number
+        return number is None, number or 0, self.file
+
 
 def read_folder(folder: Path) -> list[PatchFile]:
     if not folder.is_dir():
@@ -51,15 +57,19 @@ def read_folder(folder: Path) -> list[PatchFile]:
             f"the patch folder {folder} does not exist", hint="Create it, or correct `queue.patches` in patchq.toml."
         )
     found = sorted(_patch_names(folder))
-    has_series = (folder / "series").is_file()
+    has_series = (folder / SERIES).is_file()
     listed = _read_series(folder) if has_series else {file: 1 for file in found if "/" not in file}
-    mentioned = (folder / "series").read_bytes().decode(errors="surrogateescape") if has_series else ""
+    mentioned = (folder / SERIES).read_bytes().decode(errors="surrogateescape") if has_series else ""
     for file in found:
         if "/" in file and file not in listed and file not in mentioned:
             hint = "Move it up into the patch folder, or list it in a `series` file there."
             raise PatchError(file, 1, "this patch is in a subfolder, and no `series` file lists it", hint=hint)
     patches = [_read_file(folder, file, strip) for file, strip in listed.items()]
-    return patches if has_series else sorted(patches, key=lambda p: (p.number is None, p.number or 0, p.file))
+    return patches if has_series else sorted(patches, key=lambda patch: patch.sort_key)
+
+
+def holds_patches(folder: Path) -> bool:
+    return folder.is_dir() and bool(_patch_names(folder) or (folder / SERIES).is_file())
 
 
 def _patch_names(folder: Path) -> list[str]:
@@ -75,18 +85,16 @@ def _patch_names(folder: Path) -> list[str]:
 def _read_series(folder: Path) -> dict[str, int]:
     """quilt's list: each name with its -p level."""
     listed = {}
-    text = (folder / "series").read_text(encoding="utf-8-sig", errors="surrogateescape")
+    text = (folder / SERIES).read_text(encoding="utf-8-sig", errors="surrogateescape")
     for number, line in enumerate(text.split("\n"), 1):
-        if not (entry := re.sub(r"(^|\s)#.*", "", line).strip()):
+        if (entry := read_entry(line)) is None:
             continue
-        match = re.fullmatch(r"(.*?)(?:\s+-p\s*(\d))?", entry)
-        assert match
-        file = PurePosixPath(match[1]).as_posix()
+        file, strip = entry
         if "\0" in file or not (folder / file).is_file():
-            raise PatchError("series", number, f"it lists {file!r}, and there is no such file")
+            raise PatchError(SERIES, number, f"it lists {file!r}, and there is no such file")
         if file in listed:
-            raise PatchError("series", number, f"it lists {file} twice")
-        listed[file] = int(match[2] or 1)
+            raise PatchError(SERIES, number, f"it lists {file} twice")
+        listed[file] = strip
     return listed
 
 

@@ -4,6 +4,7 @@ import email
 import email.policy
 import email.utils
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from email.errors import MessageError
 from email.header import decode_header, make_header
@@ -14,7 +15,10 @@ from patchq.series.model import Author
 # The whole postmark, as a message may well have a line that begins with "From ".
 _POSTMARK = re.compile(rb"From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}\n")
 _HEADER = re.compile(rb"[\w-]+:[ \t\n]")
-_SUBJECT_PREFIX = re.compile(r"^(\s*(re:|\[[^\]]*\]))*\s*", re.IGNORECASE)
+# Other brackets, such as [SYCL], belong to the subject, as with `git am --keep-non-patch`.
+_SUBJECT_PREFIX = re.compile(r"^(?:[Rr][Ee]: ?)*((?:\[[^\]]*\] ?)*?)\[(?=[^\]]*PATCH)[^\]]*\] ?")
+_DEP3_AUTHOR = re.compile(r"^(?:Author|From): *(.*@.*)", re.MULTILINE)
+_UNREADABLE = (LookupError, ValueError, OverflowError, MessageError)
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def read_mail(cursor: Cursor) -> Mail | None:
         assert isinstance(payload, bytes)
         cursor = Cursor(cursor.file, split_lines(payload), cursor.line)
     try:
-        sender = headers.get("From", "")
+        sender = headers.get("From") or headers.get("Author", "")
         # With --from, the headers name whoever sends the patch, and the body's first line names its author.
         while cursor.peek() == b"\n":
             cursor.take()
@@ -58,10 +62,18 @@ def read_mail(cursor: Cursor) -> Mail | None:
             sender = cursor.take()[6:].decode(errors="replace")
         charset = headers.get_content_charset("utf-8")
         b"x".decode(charset, errors="replace")
-        subject = _SUBJECT_PREFIX.sub("", _decode(headers["Subject"]))
+        subject = _SUBJECT_PREFIX.sub(r"\1", _decode(headers["Subject"]))
         return Mail(_author(sender, headers.get("Date", "")), subject, charset, cursor)
-    except (LookupError, ValueError, OverflowError, MessageError) as error:
+    except _UNREADABLE as error:
         raise cursor.error(f"the mail's headers cannot be read: {error}", start) from None
+
+
+def author_in_prose(text: str) -> Author:
+    """Whom a DEP-3 header names."""
+    with suppress(*_UNREADABLE):
+        if match := _DEP3_AUTHOR.search(text):
+            return _author(match[1].partition(">,")[0], "")
+    return Author()
 
 
 def _decode(value: str) -> str:

@@ -76,12 +76,24 @@ class Author:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """Where a commit's parts begin among the lines of its file, from 0, so that a rewrite can keep those it may."""
+
+    start: int
+    message: int  # below the mail's headers; `start` if there are none
+    notes: int  # the `---` line, with the diffstat below it
+    diff: int
+    end: int
+
+
+@dataclass(frozen=True)
 class Commit:
     """One mail of a patch file, or the whole of a file that is not a mail."""
 
     author: Author
     message: str
     changes: tuple[FileChange, ...]
+    layout: Layout | None = None  # None if the mail's body is encoded
 
 
 @dataclass(frozen=True)

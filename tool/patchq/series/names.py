@@ -1,0 +1,67 @@
+"""File names that put patches in a given order, with as few renames as possible."""
+
+import re
+import unicodedata
+from collections import Counter
+from pathlib import PurePosixPath
+
+from patchq.series.folder import PatchFile
+
+_MAX_SLUG = 52
+
+
+def slug(message: str) -> str:
+    """A name from a commit's subject. It never begins with a digit, which would be read as its number."""
+    subject = unicodedata.normalize("NFKD", message.partition("\n")[0]).encode("ascii", errors="ignore").decode()
+    name = "-".join(re.findall(r"\w+", subject.lower()))[:_MAX_SLUG].rstrip("-")
+    return name if name[:1].isalpha() else f"patch-{name}".rstrip("-")
+
+
+def with_number(file: str, number: int, width: int) -> str:
+    path = PurePosixPath(file)
+    rest = path.name.lstrip("0123456789")
+    return str(path.with_name(f"{number:0{width}}{'-' * (rest == path.name)}{rest}"))
+
+
+def usual_width(files: list[str]) -> int:
+    widths = Counter(len(match[0]) for file in files if (match := re.match("[0-9]+", PurePosixPath(file).name)))
+    return max(widths, key=lambda width: (widths[width], -width), default=4)
+
+
+def in_order(files: list[str], width: int, to_number: set[int]) -> list[str]:
+    """The same names, with a new number for those at `to_number`, and those that would otherwise sort out of place."""
+    kept = _most_that_can_stay([PatchFile(file, b"") for file in files], to_number)
+    first = min(kept, default=0)
+    room = PatchFile(files[first], b"").number if kept else None
+    number = -1 if room is not None and room <= first else 0
+    names = []
+    for index, file in enumerate(files):
+        number = (PatchFile(file, b"").number or 0) if index in kept else number + 1
+        names.append(file if index in kept else with_number(file, number, width))
+    return names
+
+
+def _most_that_can_stay(patches: list[PatchFile], to_number: set[int]) -> set[int]:
+    """The longest chain of names that are in order, and leave a number free for each patch between them."""
+    keys = [patch.sort_key for patch in patches]
+    numbers = [patch.number for patch in patches]
+    # The number 0 is for a patch that is put in front. The one that was first already is not moved down to it.
+    lowest = int(not keys or keys[0] == min(keys))
+    length, previous = [0] * len(keys), [-1] * len(keys)
+    for j, high in enumerate(numbers):
+        if j in to_number:
+            continue
+        length[j] = int(j == 0 or high is None or high - j >= lowest)
+        for i in reversed(range(j)):
+            if i + 2 <= length[j]:
+                break
+            low = numbers[i]
+            fits = keys[i] < keys[j] if j == i + 1 else low is not None and (high is None or high - low >= j - i)
+            if fits and length[i] and length[i] + 1 > length[j]:
+                length[j], previous[j] = length[i] + 1, i
+    ends = [j for j, number in enumerate(numbers) if length[j] and (number is not None or j == len(keys) - 1)]
+    kept, j = set(), max(ends, key=length.__getitem__, default=-1)
+    while j >= 0:
+        kept.add(j)
+        j = previous[j]
+    return kept

@@ -1,0 +1,44 @@
+"""quilt's `series` file: a patch on each line, perhaps with its -p level, and comments."""
+
+import re
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+SERIES = "series"
+
+
+def read_entry(line: str) -> tuple[str, int] | None:
+    """The file and the -p level that a line gives."""
+    if not (entry := re.sub(r"(^|\s)#.*", "", line.removeprefix("\ufeff")).strip()):
+        return None
+    match = re.fullmatch(r"(.*?)(?:\s+-p\s*(\d))?", entry)
+    assert match
+    return PurePosixPath(match[1]).as_posix(), int(match[2] or 1)
+
+
+def rewrite_series(text: str, patches: list[tuple[str, str, int]]) -> str:
+    """List these patches: each one's old name, if any, new name and -p level. Comments move with the line below."""
+    end = "\r\n" if "\r\n" in text else "\n"
+    staying = {old for old, _, _ in patches}
+    top: list[str] = []
+    loose: list[str] = []
+    blocks: dict[str, list[str]] = defaultdict(list)
+    is_first = True
+    for line in text.removeprefix("\ufeff").removesuffix(end).split(end) if text else []:
+        if (entry := read_entry(line)) is None:
+            (top if is_first else loose).append(line)
+            continue
+        is_first = False
+        if entry[0] in staying:
+            blocks[entry[0]], loose = [*loose, line], []
+    if [(old, old) for old in blocks] == [(old, new) for old, new, _ in patches] and len(blocks) == _count(text):
+        return text
+    lines = top
+    for old, new, strip in patches:
+        *comments, line = blocks[old] or [new + f" -p{strip}" * (strip != 1)]
+        lines += [*comments, line.replace(old, new, 1) if old else line]
+    return "\ufeff" * text.startswith("\ufeff") + "".join(line + end for line in lines + loose)
+
+
+def _count(text: str) -> int:
+    return sum(read_entry(line) is not None for line in text.split("\n"))
