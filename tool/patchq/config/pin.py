@@ -36,7 +36,7 @@ class Upstream:
         self.commit = checked_hex("upstream.commit", self.commit, 40)
         self.tree = checked_hex("upstream.tree", self.tree, 40)
         require(self.git or self.archives, "`upstream` needs `git` or `archives`")
-        require(self.commit or not self.git, "`upstream.git` needs `upstream.commit`")
+        require(self.commit or self.archives, "`upstream.git` needs `upstream.commit`")
         require(
             self.tree or not self.archives,
             "`upstream.archives` needs `upstream.tree`, to check what the archive holds",

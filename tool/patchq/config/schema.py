@@ -1,4 +1,4 @@
-"""Turn parsed TOML into dataclasses, refusing unknown keys and wrong types."""
+"""Turn parsed TOML or JSON into dataclasses, refusing unknown keys and wrong types."""
 
 import dataclasses
 import types
@@ -22,6 +22,8 @@ def _toml_type(kind: Any) -> type:
 
 def _convert(kind: Any, value: Any, key: str) -> Any:
     choices = typing.get_args(kind) if isinstance(kind, types.UnionType) else (kind,)
+    if value is None and types.NoneType in choices:  # TOML has no null, but stored state does
+        return None
     by_type = {_toml_type(choice): choice for choice in choices if choice is not types.NoneType}
     if type(value) not in by_type:
         raise UsageError(f"`{key}` must be {' or '.join(_NAMES[t] for t in by_type)}, not {value!r}")

@@ -1,7 +1,6 @@
 """An archive as a source: fetched once, and checked by its hash before it is opened."""
 
 import hashlib
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,24 +36,10 @@ class ArchiveSource:
             file = self.project.path(self.archive.path)
             if not file.is_file():
                 raise SourceError(f"there is no file {file}")
-            self._check(file)
+            download.checked_hash(file, self.archive.sha256)
         else:
             file = self.downloads / self.archive.sha256
             if not (file.is_file() and sha256_of(file) == self.archive.sha256):
-                self._download(file, reporter)
+                file = download.keep(self.archive.pypi, self.archive.url, self.archive.sha256, self.downloads, reporter)
         reporter.step(f"Unpacking {self.name}")
         return import_archive(file, self.archive.subdir, repository)
-
-    def _download(self, target: Path, reporter: Reporter) -> None:
-        self.downloads.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self.downloads) as folder:
-            if self.archive.pypi:
-                file = download.from_index(self.archive.pypi, self.archive.sha256, Path(folder), reporter)
-            else:
-                file = download.from_url(self.archive.url, Path(folder), reporter)
-            self._check(file)
-            file.replace(target)
-
-    def _check(self, file: Path) -> None:
-        if (found := sha256_of(file)) != self.archive.sha256:
-            raise SourceError(f"its sha256 is {found}, but patchq.toml says {self.archive.sha256}")

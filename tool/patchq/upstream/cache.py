@@ -1,7 +1,6 @@
 """The pinned tree as a git pack, fetched from the first source that gives it and kept for every checkout."""
 
 import os
-import re
 import tempfile
 import textwrap
 from pathlib import Path
@@ -14,7 +13,7 @@ from patchq.files import locked
 from patchq.git import Git, GitError
 from patchq.reporter import Reporter
 from patchq.upstream.archive import ArchiveSource
-from patchq.upstream.remote import GitSource
+from patchq.upstream.remote import GitSource, locate
 from patchq.upstream.source import Source, SourceError
 
 
@@ -35,7 +34,7 @@ def import_pin(project: Project, repository: Git, reporter: Reporter) -> str:
         try:
             with locked(packs / f"{source.key}.lock", source.name, reporter):
                 pack = _cached(packs, source) or _fetch(packs, source, reporter)
-                tree = pack.stem.rpartition("-")[2]
+                tree = _tree_in(pack)
                 if wanted and tree != wanted:
                     wrong_tree = True
                     raise SourceError(f"it gives tree {tree}, but `upstream.tree` is {wanted}")
@@ -58,13 +57,24 @@ def import_pin(project: Project, repository: Git, reporter: Reporter) -> str:
     raise MachineError("cannot get upstream. Tried:", detail=tried, hint=hint)
 
 
+def tree_from(source: Source, reporter: Reporter) -> str:
+    """The id of the tree that a source gives. It is in the cache afterwards."""
+    packs = cache_folder() / "packs"
+    packs.mkdir(parents=True, exist_ok=True)
+    with locked(packs / f"{source.key}.lock", source.name, reporter):
+        return _tree_in(_cached(packs, source) or _fetch(packs, source, reporter))
+
+
 def _sources(project: Project, cache: Path) -> list[Source]:
     upstream = project.config.upstream
     sources: list[Source] = [ArchiveSource(archive, project, cache / "downloads") for archive in upstream.archives]
-    if upstream.git:
-        is_url = re.match(r"[^/]+:", upstream.git)  # git's own rule: a colon before the first slash
-        sources.append(GitSource(upstream.git if is_url else str(project.path(upstream.git)), upstream.commit))
+    if upstream.git and upstream.commit:
+        sources.append(GitSource(locate(project.root, upstream.git), upstream.commit))
     return sources
+
+
+def _tree_in(pack: Path) -> str:
+    return pack.stem.rpartition("-")[2]
 
 
 def _cached(packs: Path, source: Source) -> Path | None:

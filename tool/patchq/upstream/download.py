@@ -3,9 +3,11 @@
 import http.client
 import re
 import sys
+import tempfile
 import urllib.request
 from pathlib import Path
 
+from patchq.files import sha256_of
 from patchq.git import user_environment
 from patchq.process import log_lines, run_logged
 from patchq.reporter import Reporter
@@ -14,7 +16,21 @@ from patchq.upstream.source import SourceError
 _TIMEOUT_SECONDS = 60
 
 
-def from_url(url: str, folder: Path, reporter: Reporter) -> Path:
+def keep(pypi: str, url: str, sha256: str, downloads: Path, reporter: Reporter) -> Path:
+    """Download an sdist or a URL, and name the file by its hash. `sha256` is empty where that is not yet known."""
+    downloads.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=downloads) as name:
+        file = _from_index(pypi, sha256, Path(name), reporter) if pypi else _from_url(url, Path(name), reporter)
+        return file.replace(downloads / checked_hash(file, sha256))
+
+
+def checked_hash(file: Path, expected: str) -> str:
+    if (found := sha256_of(file)) != expected and expected:
+        raise SourceError(f"its sha256 is {found}, but patchq.toml says {expected}")
+    return found
+
+
+def _from_url(url: str, folder: Path, reporter: Reporter) -> Path:
     target = folder / "download"
     with target.open("wb") as sink:
         try:
@@ -30,10 +46,10 @@ def from_url(url: str, folder: Path, reporter: Reporter) -> Path:
     return target
 
 
-def from_index(requirement: str, sha256: str, folder: Path, reporter: Reporter) -> Path:
-    """pip runs an sdist's build backend to read its metadata, so it is given the hash and checks that first."""
+def _from_index(requirement: str, sha256: str, folder: Path, reporter: Reporter) -> Path:
+    """pip runs an sdist's build backend to read its metadata, so it is given any hash to check first."""
     requirements, log, target = folder / "requirements.txt", folder / "pip.log", folder / "sdist"
-    requirements.write_text(f"{requirement} --hash=sha256:{sha256}\n")
+    requirements.write_text(f"{requirement} --hash=sha256:{sha256}\n" if sha256 else f"{requirement}\n")
 
     def follow(line: str) -> None:
         if match := re.fullmatch(r"Progress (\d+) of (\d+)", line):

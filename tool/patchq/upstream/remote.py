@@ -1,9 +1,13 @@
-"""One commit from a git repository, through the git program, so that credentials and proxies hold."""
+"""Commits from a git repository, through the git program, so that credentials and proxies hold."""
 
 import io
+import os
 import re
 import subprocess
+import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from patchq.git import Git, GitError, user_environment
 from patchq.reporter import Reporter
@@ -11,6 +15,10 @@ from patchq.upstream.source import SourceError, without_credentials
 
 _RECEIVING = re.compile(r"Receiving objects: +\d+% \((\d+)/(\d+)\)")
 _CHATTER = re.compile(r"(remote: )?(\w+ (objects|deltas)|Total )")
+
+
+class NoSuchRevisionError(SourceError):
+    """The repository answered, and lacks what was asked for."""
 
 
 @dataclass(frozen=True)
@@ -28,28 +36,87 @@ class GitSource:
 
     def fetch(self, repository: Git, reporter: Reporter) -> str:
         try:
-            self._fetch(repository, reporter, "--depth=1", "--", self.location, self.commit)
+            _fetch(repository, reporter, "--depth=1", "--", self.location, self.commit)
         except SourceError as error:
+            if "not our ref" in str(error):
+                raise NoSuchRevisionError(f"it has no commit {self.commit}") from None
             # Old and dumb servers give only whole branches.
             if not re.search("unadvertised object|dumb http", str(error)):
                 raise
-            self._fetch(repository, reporter, "--update-shallow", "--", self.location, "+refs/*:refs/fetched/*")
+            _fetch(repository, reporter, "--update-shallow", "--", self.location, "+refs/*:refs/fetched/*")
         try:
             return repository.line("rev-parse", "--verify", f"{self.commit}^{{commit}}^{{tree}}")
         except GitError:
-            raise SourceError(f"it has no commit {self.commit}") from None
+            raise NoSuchRevisionError(f"it has no commit {self.commit}") from None
 
-    def _fetch(self, repository: Git, reporter: Reporter, *args: str) -> None:
-        said = []
-        env = user_environment() | {"LC_ALL": "C"}
-        options = ("--progress", "--keep", "--no-tags", "--no-auto-gc", "--no-recurse-submodules")
-        with repository.start("fetch", *options, *args, stdin=subprocess.DEVNULL, env=env) as process:
-            assert process.stderr
-            for line in io.TextIOWrapper(process.stderr, errors="replace"):
-                if match := _RECEIVING.match(line):
-                    reporter.progress(int(match[1]), int(match[2]), "objects")
-                elif line.strip() and not _CHATTER.match(line):
-                    said.append(line.strip())
+
+def is_url(location: str) -> bool:
+    """git's own rule: a colon before the first slash."""
+    return bool(re.match(r"[^/]+:", location))
+
+
+def locate(root: Path, git: str) -> str:
+    """A local path starts from the project's root."""
+    return git if not git or is_url(git) else str((root / os.path.expanduser(git)).resolve())  # noqa: PTH111
+
+
+def is_commit_id(revision: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-fA-F]{40}", revision))
+
+
+def find_commit(location: str, revision: str, reporter: Reporter) -> str:
+    """The full id of a branch, a tag or a short id. Only the last needs a remote repository's history."""
+    if is_commit_id(revision):
+        return revision.lower()
+    if not is_url(location) and Path(location).is_dir():
+        dot_git = Path(location, ".git")
+        return _parse(Git(dot_git if dot_git.exists() else Path(location)), revision)
+    with tempfile.TemporaryDirectory() as folder:
+        repository = Git(Path(folder))
+        repository.init()
+        with repository.start("ls-remote", "--", location, stdin=subprocess.DEVNULL, env=user_environment()) as process:
+            listed, said = (data.decode(errors="replace") for data in process.communicate())
         if process.returncode:
-            missing = any("not our ref" in line for line in said)
-            raise SourceError(f"it has no commit {self.commit}" if missing else "\n".join(said))
+            raise SourceError(without_credentials(said.strip()))
+        refs = {name: commit for commit, _, name in (line.partition("\t") for line in listed.splitlines())}
+        for name in (revision, f"refs/{revision}", f"refs/tags/{revision}", f"refs/heads/{revision}"):
+            if commit := refs.get(name + "^{}") or refs.get(name):
+                return commit
+        if not re.fullmatch(r"[0-9a-fA-F]{4,40}|.*[~^].*", revision):
+            raise NoSuchRevisionError(f"it has no branch or tag `{revision}`")
+        reporter.step(f"Fetching the history of {without_credentials(location)}, to find {revision}")
+        everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        _fetch(repository, reporter, "--update-shallow", "--", location, *everything)
+        with suppress(KeyError):
+            repository.run("update-ref", "--no-deref", "HEAD", refs["HEAD"])
+        return _parse(repository, revision)
+
+
+def fetch_history(location: str, commit: str, repository: Git, reporter: Reporter) -> None:
+    """A commit with all its ancestors. They get a ref, so that a later fetch need not send them again."""
+    reporter.step(f"Fetching the history of {without_credentials(location)}")
+    _fetch(repository, reporter, "--update-shallow", "--", location, f"{commit}:refs/fetched/{commit}")
+
+
+def _parse(repository: Git, revision: str) -> str:
+    try:
+        return repository.line("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    except GitError as error:
+        if "not a git repository" in error.detail:
+            raise SourceError("it is not a git repository") from None
+        raise NoSuchRevisionError(f"it has no branch, tag or commit `{revision}`") from None
+
+
+def _fetch(repository: Git, reporter: Reporter, *args: str) -> None:
+    said = []
+    env = user_environment() | {"LC_ALL": "C"}
+    options = ("--progress", "--keep", "--no-tags", "--no-auto-gc", "--no-recurse-submodules")
+    with repository.start("fetch", *options, *args, stdin=subprocess.DEVNULL, env=env) as process:
+        assert process.stderr
+        for line in io.TextIOWrapper(process.stderr, errors="replace"):
+            if match := _RECEIVING.match(line):
+                reporter.progress(int(match[1]), int(match[2]), "objects")
+            elif line.strip() and not _CHATTER.match(line):
+                said.append(line.strip())
+    if process.returncode:
+        raise SourceError("\n".join(said))

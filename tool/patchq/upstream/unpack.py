@@ -3,12 +3,13 @@
 import lzma
 import os
 import posixpath
+import re
 import shutil
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
@@ -20,6 +21,7 @@ from patchq.treepath import is_git_metadata, leaves_tree, show
 from patchq.upstream.source import SourceError
 
 _LINK = 0o120000
+_NAMES_A_COMMIT = re.compile(rb"(^|/)(\.git|HEAD|packed-refs|refs/heads/.*)$")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,34 @@ def import_archive(archive: Path, subdir: str, repository: Git) -> str:
     if process.returncode:
         raise GitError("git could not store the archive", detail=show(said))
     return repository.line("rev-parse", "refs/heads/archive^{tree}")
+
+
+def commit_in_archive(archive: Path, subdir: str) -> str:
+    """The commit that the archive's own git metadata gives for `subdir`; empty if it has none."""
+    names, small = set(), {}
+    for member in _members(archive):
+        if not is_git_metadata(path := _checked(member.name)):
+            names.add(path)
+        elif member.data and member.size < 1 << 20 and _NAMES_A_COMMIT.search(path):
+            small[path] = member.data.read().strip()
+    git_dir = _root(names, subdir) + b".git"
+    if small.get(git_dir, b"").startswith(b"gitdir: "):  # a submodule
+        git_dir = posixpath.normpath(posixpath.join(posixpath.dirname(git_dir), small[git_dir][8:]))
+    head = small.get(git_dir + b"/HEAD", b"")
+    if head.startswith(b"ref: "):
+        packed = re.search(rb"(?m)^(\w+) %s$" % re.escape(head[5:]), small.get(git_dir + b"/packed-refs", b""))
+        head = small.get(git_dir + b"/" + head[5:], packed[1] if packed else b"")
+    commit = show(head) or ("" if subdir else _comment(archive))
+    return commit if re.fullmatch("[0-9a-f]{40}", commit) else ""
+
+
+def _comment(archive: Path) -> str:
+    """Where `git archive` puts the commit."""
+    if tarfile.is_tarfile(archive):
+        with tarfile.open(archive) as tar:
+            return tar.pax_headers.get("comment", "")
+    with zipfile.ZipFile(archive) as zipped:
+        return show(zipped.comment)
 
 
 def _file_mode(permissions: int) -> int:
@@ -97,13 +127,19 @@ def _write_blobs(archive: Path, stream: IO[bytes]) -> dict[bytes, tuple[int, int
     return files
 
 
-def _select(files: dict[bytes, tuple[int, int]], subdir: str) -> dict[bytes, tuple[int, int]]:
-    tops = {path.partition(b"/")[0] for path in files}
+def _root(paths: Collection[bytes], subdir: str) -> bytes:
+    """What the paths under `subdir` begin with."""
+    tops = {path.partition(b"/")[0] for path in paths}
     for root in [*(tops if len(tops) == 1 else ()), b"."]:
         prefix = (posixpath.normpath(root + b"/" + os.fsencode(subdir)) + b"/").removeprefix(b"./")
-        if chosen := {path[len(prefix) :]: entry for path, entry in files.items() if path.startswith(prefix)}:
-            return chosen
+        if any(path.startswith(prefix) for path in paths):
+            return prefix
     raise SourceError(f"it has no files under `{subdir or '.'}`")
+
+
+def _select(files: dict[bytes, tuple[int, int]], subdir: str) -> dict[bytes, tuple[int, int]]:
+    prefix = _root(files, subdir)
+    return {path[len(prefix) :]: entry for path, entry in files.items() if path.startswith(prefix)}
 
 
 def _write_commit(files: dict[bytes, tuple[int, int]], stream: IO[bytes]) -> None:

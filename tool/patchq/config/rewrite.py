@@ -1,0 +1,90 @@
+"""Change patchq.toml, keeping its comments, layout and line ends."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+import tomlkit
+from tomlkit.items import AoT, Table
+
+from patchq.config.pin import Queue, Upstream
+
+# tomlkit takes the comments above a table for the end of the table before it. So a table is removed by leaving only
+# this key in it, and then cutting the key and the header out of the text.
+_REMOVED = "patchq-removes-this-table"
+_REMOVED_TABLE = re.compile(rf"^[ \t]*\[.*\n((?:[ \t]*(?:#.*)?\n)*)[ \t]*{_REMOVED} = true\n?", re.MULTILINE)
+
+
+class Settings:
+    """The text of a patchq.toml."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    @classmethod
+    def new(cls, upstream: Upstream, queue: Queue) -> "Settings":
+        settings = cls(tomlkit.dumps({"upstream": _set({"git": upstream.git})}).encode())
+        settings.set_pin(upstream)
+        settings.data = settings.data.rstrip() + b"\n\n" + tomlkit.dumps({"queue": asdict(queue)}).encode()
+        return settings
+
+    def set_pin(self, upstream: Upstream) -> None:
+        with self._document() as document:
+            table = document["upstream"]
+            _update(table, {"commit": upstream.commit, "tree": upstream.tree})
+            wanted = [
+                {key: getattr(archive, key) for key in ("pypi", "url", "path", "sha256", "subdir")}
+                for archive in upstream.archives
+            ]
+            if not isinstance(present := table.get("archives"), AoT):
+                _update(table, {"archives": [_set(values) for values in wanted]})
+                return
+            for index, archive in enumerate(present):
+                _update(archive, wanted[index]) if index < len(wanted) else _remove(archive)
+
+    def follow_patches(self, rename: Callable[[str], str | None]) -> None:
+        """`rename` gives what a reference to a patch must become, or None if that patch is gone."""
+        with self._document() as document:
+            tables = document.get("patches", {})
+            moved = {}
+            for key, table in list(tables.items()):
+                if (new := rename(key)) is None:
+                    _remove(table) if isinstance(table, Table) and not table.is_super_table() else tables.pop(key)
+                    continue
+                if isinstance(old := table.get("depends"), list):
+                    _update(table, {"depends": list(filter(None, map(rename, old)))})
+                if new != key:
+                    moved[new] = tables.pop(key)
+            for key, table in moved.items():
+                tables[key] = table
+
+    @contextmanager
+    def _document(self) -> Iterator[Any]:
+        text = self.data.decode()
+        before = text.removeprefix("\ufeff").replace("\r\n", "\n")
+        document = tomlkit.parse(before)
+        yield document
+        after = _REMOVED_TABLE.sub(lambda match: match[1].lstrip("\n"), document.as_string())
+        if after != before:
+            after = after.replace("\n", "\r\n") if "\r\n" in text else after
+            self.data = ("\ufeff" * text.startswith("\ufeff") + after).encode()
+
+
+def _set(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value}
+
+
+def _update(table: Any, values: dict[str, Any]) -> None:
+    for key, value in values.items():
+        if not value:
+            table.pop(key, None)
+        elif table.get(key) != value:
+            table[key] = value
+
+
+def _remove(table: Any) -> None:
+    for key in list(table):
+        del table[key]
+    table[_REMOVED] = True

@@ -1,0 +1,95 @@
+"""From what a user types, a revision or an archive, to an exact pin."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchq.config import Config, Project
+from patchq.config.pin import Archive, Upstream
+from patchq.errors import MachineError, UsageError
+from patchq.files import sha256_of
+from patchq.reporter import Reporter
+from patchq.upstream import download
+from patchq.upstream.archive import ArchiveSource
+from patchq.upstream.cache import cache_folder, tree_from
+from patchq.upstream.remote import GitSource, NoSuchRevisionError, find_commit, is_commit_id, is_url, locate
+from patchq.upstream.source import SourceError, without_credentials
+from patchq.upstream.unpack import commit_in_archive
+
+
+@dataclass(frozen=True)
+class Wanted:
+    git: str = ""  # as patchq.toml has it
+    revision: str = ""
+    archive: str = ""  # pypi:NAME==VERSION, a URL, or a path from the current folder
+    subdir: str = ""
+
+
+def resolve_pin(root: Path, wanted: Wanted, reporter: Reporter) -> Upstream:
+    """The pinned tree is in the cache afterwards."""
+    location = locate(root, wanted.git)
+    if not wanted.archive:
+        if not location:
+            raise UsageError(
+                "the pin has no `git` to fetch a revision from",
+                hint="Give the new upstream with `--archive`, or add `git` to [upstream] in patchq.toml.",
+            )
+        with reading(f"git {location}"):
+            commit = find_commit(location, wanted.revision or "HEAD", reporter)
+            return Upstream(wanted.git, commit, tree_from(GitSource(location, commit), reporter))
+
+    with reading(wanted.archive):
+        archive, file = _get(root, wanted, reporter)
+        project = Project(root, Config(Upstream(tree="0" * 40, archives=[archive])))
+        tree = tree_from(ArchiveSource(archive, project, cache_folder() / "downloads"), reporter)
+        commit = commit_in_archive(file, archive.subdir)
+    if wanted.revision and not commit.startswith(wanted.revision.lower()):
+        commit = _agreed(location, wanted.revision, commit, tree, reporter)
+    return Upstream(wanted.git, commit, tree, [archive])
+
+
+@contextmanager
+def reading(source: str) -> Iterator[None]:
+    """Gives a source's failure its exit code."""
+    name = without_credentials(source)
+    try:
+        yield
+    except NoSuchRevisionError as error:
+        raise UsageError(f"{name}: {error}", hint="Give a branch, a tag or a commit that it has.") from None
+    except SourceError as error:
+        hint = "Check its name and the network. An archive that holds the tree in a folder needs `--subdir`."
+        raise MachineError(f"cannot get upstream from {name}:", detail=str(error), hint=hint) from None
+
+
+def _get(root: Path, wanted: Wanted, reporter: Reporter) -> tuple[Archive, Path]:
+    source = wanted.archive
+    if source.startswith("pypi:") or re.match(r"\w+://", source):
+        pypi, url = (source[5:], "") if source.startswith("pypi:") else ("", source)
+        archive = Archive("0" * 64, pypi=pypi, url=url, subdir=wanted.subdir)
+        reporter.step(f"Downloading {without_credentials(source)}")
+        file = download.keep(pypi, url, "", cache_folder() / "downloads", reporter)
+        archive.sha256 = file.name
+        return archive, file
+    if not (file := Path(source).resolve()).is_file():
+        raise UsageError(f"there is no file {file}", hint="An archive is a file, a URL or `pypi:NAME==VERSION`.")
+    is_near = file.is_relative_to(root) or not Path(source).is_absolute()
+    path = os.path.relpath(file, root) if is_near else str(file)
+    return Archive(sha256_of(file), path=path, subdir=wanted.subdir), file
+
+
+def _agreed(location: str, revision: str, in_archive: str, tree: str, reporter: Reporter) -> str:
+    """The commit that `revision` names, unless the archive is known to hold another. A full id needs no network."""
+    if not location and not is_commit_id(revision):
+        raise UsageError(f"there is no `git` to look `{revision}` up in", hint="Give the full commit id, or none.")
+    with reading(f"git {location}"):
+        commit = find_commit(location, revision, reporter)
+    hint = "Give an archive of that very commit, or leave the revision out."
+    if in_archive and in_archive != commit:
+        raise UsageError(f"the archive is of commit {in_archive}, not of {commit}", hint=hint)
+    with suppress(SourceError):
+        if location and not is_url(location) and (other := tree_from(GitSource(location, commit), reporter)) != tree:
+            raise UsageError(f"the archive holds tree {tree}, but commit {commit} has tree {other}", hint=hint)
+    return commit
