@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +62,18 @@ def snapshot(folder):
     }
 
 
+def content_of(path):
+    return str(path.readlink()) if path.is_symlink() else path.read_bytes()
+
+
+def numbers(**lines):
+    """NUMBERS with some lines replaced: `numbers(_20="twenty")`."""
+    text = NUMBERS
+    for key, new in lines.items():
+        text = text.replace(b"line %s\n" % key[1:].encode(), new.encode() + b"\n")
+    return text
+
+
 class Queue:
     """`fork` is where the patches are made, so its tree is the one that apply must give."""
 
@@ -104,6 +117,30 @@ class Queue:
         assert git_line(self.worktree, "rev-parse", "HEAD^{tree}") == git_line(self.fork, "rev-parse", "HEAD^{tree}")
         assert git(self.worktree, "status", "--porcelain") == b""
         git(self.worktree, "fsck", "--strict")
+
+    def advance_upstream(self, files):
+        commit(self.upstream, files, "Upstream moves on")
+        return git_line(self.upstream, "rev-parse", "HEAD")
+
+    def series(self):
+        """Each file of the patch folder, with its bytes."""
+        files = sorted(path for path in self.patches.rglob("*") if path.is_file())
+        return {path.relative_to(self.patches).as_posix(): path.read_bytes() for path in files}
+
+    def state(self):
+        """All that `undo` must restore."""
+        files = {name: content_of(self.worktree / name) for name in snapshot(self.worktree)}
+        refs = git(self.worktree, "rev-parse", "HEAD", "upstream", "--symbolic-full-name", "HEAD")
+        return self.series(), (self.root / "patchq.toml").read_bytes(), files, refs
+
+    def assert_series_gives_worktree(self):
+        """The patch files alone, in a work tree made afresh, give the very same commits."""
+        head = git_line(self.worktree, "rev-parse", "HEAD")
+        assert git(self.worktree, "status", "--porcelain", "--untracked-files=no") == b""
+        aside = self.worktree.rename(self.worktree.with_name("aside"))
+        assert self.json("apply")["head"] == head
+        shutil.rmtree(self.worktree)
+        aside.rename(self.worktree)
 
     def read(self, name):
         return Path(self.worktree, name).read_bytes()

@@ -14,7 +14,7 @@ def test_commits_are_those_of_git_am(queue):
     queue.add("0001-a", {"numbers.txt": EDITED}, f"{long_subject}\n\nFrom here on, why.\n\nTest: t.py\n")
     queue.add("0002-b", {"src/a.c": None, "src/new.c": "int n;\n"})
     queue.run("apply")
-    git(queue.upstream, "am", *sorted(queue.patches.iterdir()))
+    git(queue.upstream, "am", "--keep-non-patch", *sorted(queue.patches.iterdir()))
     log = ("log", "-2", "--format=%T %an %ae %ad%n%B")
     assert git(queue.worktree, *log) == git(queue.upstream, *log)
     assert git_line(queue.worktree, "rev-list", "--count", "HEAD") == "3"

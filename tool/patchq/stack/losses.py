@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import pygit2
 
+from patchq.errors import WouldLoseWorkError, listing
 from patchq.series.model import SUBMODULE, Blob, blob_id
 from patchq.stack import disk
 from patchq.stack.objects import Store
-from patchq.stack.record import Record
 from patchq.stack.worktree import APPLIED, BRANCH, PENDING, Entry, Survey, WorkTree
 from patchq.treepath import show
 
@@ -29,13 +29,22 @@ class Losses:
             *(f"in the way  {show(path)}" for path in self.in_the_way),
         ]
 
+    def refusal(self, worktree: WorkTree) -> WouldLoseWorkError:
+        return WouldLoseWorkError(
+            f"{worktree.root} has work that is in no patch:",
+            detail=listing(self.describe()),
+            hint="Commit it and run `patchq export`, or run `patchq apply --force`, which saves it first.",
+        )
 
-def find_losses(worktree: WorkTree, survey: Survey, store: Store, target: Record) -> Losses:
+
+def find_losses(worktree: WorkTree, survey: Survey, store: Store, target: str, known: list[str]) -> Losses:
+    """`target` is the commit to check out. What the `known` commits hold is no loss either."""
     head, pending = store.tree_of(survey.head), store.tree_of(store.ref(PENDING))
-    to_write = [pending, target.tree] if pending else [target.tree]
+    to_write = [pending, store.tree_of(target)] if pending else [store.tree_of(target)]
+    kept = [head, *to_write, *map(store.tree_of, known)]
 
     def is_kept(path: bytes, entry: Entry) -> bool:
-        return any(store.leaf(tree, path) == entry for tree in (head, *to_write))
+        return any(store.leaf(tree, path) == entry for tree in kept)
 
     def is_kept_on_disk(path: bytes) -> bool:
         blob = disk.read_file(worktree.root, path)
@@ -61,18 +70,18 @@ def find_losses(worktree: WorkTree, survey: Survey, store: Store, target: Record
     tips = dict.fromkeys(filter(None, (survey.head, store.ref(BRANCH))))
     return Losses(
         operation=survey.operation,
-        commits={tip: commits for tip in tips if (commits := _unexported(store, tip, target.head))},
+        commits={tip: commits for tip in tips if (commits := _unexported(store, tip, target, known))},
         staged={path: entry for path, entry in survey.staged.items() if not is_kept(path, entry)},
         edited=[path for path in lost if path in tracked],
         in_the_way=[path for path in lost if path not in tracked],
     )
 
 
-def _unexported(store: Store, tip: str, target: str) -> list[pygit2.Commit]:
+def _unexported(store: Store, tip: str, target: str, known: list[str]) -> list[pygit2.Commit]:
     """A commit that was saved with `git format-patch` comes back with the same tree, and its message or more."""
     walker = store.repository.walk(tip)
-    for known in filter(None, (store.ref(APPLIED), store.ref(PENDING), target)):
-        walker.hide(known)
+    for safe in filter(None, (store.ref(APPLIED), store.ref(PENDING), target, *known)):
+        walker.hide(safe)
     if not (own := list(walker)):
         return []
     exported = [(commit.tree_id, set(commit.raw_message.split())) for commit in store.repository.walk(target)]

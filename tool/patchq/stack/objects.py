@@ -1,6 +1,8 @@
 """Trees and commits in a repository's object store."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import pygit2
@@ -10,6 +12,20 @@ from patchq.series.model import Author, Blob
 from patchq.stack.worktree import Entry
 
 _TREE = int(FileMode.TREE)
+_AUTHOR = re.compile(r"^author (.*?) ?<(.*?)> (\d+) ([+-]\d{4})$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class StoredCommit:
+    id: str
+    tree: str
+    parent: str
+    author: Author
+    message: str
+
+    @property
+    def subject(self) -> str:
+        return self.message.partition("\n")[0]
 
 
 def open_repository(git_dir: Path) -> pygit2.Repository:
@@ -24,6 +40,7 @@ class Store:
     """Reads and edits trees along the changed paths only. Names are bytes, which pygit2's TreeBuilder cannot take."""
 
     def __init__(self, git_dir: Path) -> None:
+        self.git_dir = git_dir
         self.repository = open_repository(git_dir)
         self._folders: dict[str, dict[bytes, tuple[int, str]]] = {"": {}}
 
@@ -38,6 +55,33 @@ class Store:
 
     def data(self, object_id: str) -> bytes:
         return self.repository[object_id].read_raw()
+
+    def has(self, object_id: str) -> bool:
+        return object_id in self.repository
+
+    def read_commit(self, commit: str) -> StoredCommit:
+        """From the raw text, as pygit2 trims the punctuation from an author's name."""
+        stored = self.repository[commit].peel(pygit2.Commit)
+        headers, _, message = stored.read_raw().decode(stored.message_encoding or "utf-8", "replace").partition("\n\n")
+        match = _AUTHOR.search(headers)
+        author = Author(match[1], match[2], int(match[3]), match[4]) if match else Author()
+        parent = str(stored.parent_ids[0]) if stored.parent_ids else ""
+        return StoredCommit(commit, str(stored.tree_id), parent, author, message)
+
+    def chain(self, base: str, tip: str) -> list[StoredCommit]:
+        """The first-parent line from above `base`, or from the root if it does not pass `base`, to `tip`."""
+        commits = []
+        while tip and tip != base:
+            commits.append(self.read_commit(tip))
+            tip = commits[-1].parent
+        return commits[::-1]
+
+    def changes(self, commit: StoredCommit) -> dict[bytes, Entry]:
+        """What the commit has at each path that it changes."""
+        return {p: self.leaf(commit.tree, p) for p in self.differences(self.tree_of(commit.parent), commit.tree)}
+
+    def is_folder(self, tree: str, path: bytes) -> bool:
+        return (self.entry(tree, path) or (0,))[0] == _TREE
 
     def folder(self, tree: str) -> dict[bytes, tuple[int, str]]:
         if tree not in self._folders:

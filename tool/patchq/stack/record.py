@@ -1,15 +1,12 @@
 """What the last apply made, and from what. It only saves time: the refs are the truth, and it can be made again."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from patchq.config.pin import Upstream
-from patchq.errors import UsageError
-from patchq.files import read_json, write_json
 from patchq.series.folder import PatchFile
 from patchq.series.text import Offset
-
-FORMAT = 1
+from patchq.stack.state import read_versioned
 
 
 @dataclass(frozen=True)
@@ -27,10 +24,15 @@ class Record:
     tree: str
     patches: list[AppliedPatch]
     offsets: list[Offset]
+    editing: str = ""  # the patch that `edit` stopped at
 
     def is_of(self, upstream: Upstream, files: list[PatchFile]) -> bool:
-        same_patches = [(p.file, p.digest) for p in self.patches] == [(f.file, f.digest) for f in files]
-        return same_patches and self.pin == pin_of(upstream)
+        return len(files) == len(self.patches) and self.begins(upstream, files)
+
+    def begins(self, upstream: Upstream, files: list[PatchFile]) -> bool:
+        """Whether it was made from this pin and the first patches of this series, or all of them."""
+        same = [(p.file, p.digest) for p in self.patches] == [(f.file, f.digest) for f in files[: len(self.patches)]]
+        return same and self.pin == pin_of(upstream)
 
 
 def pin_of(upstream: Upstream) -> str:
@@ -38,17 +40,10 @@ def pin_of(upstream: Upstream) -> str:
 
 
 def read_record(path: Path) -> Record | None:
-    data = read_json(path)
-    version = data.pop("format", None)
-    if isinstance(version, int) and version > FORMAT:
-        raise UsageError(f"{path} has format {version}, from a newer patchq", hint="Upgrade patchq.")
+    data = read_versioned(path)
     try:
         data["patches"] = [AppliedPatch(**patch) for patch in data["patches"]]
         data["offsets"] = [Offset(**offset) for offset in data["offsets"]]
         return Record(**data)
     except (KeyError, TypeError):
         return None
-
-
-def write_record(path: Path, record: Record) -> None:
-    write_json(path, {"format": FORMAT, **asdict(record)})

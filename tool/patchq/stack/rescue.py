@@ -20,8 +20,11 @@ class Saved:
     restore: str  # a shell command
 
 
-def save_work(worktree: WorkTree, survey: Survey, store: Store, losses: Losses) -> list[Saved]:
-    """Commit the staged and then the unstaged changes on top of HEAD, under a ref that no apply moves."""
+def save_work(worktree: WorkTree, survey: Survey, store: Store, losses: Losses) -> tuple[list[Saved], str]:
+    """Commit the staged and then the unstaged changes on top of HEAD, under a ref that no apply moves.
+
+    Also gives the commit that has the files as they stand.
+    """
     if nested := next((path for path in losses.in_the_way if is_git_metadata(path)), None):
         raise WouldLoseWorkError(
             f"another git repository is in the way, and a commit cannot hold it: {show(nested)}",
@@ -33,7 +36,7 @@ def save_work(worktree: WorkTree, survey: Survey, store: Store, losses: Losses) 
     for message, changes in (("Staged changes", losses.staged), ("Edits", on_disk)):
         if changes and (edited := store.edit(tree, changes)) != tree:
             tree = edited
-            tip = store.commit(tree, tip, f"{message} saved by patchq apply --force\n", Author(time=int(time.time())))
+            tip = store.commit(tree, tip, f"{message} saved by patchq\n", Author(time=int(time.time())))
 
     saved = []
     applied = store.ref(APPLIED)
@@ -42,9 +45,12 @@ def save_work(worktree: WorkTree, survey: Survey, store: Store, losses: Losses) 
             continue
         ref = next(name for number in itertools.count(1) if not store.ref(name := f"{SAVED}/{number}"))
         store.repository.references.create(ref, commit)
-        span = f"{applied[:12]}..{ref}" if applied else ref
-        saved.append(Saved(ref, shlex.join(["git", "-C", str(worktree.root), "cherry-pick", "--no-commit", span])))
-    return saved
+        if applied and store.repository.merge_base(applied, commit) is None:  # it is on another upstream
+            restore = ["restore", f"--source={ref}", "."]
+        else:
+            restore = ["cherry-pick", "--no-commit", f"{applied[:12]}..{ref}" if applied else ref]
+        saved.append(Saved(ref, shlex.join(["git", "-C", str(worktree.root), *restore])))
+    return saved, tip
 
 
 def move_aside(worktree: WorkTree) -> Saved:

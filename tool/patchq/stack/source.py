@@ -37,6 +37,6 @@ def prepare_source(project: Project, files: list[PatchFile], reporter: Reporter)
     survey = worktree.survey(untracked=True)
     clean = survey and survey.is_exactly(record.head) and not survey.untracked
     tree = record.tree if clean else worktree.tree_on_disk()
-    if tree != record.tree:
+    if dirty := tree != record.tree or len(record.patches) < len(files):
         reporter.warn("the work tree differs from the series, and is used as it stands. `patchq status` shows how.")
-    return Source(worktree.root, project.config.upstream.commit, tree, tree != record.tree, files)
+    return Source(worktree.root, project.config.upstream.commit, tree, dirty, files[: len(record.patches)])

@@ -12,6 +12,9 @@ BASE = "refs/tags/upstream"
 APPLIED = "refs/patchq/applied"  # the last commit that apply checked out
 PENDING = "refs/patchq/pending"  # exists while files are being written
 SAVED = "refs/patchq/saved"
+UNDO = "refs/patchq/undo"  # keep what `undo` needs from git's garbage collection
+RESTORED = "refs/patchq/restored"  # where the last `undo` left the files
+REPLAYED = "refs/patchq/replayed"  # keeps the commits that wait behind a conflict
 
 # A mode and an object id; None where there is no file.
 Entry = tuple[int, str] | None
@@ -26,6 +29,7 @@ class Survey:
     operation: str = ""  # the file that marks an unfinished rebase, merge or the like
     edited: list[bytes] = field(default_factory=list)  # tracked paths where the index or the file differs from HEAD
     staged: dict[bytes, Entry] = field(default_factory=dict)
+    unmerged: list[bytes] = field(default_factory=list)
     untracked: list[bytes] = field(default_factory=list)
 
     def is_exactly(self, commit: str) -> bool:
@@ -37,6 +41,7 @@ class WorkTree:
         self.root = root
         self.git_dir = root / ".git"
         self.record_path = self.git_dir / "patchq" / "record.json"
+        self.conflict_path = self.git_dir / "patchq" / "conflict.json"
         self.git = Git(self.git_dir, root)
 
     def is_vacant(self) -> bool:
@@ -63,18 +68,19 @@ class WorkTree:
                 if not states.startswith(b"."):
                     survey.staged[path] = (int(mode, 8), object_id.decode()) if int(mode, 8) else None
             elif line.startswith(b"u "):
-                survey.edited.append(line.split(b" ", 10)[10])
+                survey.unmerged.append(line.split(b" ", 10)[10])
+                survey.edited.append(survey.unmerged[-1])
             elif line.startswith(b"? "):
                 survey.untracked.append(line[2:])
         return survey
 
-    def tree_on_disk(self) -> str:
+    def tree_on_disk(self, *, untracked: bool = True) -> str:
         """The id that the files would have if all but the ignored ones were committed. The index is left alone."""
         with tempfile.TemporaryDirectory() as folder:
             index = Path(folder) / "index"
             if (self.git_dir / "index").exists():
                 shutil.copy2(self.git_dir / "index", index)
-            self.git.run("add", "--all", index=index)
+            self.git.run("add", "--all" if untracked else "--update", index=index)
             return self.git.line("write-tree", index=index)
 
 

@@ -3,15 +3,15 @@ from pathlib import Path
 
 import click
 
+from patchq.cli.complete import patch_names
 from patchq.cli.console import Console, count, nearby, say, say_json
 from patchq.cli.options import json_option, pass_console, verbose_option
 from patchq.config import find_project
-from patchq.series.folder import read_folder, select
-from patchq.stack.apply import apply
+from patchq.stack.apply import apply_folder
 
 
 @click.command("apply")
-@click.option("--to", metavar="PATCH", help="Stop after this patch: its number, its name, or a prefix.")
+@click.option("--to", metavar="PATCH", shell_complete=patch_names, help="Stop after this patch: its number or name.")
 @click.option("--force", is_flag=True, help="Save edits, commits and files that are in the way, then overwrite them.")
 @json_option
 @verbose_option
@@ -27,9 +27,7 @@ def command(console: Console, to: str | None, force: bool, as_json: bool) -> Non
       patchq apply --to 2
     """
     project = find_project(Path.cwd())
-    series = read_folder(project.patches)
-    files = series if to is None else series[: series.index(select(series, to)) + 1]
-    applied = apply(project, files, console, force=force)
+    applied, series = apply_folder(project, console, to, force=force)
     record = applied.record
     console.clear()
     if as_json:
@@ -46,7 +44,9 @@ def command(console: Console, to: str | None, force: bool, as_json: bool) -> Non
             }
         )
         return
-    patches = f"{len(files)} of " * (len(files) < len(series)) + count(len(series), "patch", "patches")
+    patches = f"{len(record.patches)} of " * (len(record.patches) < len(series)) + count(
+        len(series), "patch", "patches"
+    )
     where = nearby(project.worktree)
     if applied.changed:
         say(f"Applied {patches} to {where}: {count(applied.files_written, 'file')} changed, tree {record.tree[:12]}.")

@@ -13,8 +13,11 @@ from patchq.stack.status import PatchState, State, read_status
 _SUMMARY = {
     State.ABSENT: "is not made yet. Run `patchq apply`.",
     State.FOREIGN: "was not made by patchq, or its .git is damaged. `patchq apply --force` moves it aside.",
+    State.INTERRUPTED: "is being changed by a command that was cut off, or still runs. `patchq apply` finishes it.",
+    State.CONFLICT: "has a conflict in {patch}. Resolve it, then run `patchq rebase --continue`.",
+    State.EDITING: "is stopped at {patch}, for editing. `patchq export` writes it and applies the rest.",
     State.STALE: "differs from the pin plus the series. Run `patchq apply`.",
-    State.EDITED: "has changes that are in no patch. `patchq build` builds them as they stand.",
+    State.EDITED: "has changes that are in no patch. Commit them, then run `patchq export`.",
     State.CURRENT: "equals the pin plus the series.",
 }
 
@@ -43,9 +46,11 @@ def command(as_json: bool) -> None:
     say(f"Patches in {nearby(project.patches)}:" + " none" * (not status.patches))
     for file, state in status.patches.items():
         say(file, label=f"  {state:13}", colour="green" if state is PatchState.APPLIED else "yellow")
-    say(f"Work tree {nearby(project.worktree)} {_SUMMARY[status.state]}")
+    say(f"Work tree {nearby(project.worktree)} {_SUMMARY[status.state].format(patch=status.stopped_at)}")
     if status.head_moved and not status.commits:
         say("  HEAD is not where apply left it, or a git operation is unfinished.")
-    for kind, items in (("commit", status.commits), ("edited", status.edited), ("untracked", status.untracked)):
+    edited = [path for path in status.edited if path not in status.conflicts]
+    kinds = {"conflict": status.conflicts, "commit": status.commits, "edited": edited, "untracked": status.untracked}
+    for kind, items in kinds.items():
         for line in listing(items).splitlines():
             say(line, label=f"  {kind:13}", colour="yellow")

@@ -1,0 +1,130 @@
+"""`renumber` and `drop`, and taking any step back."""
+
+import shutil
+
+import pytest
+
+from patchq.config import find_project
+from patchq.stack.history import previous_pin
+from support.queue import commit, git, numbers, write
+
+
+@pytest.fixture
+def applied(queue):
+    queue.add("0002-a", {"numbers.txt": numbers(_10="ten")}, "A\n")
+    queue.add("0002-b", {"numbers.txt": numbers(_10="ten", _12="twelve")}, "B\n")
+    queue.add("0007-c", {"src/a.c": "c\n"}, "C\n")
+    queue.run("apply")
+    return queue
+
+
+def test_renumber_needs_no_upstream_and_keeps_every_byte(queue):
+    files = {"02-a.patch": b"a", "02-b.diff": b"b", "9_c.patch": b"c", "d.patch": b"d"}
+    write(queue.patches, files)
+    shutil.rmtree(queue.upstream)
+    queue.run("renumber")
+    assert queue.series() == {"01-a.patch": b"a", "02-b.diff": b"b", "03_c.patch": b"c", "04-d.patch": b"d"}
+    assert queue.json("renumber")["changes"] == []
+    queue.run("undo")
+    assert queue.series() == files
+
+
+def test_renumber_leaves_work_where_it_is(applied):
+    commit(applied.worktree, {"new": "x\n"}, "New\n")
+    write(applied.worktree, {"src/b.c": "mine\n"})
+    applied.run("renumber")
+    assert applied.json("status")["state"] == "edited"
+    assert [change["file"] for change in applied.json("export")["changes"]] == ["0004-new.patch"]
+    assert applied.read("src/b.c") == b"mine\n"
+
+
+def test_drop_refreshes_a_patch_that_had_it_as_context(applied):
+    applied.configure('[patches.a]\nstatus = "Pending"\n\n# how we test\n[test]\ncommand = "true"')
+    changes = applied.json("drop", "a")["changes"]
+    assert [(c["kind"], c["file"]) for c in changes] == [("removed", "0002-a.patch"), ("changed", "0002-b.patch")]
+    assert applied.read("numbers.txt") == numbers(_12="twelve")
+    text = (applied.root / "patchq.toml").read_text()
+    assert "Pending" not in text and "[patches" not in text and "# how we test\n[test]" in text
+    applied.assert_series_gives_worktree()
+
+
+def test_drop_names_the_patches_that_build_on_it(applied):
+    applied.add("0008-d", {"src/a.c": "d\n"})
+    before = applied.state()
+    assert "0008-d.patch" in applied.run("drop", "c", code=1).stderr
+    assert applied.state() == before
+    applied.run("drop", "c", "d")
+    assert applied.read("src/a.c") == b"int a;\n"
+
+
+def test_drop_takes_out_a_patch_that_does_not_apply(applied):
+    write(applied.patches, {"0003-bad.patch": "junk", "0004-worse.patch": "junk"})
+    assert "0004-worse.patch" in applied.run("drop", "bad").stderr
+    applied.run("drop", "worse")
+    assert applied.json("status")["state"] == "current"
+
+
+def test_every_kind_of_step_is_taken_back_in_turn(applied):
+    target = applied.advance_upstream({"numbers.txt": b"top\n" + numbers(), "src/a.c": "c\n"})
+    states = []
+    for step in ("renumber", "export", "drop 1", "export", f"rebase {target}", "apply --to 2"):
+        if step == "export":
+            commit(applied.worktree, {f"new{len(states)}": "x\n"}, f"New {len(states)}\n")
+        states.append(applied.state())
+        applied.run(*step.split())
+    assert previous_pin(find_project(applied.root)).commit == applied.commit
+    git(applied.worktree, "reflog", "expire", "--expire=all", "--all")
+    git(applied.worktree, "gc", "--quiet", "--prune=now")
+    for state in reversed(states):
+        applied.run("undo")
+        assert applied.state() == state
+    assert previous_pin(find_project(applied.root)) is None
+    assert git(applied.worktree, "show", "refs/patchq/saved/1:new3") == b"x\n"
+    assert applied.json("undo") == {"command": "apply", "files": [], "steps_left": 0}
+    assert applied.read("numbers.txt") == numbers()
+    assert "nothing to undo" in applied.run("undo", code=2).stderr
+
+
+def test_undo_brings_back_what_force_saved(applied):
+    commit(applied.worktree, {"committed": "x\n"})
+    write(applied.worktree, {"src/b.c": "mine\n"})
+    before = applied.state()
+    applied.run("apply", "--force")
+    applied.run("undo")
+    assert applied.state() == before
+
+
+LATER = {
+    "patch": lambda queue: write(queue.patches, {"0002-b.patch": "mine"}),
+    "patch in the dropped one's place": lambda queue: write(queue.patches, {"0002-a.patch": "mine"}),
+    "edit": lambda queue: write(queue.worktree, {"src/b.c": "mine\n"}),
+    "commit": lambda queue: commit(queue.worktree, {"src/b.c": "mine\n"}),
+}
+
+
+@pytest.mark.parametrize("kind", LATER)
+def test_later_work_is_not_overwritten(applied, kind):
+    applied.run("drop", "a")
+    LATER[kind](applied)
+    before = applied.state()
+    applied.run("undo", code=4)
+    assert applied.state() == before
+
+
+def test_the_patch_files_come_back_though_the_work_tree_is_gone(applied):
+    before = applied.series()
+    applied.run("drop", "a")
+    shutil.rmtree(applied.worktree)
+    assert "patchq apply" in applied.run("undo").stderr
+    assert applied.series() == before
+
+
+def test_a_damaged_step_and_one_from_a_newer_patchq(applied):
+    applied.run("drop", "a")
+    step = applied.root / ".patchq/history/2/step.json"
+    text, before = step.read_text(), applied.state()
+    step.write_text(text.replace('"format": 1', '"format": 2'))
+    assert "newer patchq" in applied.run("undo", code=2).stderr
+    step.write_text(text[:-20])
+    assert "is damaged" in applied.run("undo", code=3).stderr
+    assert applied.state() == before

@@ -1,0 +1,58 @@
+"""Show what a command did to the series."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from patchq.cli.console import Console, count, say, say_json
+from patchq.errors import listing
+
+if TYPE_CHECKING:
+    from patchq.stack.conclude import Carried, Report
+
+_COLOURS = {"clean": "green", "new": "green", "conflict": "red", "removed": "red", "waiting": None}
+
+
+def show_report(console: Console, report: "Report", as_json: bool, closing: str, **more: Any) -> None:
+    """A conflict ends the command with its error, after the report."""
+    console.clear()
+    if as_json:
+        pin = {"commit": report.upstream.commit or None, "tree": report.upstream.tree or None}
+        patches, changes = ([asdict(item) for item in items] for items in (report.patches, report.changes))
+        say_json({"pin": pin, "tree": report.tree, "patches": patches, "changes": changes, **more})
+    else:
+        is_rebase = report.command == "rebase"
+        for patch in report.patches:
+            if is_rebase or patch.outcome == "conflict":
+                _show_outcome(patch)
+        for change in report.changes if not is_rebase else ():
+            _row(change.kind, change.file + f" (was {change.was})" * bool(change.was))
+        for patch in report.patches if is_rebase and report.tree else ():
+            _show_differences(patch)
+    if report.error:
+        raise report.error
+    if not as_json:
+        say(closing)
+
+
+def changed_files(report: "Report") -> str:
+    return count(len(report.changes), "patch file")
+
+
+def _row(kind: str, text: str) -> None:
+    say(text, label=f"  {kind:10}", colour=_COLOURS.get(kind, "yellow"))
+
+
+def _show_outcome(patch: "Carried") -> None:
+    notes = {"upstream": "already upstream, dropped", "skipped": "dropped", "conflict": ", ".join(patch.conflicts)}
+    _row(patch.outcome, patch.file + (f"  ({notes[patch.outcome]})" if patch.outcome in notes else ""))
+
+
+def _show_differences(patch: "Carried") -> None:
+    if not patch.differences:
+        return
+    say(f"\n{patch.file} itself has changed:")
+    for path in dict.fromkeys(difference.path for difference in patch.differences):
+        say(f"  {path}")
+        labels = {"before": "no longer", "after": "now"}
+        lines = (f"    {labels[d.when]:10} {d.line.removesuffix(chr(13))}" for d in patch.differences if d.path == path)
+        say(listing(lines, limit=200))

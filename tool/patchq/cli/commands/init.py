@@ -1,0 +1,87 @@
+from pathlib import Path
+
+import click
+
+from patchq.cli.console import Console, count, nearby, say, say_json
+from patchq.cli.options import json_option, pass_console, verbose_option
+from patchq.config import FILE_NAME, Project, find_project
+from patchq.config.pin import Queue
+from patchq.errors import UsageError
+
+
+@click.command("init")
+@click.option("--git", metavar="URL", default="", help="Upstream's repository: a URL or a path.")
+@click.option("--rev", "--commit", "revision", metavar="REV", default="", help="The commit, tag or branch to pin.")
+@click.option("--archive", metavar="SOURCE", default="", help="Take upstream from pypi:NAME==VERSION, a URL or a file.")
+@click.option("--subdir", metavar="FOLDER", default="", help="Where the tree is in the archive.")
+@click.option("--patches", metavar="FOLDER", default="", help="The patch folder; by default, the one called patches.")
+@click.option("--worktree", metavar="FOLDER", default="", help="Where the patched tree goes.")
+@click.option("--fork", metavar="URL", default="", help="Make the patches from this repository's own commits.")
+@click.option("--branch", metavar="NAME", default="", help="The fork's branch; by default, its HEAD.")
+@click.option("--ci", type=click.Choice(["github"]), help="Write CI workflows, for an existing project too.")
+@json_option
+@verbose_option
+@pass_console
+def command(
+    console: Console,
+    git: str,
+    revision: str,
+    archive: str,
+    subdir: str,
+    patches: str,
+    worktree: str,
+    fork: str,
+    branch: str,
+    ci: str | None,
+    as_json: bool,
+) -> None:
+    """Write a patchq.toml here, for a new queue, a patch folder, or a fork.
+
+    No patch file is changed.
+
+    \b
+    Examples:
+      patchq init --git https://github.com/ggml-org/llama.cpp
+      patchq init --git ../llama.cpp --rev b6500 --patches third_party/llama.cpp/patches
+      patchq init --git https://github.com/ggml-org/llama.cpp --fork ../our-fork --branch ours
+      patchq init --ci github
+    """
+    root = Path.cwd().resolve()
+    if ci and not any((git, revision, archive, subdir, patches, worktree, fork, branch)):
+        written = _write_workflows(find_project(root), as_json)
+        if as_json:
+            say_json({"written": written})
+        return
+    if (root / FILE_NAME).exists():
+        raise UsageError(f"{root / FILE_NAME} exists already", hint="`patchq rebase` moves its pin.")
+    if not (git or archive or (fork and revision)):
+        raise click.UsageError("Say where upstream is, with --git or --archive.")
+    if (branch and not fork) or (subdir and not archive):
+        raise click.UsageError("--branch needs --fork, and --subdir needs --archive.")
+    from patchq.stack.adopt import init
+    from patchq.upstream.resolve import Wanted
+
+    started = init(root, Wanted(git, revision, archive, subdir), Queue(patches, worktree), fork, branch, console)
+    project, upstream = started.project, started.project.config.upstream
+    console.clear()
+    written = started.written + (_write_workflows(project, as_json) if ci else [])
+    if as_json:
+        pin = {"commit": upstream.commit or None, "tree": upstream.tree}
+        names = [file.file for file in started.files]
+        say_json({"pin": pin, "worktree": project.worktree, "patches": names, "written": written})
+        return
+    pinned = f"commit {upstream.commit[:12]}" if upstream.commit else f"tree {upstream.tree[:12]}"
+    series = count(len(started.files), "patch", "patches")
+    say(f"Wrote {FILE_NAME}: {pinned}, and {series} in {nearby(project.patches)}.")
+    if root / ".gitignore" in started.written:
+        say("Added the work tree to .gitignore.")
+    say(f"Next, run `patchq apply`, which makes {nearby(project.worktree)}. Commit there, then run `patchq export`.")
+
+
+def _write_workflows(project: Project, quietly: bool) -> list[Path]:
+    from patchq.gate.workflows import write_workflows
+
+    written = write_workflows(project)
+    for path in () if quietly else written:
+        say(f"Wrote {nearby(path)}.")
+    return written

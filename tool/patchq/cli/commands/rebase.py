@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import click
+
+from patchq.cli.changes import changed_files, show_report
+from patchq.cli.console import Console
+from patchq.cli.options import json_option, pass_console, verbose_option
+from patchq.config import find_project
+
+
+@click.command("rebase")
+@click.argument("revision", metavar="[REV]", default="")
+@click.option("--archive", metavar="SOURCE", default="", help="Take upstream from pypi:NAME==VERSION, a URL or a file.")
+@click.option("--subdir", metavar="FOLDER", help="Where the tree is in the archive; by default, as in the old pin's.")
+@click.option("--dry-run", is_flag=True, help="Report on every patch, and change nothing.")
+@click.option("--continue", "go_on", is_flag=True, help="Go on, with the conflict resolved as the files stand.")
+@click.option("--skip", is_flag=True, help="Drop the patch that is in conflict, and go on.")
+@click.option("--abort", is_flag=True, help="Put everything back as it was.")
+@json_option
+@verbose_option
+@pass_console
+def command(
+    console: Console,
+    revision: str,
+    archive: str,
+    subdir: str | None,
+    dry_run: bool,
+    go_on: bool,
+    skip: bool,
+    abort: bool,
+    as_json: bool,
+) -> None:
+    """Move the pin and the series to another upstream.
+
+    REV is a commit, a tag or a branch. Each patch is merged from the old pin, and one that upstream has is dropped.
+
+    \b
+    Examples:
+      patchq rebase master --dry-run
+      patchq rebase --archive pypi:llama-cpp-python==0.3.36
+      patchq rebase --continue
+    """
+    if sum((bool(revision or archive), go_on, skip, abort)) != 1:
+        raise click.UsageError("Give REV or --archive, or else one of --continue, --skip and --abort.")
+    if (dry_run and not (revision or archive)) or (subdir is not None and not archive):
+        raise click.UsageError("--dry-run needs REV or --archive, and --subdir needs --archive.")
+    from patchq.stack import rebase
+
+    project = find_project(Path.cwd())
+    if abort:
+        report = rebase.abort(project, console)
+    elif go_on or skip:
+        report = rebase.go_on(project, console, skip=skip)
+    elif dry_run:
+        report = rebase.dry_run(project, rebase.new_pin(project, revision, archive, subdir, console), console)
+    else:
+        report = rebase.rebase(project, revision, archive, subdir, console)
+
+    new = report.upstream
+    pin = f"commit {new.commit[:12]}" if new.commit else f"tree {new.tree[:12]}"
+    if abort:
+        closing = f"Everything is as it was before `patchq {report.command}`."
+    elif dry_run:
+        closing = f"No patch would conflict at {pin}. Nothing has changed."
+    elif report.command != "rebase":
+        closing = f"Exported: {changed_files(report)} changed."
+    elif new == project.config.upstream:
+        closing = f"The pin is at {pin} already."
+    else:
+        closing = f"\nRebased to {pin}: {changed_files(report)} changed. `patchq undo` takes it back.\n"
+        closing += "Next, run `patchq check --prove`, to see which patches are still needed."
+    show_report(console, report, as_json, closing)

@@ -1,0 +1,19 @@
+"""What the shell offers for an argument."""
+
+from pathlib import Path
+
+import click
+
+from patchq.config import find_project
+from patchq.errors import PatchqError
+from patchq.series.folder import read_folder
+
+
+def patch_names(_context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    """File names, or names without their numbers once what is typed begins like one."""
+    try:
+        files = read_folder(find_project(Path.cwd()).patches)
+    except (PatchqError, OSError):
+        return []
+    by_file = [file.file for file in files if file.file.startswith(typed)]
+    return by_file or list(dict.fromkeys(file.name for file in files if file.name.startswith(typed)))
