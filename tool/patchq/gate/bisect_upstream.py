@@ -1,0 +1,79 @@
+"""Find the first upstream commit to which the series does not apply."""
+
+from dataclasses import dataclass
+
+from patchq.config import Project
+from patchq.errors import PatchError, UsageError
+from patchq.files import locked
+from patchq.git import Git, GitError
+from patchq.reporter import Reporter
+from patchq.series.folder import PatchFile, read_folder
+from patchq.stack.commits import commit_series
+from patchq.stack.objects import Store
+from patchq.treepath import parents, show
+from patchq.upstream.remote import fetch_history, find_commit, locate
+from patchq.upstream.resolve import reading
+
+
+@dataclass(frozen=True)
+class Breakage:
+    revision: str  # the commit that was asked for
+    commits: int  # since the pin
+    commit: str = ""  # empty if the series applies to `revision`
+    subject: str = ""
+    last_good: str = ""
+    error: PatchError | None = None
+
+
+def bisect_upstream(project: Project, revision: str, reporter: Reporter) -> Breakage:
+    """Only commits that touch the series' files are tried, and in order, so the first is found whatever follows it."""
+    upstream, files = project.config.upstream, read_folder(project.patches)
+    if not (upstream.git and upstream.commit):
+        raise UsageError("the pin has no history to search", hint="Set `git` and `commit` under [upstream].")
+    location, git = locate(project.root, upstream.git), Git(project.scratch() / "history.git")
+    with locked(project.scratch() / "history.lock", str(git.git_dir), reporter), reading(f"git {location}"):
+        git.init()
+        fetch_history(location, end := find_commit(location, revision, reporter), git, reporter)
+    commits = _line_of_descent(git, upstream.commit, end, revision)
+    store = Store(git.git_dir)
+    if error := _try(store, upstream.commit, files):
+        raise error
+    if not _try(store, end, files):
+        return Breakage(end, len(commits), last_good=end)
+
+    changes = [change for file in files for commit in file.parse().commits for change in commit.changes]
+    paths = {path for change in changes for path in (change.source, change.path)}
+    folders = {folder for path in paths for folder in parents(path)}
+
+    def state(commit: str) -> list[object]:
+        """A file where the series needs a folder stops it too."""
+        tree = store.tree_of(commit)
+        return [*(store.entry(tree, path) for path in paths), *(store.leaf(tree, folder) for folder in folders)]
+
+    good, known = upstream.commit, state(upstream.commit)
+    for done, commit in enumerate(commits):
+        reporter.progress(done, len(commits), "commits")
+        if known != (known := state(commit)) and (error := _try(store, commit, files)):
+            subject = show(git.run("log", "-1", "--format=%s", commit)).strip()
+            return Breakage(end, len(commits), commit, subject, good, error)
+        good = commit
+    raise AssertionError("the last commit was seen to fail")
+
+
+def _line_of_descent(git: Git, pin: str, end: str, revision: str) -> list[str]:
+    """Oldest first, along first parents: a merge stands for its whole branch."""
+    try:
+        git.run("merge-base", "--is-ancestor", pin, end)
+    except GitError:
+        hint = "Give a later commit of the pin's branch. A shallow repository must reach back to the pin."
+        raise UsageError(f"`{revision}` does not descend from the pin, {pin[:12]}", hint=hint) from None
+    descendants = set(git.line("rev-list", "--ancestry-path", f"{pin}..{end}").split())
+    return [c for c in git.line("rev-list", "--first-parent", "--reverse", f"{pin}..{end}").split() if c in descendants]
+
+
+def _try(store: Store, commit: str, files: list[PatchFile]) -> PatchError | None:
+    try:
+        commit_series(store, "", store.tree_of(commit), files)
+    except PatchError as error:
+        return error
+    return None
