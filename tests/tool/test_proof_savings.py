@@ -162,3 +162,12 @@ def test_a_patch_that_was_proven_at_the_old_pin_is_probably_fixed_upstream(tmp_p
 
     shutil.rmtree(queue.root / ".patchq")  # as on a new CI runner
     assert queue.prove("fixed", "--since", "HEAD", code=1)["fixed"]["fixed_upstream"]
+
+
+def test_a_rebase_is_enough_to_suspect_a_fix_upstream(tmp_path):
+    queue = Gated(tmp_path)
+    queue.fix("1-fixed", numbers(_5="guarded"), "grep -r guarded numbers.txt src")
+    queue.run("rebase", queue.advance_upstream({"src/a.c": "int a; /* guarded in another way */\n"}))
+    assert queue.prove(code=1)["fixed"]["fixed_upstream"]
+    queue.run("undo")
+    assert queue.prove()["fixed"]["verdict"] == "proven"

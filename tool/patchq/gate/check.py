@@ -22,6 +22,7 @@ from patchq.gate.report.model import Report
 from patchq.gate.run import excuse, require_test_command
 from patchq.reporter import Reporter
 from patchq.series.folder import select
+from patchq.stack.history import previous_pin
 
 
 @dataclass(frozen=True)
@@ -120,5 +121,6 @@ def _prove(
     if patches or bystanders:
         with open_bench(project, linted.trees, inputs, options, reporter, reuse=request.reuse) as bench:
             results |= prove(project, linted, bench, patches, bystanders)
-            mark_fixed_upstream(project, linted, options.target, results, change.pin_changed)
+            pin_changed = change.pin_changed or previous_pin(project) is not None
+            mark_fixed_upstream(project, linted, options.target, results, pin_changed)
     return results, [file for file in chosen if file in mine and file not in results]
