@@ -29,6 +29,10 @@ class PatchError(PatchqError):
         self.line = line
 
 
+class SeriesTooLargeError(PatchError):
+    """The series as a whole is past a limit, so no patch of it is read."""
+
+
 class ConflictError(PatchqError):
     """A conflict waits to be resolved, or would arise."""
 

@@ -20,8 +20,6 @@ from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile
 from patchq.stack.source import Source, prepare_source
 
-__all__ = ["Options", "Workspace", "area_source", "open_workspace", "plan_workspace"]
-
 
 @dataclass(frozen=True)
 class Workspace:

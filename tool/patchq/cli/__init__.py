@@ -41,6 +41,8 @@ class _Group(click.Group):
             if error.errno == errno.EPIPE:
                 raise
             failure = MachineError(str(error), hint="Mend that, then run the command again.")
+        except MemoryError:
+            failure = MachineError("out of memory", hint="Free some, then run the command again.")
         except KeyboardInterrupt:
             console.step("Interrupted. Run the command again to carry on.")
             raise SystemExit(_INTERRUPTED) from None
@@ -51,18 +53,18 @@ class _Group(click.Group):
 @click.group("patchq", cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="patchq", prog_name="patchq")
 def main() -> None:
-    """Apply a patch series to a pinned upstream, build it into a wheel, and test each patch.
+    """Apply a patch series to a pinned upstream, build it into a wheel, and prove that each patch is needed.
 
     The project is the nearest folder, upward, that has a patchq.toml.
 
     \b
     Example:
-      patchq apply && patchq build && patchq test
+      patchq apply && patchq build && patchq check --prove
 
     \b
     Exit codes:
       0  done
-      1  the series or a test is at fault
+      1  the series or a test is at fault, or a conflict waits
       2  wrong usage or configuration
       3  the machine lacks something: a tool, a source, disk space
       4  refused, because work would be lost

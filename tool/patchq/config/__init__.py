@@ -76,12 +76,12 @@ def find_project(start: Path) -> Project:
     if root is None:
         raise UsageError(
             f"no {FILE_NAME} in {start} or any folder above it",
-            hint=f"Change to your project's folder, or write a {FILE_NAME} with [upstream] `git` and `commit`.",
+            hint="Change to your project's folder, or run `patchq init` to start one here.",
         )
     file = root / FILE_NAME
     try:
         project = Project(root, schema.load(Config, tomllib.loads(file.read_text(encoding="utf-8-sig"))))
-        _check_folders(project)
+        check_folders(project)
     except UnicodeDecodeError as error:
         raise UsageError(f"{file} is not UTF-8: {error}", hint="Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
@@ -91,7 +91,7 @@ def find_project(start: Path) -> Project:
     return project
 
 
-def _check_folders(project: Project) -> None:
+def check_folders(project: Project) -> None:
     worktree = project.worktree
     hint = "The work tree is remade from the pin and the patches, so it needs a folder of its own."
     require(not project.root.is_relative_to(worktree), "`queue.worktree` holds the project itself", hint)

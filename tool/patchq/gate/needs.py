@@ -1,6 +1,6 @@
 """`Test-Needs:` names components, which must all be present, and targets, of which one must be the current."""
 
-from patchq.build.workspace import Options
+from patchq.build.options import Options
 from patchq.config import Config
 from patchq.errors import UsageError, suggest
 from patchq.series.metadata import Metadata

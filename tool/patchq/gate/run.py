@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from patchq.build.options import Options
 from patchq.build.pipeline import build
-from patchq.build.workspace import Options, Workspace
+from patchq.build.workspace import Workspace
 from patchq.config import Config
 from patchq.errors import UsageError
 from patchq.gate.needs import check_needs, unmet_needs

@@ -10,6 +10,7 @@ from patchq.errors import PatchError
 from patchq.files import locked
 from patchq.git import Git
 from patchq.reporter import Reporter
+from patchq.series.apply import Growth
 from patchq.series.folder import PatchFile
 from patchq.series.text import Offset
 from patchq.stack.commits import commit_series
@@ -51,15 +52,15 @@ def open_trees(project: Project, files: list[PatchFile], reporter: Reporter) -> 
     with locked(project.scratch() / "gate.lock", str(git.git_dir), reporter):
         git.init()
         base = import_pin(project, git, reporter)
-    store, layers = Store(git.git_dir), list[Layer]()
+    store, layers, growth = Store(git.git_dir), list[Layer](), Growth()
     for file in files:
-        layers.append(add_layer(store, layers[-1].after if layers else base, file))
+        layers.append(add_layer(store, layers[-1].after if layers else base, file, growth))
     return Trees(git.git_dir, store, base, layers)
 
 
-def add_layer(store: Store, tree: str, file: PatchFile) -> Layer:
+def add_layer(store: Store, tree: str, file: PatchFile, growth: Growth | None = None) -> Layer:
     try:
-        record = commit_series(store, "", tree, [file])
+        record = commit_series(store, "", tree, [file], growth)
     except PatchError as error:
         return Layer(file, tree, tree, error=error)
     return Layer(file, tree, record.tree, record.offsets)

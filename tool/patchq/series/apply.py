@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from patchq import limits
 from patchq.errors import PatchError
 from patchq.series.binary import apply_binary
 from patchq.series.model import REGULAR, SYMLINK, Action, Blob, Commit, FileChange, blob_id
@@ -30,8 +31,24 @@ class Result:
     offsets: list[Offset] = field(default_factory=list)
 
 
-def apply_commit(file: str, commit: Commit, tree: Tree) -> Result:
+@dataclass
+class Growth:
+    """The bytes that a series adds by copies and binary patches, a few lines of which can ask for any amount."""
+
+    total: int = 0
+
+    def add(self, size: int, file: str, change: FileChange) -> None:
+        self.total += size
+        if self.total > limits.SERIES_GROWTH.most:
+            cause = f"with {show(change.path)} the series adds more than the limit of {limits.SERIES_GROWTH}"
+            raise PatchError(file, change.line, cause)
+
+
+def apply_commit(file: str, commit: Commit, tree: Tree, growth: Growth) -> Result:
     result = Result()
+    for change in commit.changes:  # before anything is inflated
+        if change.binary and change.binary.size <= limits.BINARY_FILE_SIZE.most:
+            growth.add(change.binary.size, file, change)
     # git lists changes by name, so a file may be created before the one that had its name is renamed away.
     vacated = {c.source for c in commit.changes if c.action in (Action.DELETE, Action.RENAME)}
     for change in commit.changes:
@@ -41,6 +58,8 @@ def apply_commit(file: str, commit: Commit, tree: Tree) -> Result:
             if in_tree or change.path in result.written:
                 raise PatchError(file, change.line, f"cannot create {show(change.path)}: it exists already")
         new = Blob(change.mode or old.mode, _new_content(file, change, old.data, result))
+        if change.binary.is_delta if change.binary else change.action is Action.COPY:
+            growth.add(len(new.data), file, change)
         if change.action is Action.DELETE:
             if new.data:
                 raise PatchError(file, change.line, f"cannot delete {show(change.path)}: it has lines besides these")

@@ -7,10 +7,9 @@ import zlib
 from collections.abc import Iterator
 from itertools import islice
 
+from patchq import limits
 from patchq.series.cursor import Cursor
 from patchq.series.model import BinaryHunk
-
-MAX_FILE_BYTES = 256 << 20
 
 _HEADER = re.compile(rb"(literal|delta) (\d{1,18})\n")
 _LENGTHS = (string.ascii_uppercase + string.ascii_lowercase).encode()
@@ -56,8 +55,8 @@ def apply_binary(old: bytes, hunk: BinaryHunk) -> bytes:
 
 
 def _check_size(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise ValueError(f"it would make a file of {size} bytes, and the limit is {MAX_FILE_BYTES >> 20} MiB")
+    if size > limits.BINARY_FILE_SIZE.most:
+        raise ValueError(f"it would make a file of {size:,} bytes, and the limit is {limits.BINARY_FILE_SIZE}")
 
 
 def _size(delta: Iterator[int]) -> int:

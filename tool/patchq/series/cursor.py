@@ -1,14 +1,14 @@
 """A position in a patch file, so that every error can name its line."""
 
-import re
 from collections.abc import Sequence
+from io import BytesIO
 
 from patchq.errors import PatchError
 
 
 def split_lines(data: bytes) -> list[bytes]:
     """Lines with their ends. Only LF ends a line: `bytes.splitlines` would also split at a lone CR."""
-    return re.findall(rb"[^\n]*\n|[^\n]+", data)
+    return BytesIO(data).readlines()
 
 
 class Cursor:

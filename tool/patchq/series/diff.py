@@ -3,6 +3,7 @@
 import codecs
 import re
 
+from patchq import limits
 from patchq.series.binary import read_binary
 from patchq.series.cursor import Cursor
 from patchq.series.hunks import read_hunks
@@ -43,6 +44,8 @@ def read_changes(cursor: Cursor, strip: int) -> list[FileChange]:
 def read_change(cursor: Cursor, strip: int) -> FileChange:
     change = (_read_git if cursor.peek().startswith(_GIT) else _read_plain)(cursor, strip)
     for path in (change.source, change.path):
+        if len(path) > limits.PATH_LENGTH.most:
+            raise cursor.error(f"this path is longer than the limit of {limits.PATH_LENGTH}", change.line)
         if leaves_tree(path):
             raise cursor.error(f"the path `{show(path)}` points outside the work tree", change.line)
         if is_git_metadata(path):
@@ -96,6 +99,8 @@ def _mode(cursor: Cursor, text: bytes, line: int) -> int:
 def _read_git(cursor: Cursor, strip: int) -> FileChange:
     start = cursor.line
     header = cursor.take()[len(_GIT) : -1]
+    if len(header) > 10 * limits.PATH_LENGTH.most:  # two names, and quoting makes four bytes of one
+        raise cursor.error(f"these paths are longer than the limit of {limits.PATH_LENGTH}", start)
     source = path = _common_name(header, strip)
     fields = {}
     while match := _FIELD.fullmatch(cursor.peek()):

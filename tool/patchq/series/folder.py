@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from patchq.errors import PatchError, UsageError, listing, suggest
+from patchq import limits
+from patchq.errors import PatchError, SeriesTooLargeError, UsageError, listing, suggest
 from patchq.series.model import Patch
 from patchq.series.quilt import SERIES, read_entry
-
-MAX_PATCH_BYTES = 128 << 20
 
 _SUFFIXES = (".patch", ".diff")
 _NUMBERED = re.compile(r"([0-9]+)[-_. ]*(.*)", re.DOTALL)
@@ -64,7 +63,8 @@ def read_folder(folder: Path) -> list[PatchFile]:
         if "/" in file and file not in listed and file not in mentioned:
             hint = "Move it up into the patch folder, or list it in a `series` file there."
             raise PatchError(file, 1, "this patch is in a subfolder, and no `series` file lists it", hint=hint)
-    patches = [_read_file(folder, file, strip) for file, strip in listed.items()]
+    _check_sizes(folder, list(listed))
+    patches = [PatchFile(file, (folder / file).read_bytes(), strip) for file, strip in listed.items()]
     return patches if has_series else sorted(patches, key=lambda patch: patch.sort_key)
 
 
@@ -98,13 +98,21 @@ def _read_series(folder: Path) -> dict[str, int]:
     return listed
 
 
-def _read_file(folder: Path, file: str, strip: int) -> PatchFile:
-    path = folder / file
-    if not path.is_file():
-        raise PatchError(file, 1, "this is a broken symlink or a special file")
-    if path.stat().st_size > MAX_PATCH_BYTES:
-        raise PatchError(file, 1, f"the file is larger than the limit of {MAX_PATCH_BYTES >> 20} MiB")
-    return PatchFile(file, path.read_bytes(), strip)
+def _check_sizes(folder: Path, files: list[str]) -> None:
+    hint = "Fold patches together, or pin a commit of your fork that has the older ones. Then run `patchq apply`."
+    if len(files) > limits.PATCH_COUNT.most:
+        cause = f"the series has {len(files):,} patches, and the limit is {limits.PATCH_COUNT}"
+        raise SeriesTooLargeError(files[-1], 1, cause, hint=hint)
+    total = 0
+    for file in files:
+        if not (folder / file).is_file():
+            raise PatchError(file, 1, "this is a broken symlink or a special file")
+        total += (size := (folder / file).stat().st_size)
+        if size > limits.PATCH_SIZE.most:
+            raise PatchError(file, 1, f"the file is larger than the limit of {limits.PATCH_SIZE}")
+        if total > limits.SERIES_SIZE.most:
+            cause = f"with this file the series is larger than the limit of {limits.SERIES_SIZE}"
+            raise SeriesTooLargeError(file, 1, cause, hint=hint)
 
 
 def select(patches: list[PatchFile], reference: str) -> PatchFile:

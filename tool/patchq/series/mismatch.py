@@ -9,6 +9,7 @@ from patchq.treepath import show
 
 _MAX_WIDTH = 56
 _CONTEXT = 3
+_MAX_COMPARED = 200  # lines, as difflib takes cubic time at worst
 
 
 def explain(lines: list[bytes], hunk: Hunk, expected_at: int) -> tuple[int, str, str]:
@@ -54,6 +55,9 @@ def _visible(line: bytes) -> str:
 
 
 def _columns(old: list[bytes], lines: list[bytes], start: int) -> str:
+    same = next((i for i, (a, b) in enumerate(zip(old, lines[start:], strict=False)) if a != b), 0)
+    skipped = max(same - 2 * _CONTEXT, 0)
+    old, start = old[skipped : skipped + _MAX_COMPARED], start + skipped
     found = lines[start : start + len(old) + _CONTEXT]
     rows: list[tuple[bool, str, str, str]] = []
     opcodes = SequenceMatcher(None, old, found, autojunk=False).get_opcodes()

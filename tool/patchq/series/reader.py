@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from patchq import limits
 from patchq.errors import PatchError
 from patchq.series.cursor import Cursor, split_lines
 from patchq.series.diff import read_change, read_changes, starts_change
@@ -26,6 +27,8 @@ def read_patch(file: str, data: bytes, strip: int = 1) -> Patch:
         raise PatchError(file, 1, "the file is UTF-16, as PowerShell's `>` writes it, and a patch is bytes", hint=hint)
     if b"\r" in data and b"\n" not in data:
         raise PatchError(file, 1, "its lines end in CR alone, and must end in LF or CRLF")
+    if data.count(b"\n") > limits.LINES.most:
+        raise PatchError(file, 1, f"the file is longer than the limit of {limits.LINES}")
     commits = [_read_commit(cursor, strip) for cursor in split_mails(file, clean_lines(data))]
     commits = [commit for commit in commits if commit.changes]  # a cover letter has none
     if not commits:
@@ -70,21 +73,20 @@ def _read_commit(cursor: Cursor, strip: int) -> Commit:
 def _find_separator_by_stat(cursor: Cursor) -> int | None:
     """The `---` line above the diffstat. Whatever the message quotes, even half a diff, lies above that."""
     lines = cursor.lines
-    found = separator = None
+    found = separator = summary = None
     for i in range(cursor.index, len(lines)):
-        if _SEPARATOR.fullmatch(lines[i]):
-            separator = i
-        elif separator is not None and _STAT_SUMMARY.fullmatch(lines[i]):
-            below = next((line for line in lines[i + 1 :] if line[:1] not in (b" ", b"\n")), b"")
-            if not below.startswith(b"diff --git "):
-                continue
+        if lines[i][:1] in (b" ", b"\n"):
+            summary = i if separator is not None and _STAT_SUMMARY.fullmatch(lines[i]) else summary
+            continue
+        if summary is not None and lines[i].startswith(b"diff --git "):
             if found is not None:
                 raise cursor.error(
                     "a second diffstat: the diff above it may be quoted, or may be a patch of its own",
-                    cursor.line + i - cursor.index,
+                    cursor.line + summary - cursor.index,
                     hint="Indent a quoted patch, or give each patch its own file. Then run `patchq apply`.",
                 )
             found = separator
+        separator, summary = i if _SEPARATOR.fullmatch(lines[i]) else separator, None
     return found
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from patchq import limits
 from patchq.errors import PatchError
 from patchq.series.cursor import split_lines
 from patchq.series.mismatch import explain
@@ -20,6 +21,10 @@ class Offset:
 
 
 def apply_hunks(file: str, change: FileChange, data: bytes) -> tuple[bytes, list[Offset]]:
+    if not change.hunks:
+        return data, []
+    if data.count(b"\n") > limits.LINES.most:
+        raise PatchError(file, change.line, f"{show(change.source)} is longer than the limit of {limits.LINES}")
     lines = split_lines(data)
     # The same lines with None for those that a hunk has claimed, as hunks may not overlap.
     free: list[bytes | None] = list(lines)

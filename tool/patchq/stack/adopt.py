@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from patchq.config import FILE_NAME, Config, Project, _check_folders
+from patchq.config import FILE_NAME, Config, Project, check_folders
 from patchq.config.pin import Queue
 from patchq.config.rewrite import Settings
 from patchq.errors import UsageError, WouldLoseWorkError, listing
@@ -44,7 +44,7 @@ def init(root: Path, wanted: Wanted, queue: Queue, fork: str, branch: str, repor
         if files and not (wanted.revision or wanted.archive):
             raise UsageError(f"{folder} has patches", hint="Say which upstream commit they apply to, with `--rev`.")
     project = Project(root, Config(resolve_pin(root, wanted, reporter), queue))
-    _check_folders(project)
+    check_folders(project)
 
     contents = {folder / file.file: file.data for file in files if fork}
     if not files and not any(folder.glob("*")):

@@ -7,6 +7,7 @@ import tempfile
 import urllib.request
 from pathlib import Path
 
+from patchq import limits
 from patchq.files import sha256_of
 from patchq.git import user_environment
 from patchq.process import log_lines, run_logged
@@ -37,6 +38,8 @@ def _from_url(url: str, folder: Path, reporter: Reporter) -> Path:
             with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
                 total = int(response.headers.get("Content-Length", 0))
                 while chunk := response.read(1 << 18):
+                    if max(sink.tell(), total) > limits.ARCHIVE_SIZE.most:
+                        raise SourceError(f"it is larger than the limit of {limits.ARCHIVE_SIZE}")
                     sink.write(chunk)
                     reporter.progress(sink.tell(), total, "bytes")
         except (OSError, ValueError, http.client.HTTPException) as error:

@@ -1,36 +1,20 @@
 """Stream a tar or zip file into git objects. No member reaches the disk under its own name, so none can escape."""
 
-import lzma
 import os
 import posixpath
 import re
 import shutil
-import stat
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 from typing import IO
 
 from patchq.git import Git, GitError
 from patchq.treepath import is_git_metadata, leaves_tree, show
+from patchq.upstream.members import comment, members, reading
 from patchq.upstream.source import SourceError
 
-_LINK = 0o120000
 _NAMES_A_COMMIT = re.compile(rb"(^|/)(\.git|HEAD|packed-refs|refs/heads/.*)$")
-
-
-@dataclass(frozen=True)
-class _Member:
-    name: str
-    mode: int
-    size: int = 0
-    data: IO[bytes] | None = None
-    same_as: str = ""  # a hard link's earlier member
 
 
 def import_archive(archive: Path, subdir: str, repository: Git) -> str:
@@ -38,22 +22,20 @@ def import_archive(archive: Path, subdir: str, repository: Git) -> str:
     arguments = ("-c", "pack.compression=1", "fast-import", "--quiet", "--done", "--depth=0")
     with repository.start(*arguments) as process:
         assert process.stdin
-        try:
-            with suppress(BrokenPipeError):  # git's own message follows
-                files = _write_blobs(archive, process.stdin)
-                _write_commit(_select(files, subdir), process.stdin)
-        except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError) as error:
-            raise SourceError(f"not a readable tar or zip file: {str(error).splitlines()[0]}") from None
+        with reading(), suppress(BrokenPipeError):  # git's own message follows a broken pipe
+            files = _write_blobs(archive, process.stdin)
+            _write_commit(_select(files, subdir), process.stdin)
         _, said = process.communicate()
     if process.returncode:
         raise GitError("git could not store the archive", detail=show(said))
     return repository.line("rev-parse", "refs/heads/archive^{tree}")
 
 
+@reading()
 def commit_in_archive(archive: Path, subdir: str) -> str:
     """The commit that the archive's own git metadata gives for `subdir`; empty if it has none."""
     names, small = set(), {}
-    for member in _members(archive):
+    for member in members(archive):
         if not is_git_metadata(path := _checked(member.name)):
             names.add(path)
         elif member.data and member.size < 1 << 20 and _NAMES_A_COMMIT.search(path):
@@ -65,41 +47,8 @@ def commit_in_archive(archive: Path, subdir: str) -> str:
     if head.startswith(b"ref: "):
         packed = re.search(rb"(?m)^(\w+) %s$" % re.escape(head[5:]), small.get(git_dir + b"/packed-refs", b""))
         head = small.get(git_dir + b"/" + head[5:], packed[1] if packed else b"")
-    commit = show(head) or ("" if subdir else _comment(archive))
+    commit = show(head) or ("" if subdir else comment(archive))
     return commit if re.fullmatch("[0-9a-f]{40}", commit) else ""
-
-
-def _comment(archive: Path) -> str:
-    """Where `git archive` puts the commit."""
-    if tarfile.is_tarfile(archive):
-        with tarfile.open(archive) as tar:
-            return tar.pax_headers.get("comment", "")
-    with zipfile.ZipFile(archive) as zipped:
-        return show(zipped.comment)
-
-
-def _file_mode(permissions: int) -> int:
-    return 0o100755 if permissions & stat.S_IXUSR else 0o100644
-
-
-def _members(archive: Path) -> Iterator[_Member]:
-    if not tarfile.is_tarfile(archive):
-        with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
-                if not entry.is_dir():
-                    permissions = entry.external_attr >> 16
-                    mode = _LINK if stat.S_ISLNK(permissions) else _file_mode(permissions)
-                    yield _Member(entry.filename, mode, entry.file_size, zipped.open(entry))
-        return
-    with tarfile.open(archive) as tar:
-        for info in tar:
-            if info.issym():
-                target = os.fsencode(info.linkname)
-                yield _Member(info.name, _LINK, len(target), BytesIO(target))
-            elif info.islnk():
-                yield _Member(info.name, _file_mode(info.mode), same_as=info.linkname)
-            elif info.isfile():
-                yield _Member(info.name, _file_mode(info.mode), info.size, tar.extractfile(info))
 
 
 def _checked(name: str) -> bytes:
@@ -112,7 +61,7 @@ def _checked(name: str) -> bytes:
 def _write_blobs(archive: Path, stream: IO[bytes]) -> dict[bytes, tuple[int, int]]:
     """Each path's mode and fast-import mark."""
     files: dict[bytes, tuple[int, int]] = {}
-    for mark, member in enumerate(_members(archive), 1):
+    for mark, member in enumerate(members(archive), 1):
         path = _checked(member.name)
         if is_git_metadata(path):
             continue

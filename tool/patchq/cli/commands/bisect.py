@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from patchq.cli.complete import patch_names
 from patchq.cli.console import Console, count, nearby, say, say_json
 from patchq.cli.options import build_options, json_option, pass_console, verbose_option
 from patchq.config import Project, find_project
@@ -13,7 +14,7 @@ _COLOURS = {"good": "green", "bad": "red"}
 
 
 @click.command("bisect")
-@click.argument("reference", metavar="[PATCH]", required=False)
+@click.argument("reference", metavar="[PATCH]", required=False, shell_complete=patch_names)
 @click.option("--upstream", "revision", metavar="REV", help="Search upstream's commits from the pin to this one.")
 @build_options
 @json_option

@@ -35,9 +35,10 @@ def command(console: Console, /, dry_run: bool, as_json: bool, **options: Any) -
       patchq build --target cuda -o arch=90-real
       patchq build --target metal --dry-run
     """
+    from patchq.build.options import Options
     from patchq.build.pipeline import build
     from patchq.build.plan import plan
-    from patchq.build.workspace import Options, open_workspace, plan_workspace
+    from patchq.build.workspace import open_workspace, plan_workspace
 
     project = find_project(Path.cwd())
     if not (project.config.build.project or project.config.build.command):

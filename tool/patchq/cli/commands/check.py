@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from patchq.cli.complete import patch_names
 from patchq.cli.console import Console
 from patchq.cli.options import build_options, pass_console, verbose_option
 from patchq.cli.reports import Output, report_options
@@ -17,7 +18,7 @@ def _parse_shard(_context: click.Context, _: click.Parameter, value: str) -> tup
 
 
 @click.command("check")
-@click.argument("references", metavar="[PATCH]...", nargs=-1)
+@click.argument("references", metavar="[PATCH]...", nargs=-1, shell_complete=patch_names)
 @click.option("--prove", is_flag=True, help="Also show that each patch's tests pass with it and fail without it.")
 @click.option("--strict", is_flag=True, help="Fail if a patch's proof is not run.")
 @click.option("--since", metavar="REV", help="Prove only the patches that the changes since this commit affect.")
@@ -42,7 +43,7 @@ def command(console: Console, /, **options: Any) -> None:
       patchq check --prove --html report.html
       patchq check --prove --since origin/main --shard 1/2 --save shard-1.json
     """
-    from patchq.build.workspace import Options
+    from patchq.build.options import Options
     from patchq.gate.check import Request, check
 
     project = find_project(Path.cwd())

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from patchq.cli.complete import patch_names
 from patchq.cli.console import Console, say, say_json
 from patchq.cli.options import build_options, json_option, pass_console, verbose_option
 from patchq.cli.reports import show_log
@@ -15,7 +16,7 @@ _COLOURS = {"passed": "green", "failed": "red"}
 
 
 @click.command("test")
-@click.argument("references", metavar="[PATCH]...", nargs=-1)
+@click.argument("references", metavar="[PATCH]...", nargs=-1, shell_complete=patch_names)
 @build_options
 @json_option
 @verbose_option
@@ -31,7 +32,8 @@ def command(console: Console, /, references: tuple[str, ...], as_json: bool, **o
       patchq test
       patchq test 2 3 --json
     """
-    from patchq.build.workspace import Options, open_workspace
+    from patchq.build.options import Options
+    from patchq.build.workspace import open_workspace
     from patchq.gate.outcome import Verdict
     from patchq.gate.run import require_test_command, run_tests
     from patchq.process import log_lines

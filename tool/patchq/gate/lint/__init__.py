@@ -38,10 +38,11 @@ class Linted:
 def lint(project: Project, reporter: Reporter) -> Linted:
     config = project.config
     files, findings = read_past_errors(project.patches)
-    settings = settings_by_file(files, config.patches)
+    was_read = bool(files) or not findings
+    settings = settings_by_file(files, config.patches) if was_read else {}
     trees = open_trees(project, files, reporter)
     applies = not findings and not any(layer.error for layer in trees.layers)
-    findings += check_folder(project.patches, files)
+    findings += check_folder(project.patches, files) if was_read else []
 
     patches, metadata = {}, {}
     for file in files:

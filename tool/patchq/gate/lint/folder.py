@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from patchq.errors import PatchError
+from patchq.errors import PatchError, SeriesTooLargeError
 from patchq.gate.lint.finding import Finding, from_error
 from patchq.series.folder import PatchFile, read_folder
 
@@ -16,6 +16,8 @@ def read_past_errors(folder: Path) -> tuple[list[PatchFile], list[Finding]]:
     """`read_folder` stops at its first error. To find the next, the cause is taken out of a mirror of the folder."""
     try:
         return read_folder(folder), []
+    except SeriesTooLargeError as error:
+        return [], [from_error("malformed", error, error.hint)]
     except PatchError:
         findings: list[Finding] = []
     with tempfile.TemporaryDirectory() as name:
@@ -23,6 +25,8 @@ def read_past_errors(folder: Path) -> tuple[list[PatchFile], list[Finding]]:
         while True:
             try:
                 return read_folder(mirror), findings
+            except SeriesTooLargeError:
+                return [], findings
             except PatchError as error:
                 if error.file == "series":
                     findings.append(from_error("series-file", error, "Correct or remove that line."))

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchq.build.identity import build_inputs
-from patchq.build.workspace import Options, Workspace, area_source, open_workspace
+from patchq.build.options import Options
+from patchq.build.workspace import Workspace, area_source, open_workspace
 from patchq.config import Project
 from patchq.errors import BuildError, MachineError
 from patchq.gate.outcome import Outcome, unreached
