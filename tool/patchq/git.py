@@ -59,9 +59,16 @@ class Git:
         self.run("init", "--quiet", "--bare", "--template=")
 
     def start(
-        self, *args: str, stdin: int | IO[bytes] = subprocess.PIPE, env: Mapping[str, str] | None = None
+        self,
+        *args: str,
+        stdin: int | IO[bytes] = subprocess.PIPE,
+        env: Mapping[str, str] | None = None,
+        detached: bool = False,
     ) -> subprocess.Popen[bytes]:
-        """Start git with its output piped. `env` replaces the neutral environment."""
+        """Start git with its output piped. `env` replaces the neutral environment.
+
+        No signal to patchq's process group reaches a `detached` git, so it lives to remove its lock files.
+        """
         try:
             return subprocess.Popen(
                 [*self._program, *args],
@@ -70,6 +77,8 @@ class Git:
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
+                start_new_session=detached,
+                restore_signals=False,  # past a limit on file size, git then fails and cleans up, and is not killed
             )
         except FileNotFoundError:
             raise MachineError("git is not installed", hint="Install git and run the command again.") from None
@@ -81,10 +90,12 @@ class Git:
         index: Path | None = None,
         variables: Mapping[str, str] | None = None,
         success: tuple[int, ...] = (0,),
+        detached: bool = False,
     ) -> bytes:
         """git's standard output."""
         env = {**self._env, **({"GIT_INDEX_FILE": str(index)} if index else {}), **(variables or {})}
-        with self.start(*args, stdin=subprocess.PIPE if isinstance(stdin, bytes) else stdin, env=env) as process:
+        source = subprocess.PIPE if isinstance(stdin, bytes) else stdin
+        with self.start(*args, stdin=source, env=env, detached=detached) as process:
             out, err = process.communicate(stdin if isinstance(stdin, bytes) else None)
         if process.returncode not in success:
             name = next(word for word in args if word != "-c" and "=" not in word)

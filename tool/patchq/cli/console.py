@@ -19,8 +19,13 @@ from patchq.reporter import Reporter
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
+def _is_plain() -> bool:
+    """Whether the user wants no escape sequences even on a terminal. click leaves them out of pipes."""
+    return bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb"
+
+
 def say(text: str, *, err: bool = False, label: str = "", colour: str | None = None) -> None:
-    label = label if os.environ.get("NO_COLOR") or not label else click.style(label, fg=colour, bold=True)
+    label = label if _is_plain() or not label else click.style(label, fg=colour, bold=True)
     click.echo(label + _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text), err=err)
 
 
@@ -42,7 +47,7 @@ class Console(Reporter):
 
     def __init__(self) -> None:
         self.verbose = False
-        self._terminal = sys.stderr.isatty()
+        self._terminal = sys.stderr.isatty() and not _is_plain()
         self._drawn = False
         self._next_draw = 0.0
         self._shown = 0, 0

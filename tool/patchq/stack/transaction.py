@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -29,6 +30,8 @@ from patchq.upstream.cache import import_pin
 
 # The new content of a project's files; None removes one.
 Contents = Mapping[Path, bytes | None]
+
+_LOCK_SECONDS = 2  # for a `git status`, such as an editor's, to let go of the index
 
 
 @contextmanager
@@ -155,7 +158,10 @@ class Transaction:
         lock = self.worktree.git_dir / "index.lock"
         if self.store.ref(PENDING):  # left by our own checkout, when it was killed
             lock.unlink(missing_ok=True)
-        elif lock.exists():
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while lock.exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        if lock.exists():
             raise MachineError(
                 f"another git command is using {self.worktree.root}",
                 hint=f"Let it finish. If none is running, remove {lock}. Then run the command again.",

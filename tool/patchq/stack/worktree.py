@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,10 +52,7 @@ class WorkTree:
         """None unless this is a work tree that patchq made and git can still read."""
         if self.git_dir.is_symlink() or not self.record_path.parent.is_dir():
             return None
-        options = ["--porcelain=v2", "--branch", "-z", "--no-renames", "--ignore-submodules"]
-        try:
-            output = self.git.run("status", *options, f"--untracked-files={'all' if untracked else 'no'}")
-        except GitError:
+        if (output := self._status(untracked)) is None:
             return None
         survey = Survey(operation=next((name for name in _OPERATIONS if (self.git_dir / name).exists()), ""))
         for line in output.split(b"\0"):
@@ -73,6 +71,15 @@ class WorkTree:
             elif line.startswith(b"? "):
                 survey.untracked.append(line[2:])
         return survey
+
+    def _status(self, untracked: bool) -> bytes | None:
+        """git also refreshes the index, which keeps the next status fast. On a full disk it must do without."""
+        options = ["--porcelain=v2", "--branch", "-z", "--no-renames", "--ignore-submodules"]
+        options.append(f"--untracked-files={'all' if untracked else 'no'}")
+        for refresh in "10":
+            with suppress(GitError):
+                return self.git.run("status", *options, variables={"GIT_OPTIONAL_LOCKS": refresh}, detached=True)
+        return None
 
     def tree_on_disk(self, *, untracked: bool = True) -> str:
         """The id that the files would have if all but the ignored ones were committed. The index is left alone."""
