@@ -3,7 +3,7 @@
     python -P cut_off.py FAULT N DELAY ARGUMENT...
 
 FAULT is SIGKILL, SIGINT, or `full`, after which no file can grow. It must lead its process group, since a signal goes
-to git too, as a terminal's does. DELAY lets the signal land inside git. With N as 0 it prints how many points there are.
+to git too, as a terminal's does. DELAY lets the signal land inside git. With N as 0 it prints the count of points.
 """
 
 import atexit

@@ -1,3 +1,16 @@
-from patchq.cli import main
+"""The program's entry. Most commands are over in a moment, so Python's cycle collector is kept from taking a tenth."""
 
-main()
+import atexit
+import gc
+
+
+def run() -> None:
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    from patchq.cli import main
+
+    main()
+
+
+if __name__ == "__main__":
+    run()

@@ -1,6 +1,5 @@
 """Every failure that a user can cause, each with its exit code."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -61,6 +60,8 @@ class WouldLoseWorkError(PatchqError):
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A hint that names the nearest choice, or lists them all when none is near."""
+    import difflib
+
     names = list(choices)
     if near := difflib.get_close_matches(word, names, n=1):
         return f"Did you mean `{near[0]}`?"

@@ -1,13 +1,12 @@
 """Hashes of files, and small files and locks that must survive an interrupted or a concurrent command."""
 
+import fcntl
 import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from patchq.reporter import Reporter
 
@@ -45,13 +44,11 @@ def read_json(path: Path) -> dict[str, Any]:
 
 @contextmanager
 def locked(path: Path, what: str, reporter: Reporter) -> Iterator[None]:
-    lock = FileLock(path)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        reporter.step(f"Waiting for another patchq that is using {what}")
-        lock.acquire()
-    try:
+    """The system lets go of the lock when its holder dies. filelock does the same, and takes 25 ms to import."""
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            reporter.step(f"Waiting for another patchq that is using {what}")
+            fcntl.flock(file, fcntl.LOCK_EX)
         yield
-    finally:
-        lock.release()

@@ -12,7 +12,7 @@ from patchq.git import Git
 from patchq.reporter import Reporter
 from patchq.series.apply import Growth
 from patchq.series.folder import PatchFile
-from patchq.series.text import Offset
+from patchq.series.offset import Offset
 from patchq.stack.commits import commit_series
 from patchq.stack.objects import Store
 from patchq.upstream.cache import import_pin

@@ -7,7 +7,8 @@ from patchq import limits
 from patchq.errors import PatchError
 from patchq.series.binary import apply_binary
 from patchq.series.model import REGULAR, SYMLINK, Action, Blob, Commit, FileChange, blob_id
-from patchq.series.text import Offset, apply_hunks
+from patchq.series.offset import Offset
+from patchq.series.text import apply_hunks
 from patchq.treepath import parents, show
 
 

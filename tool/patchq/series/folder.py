@@ -1,15 +1,19 @@
 """The patch folder: which files count, in what order, and how a user refers to one."""
 
 import hashlib
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from patchq import limits
 from patchq.errors import PatchError, SeriesTooLargeError, UsageError, listing, suggest
-from patchq.series.model import Patch
 from patchq.series.quilt import SERIES, read_entry
+
+if TYPE_CHECKING:
+    from patchq.series.model import Patch
 
 _SUFFIXES = (".patch", ".diff")
 _NUMBERED = re.compile(r"([0-9]+)[-_. ]*(.*)", re.DOTALL)
@@ -25,12 +29,12 @@ class PatchFile:
     def digest(self) -> str:
         return hashlib.sha256(b"-p%d\0" % self.strip + self.data).hexdigest()
 
-    def parse(self) -> Patch:
+    def parse(self) -> "Patch":
         from patchq.series.reader import read_patch  # late, as an apply with nothing to do parses nothing
 
         return read_patch(self.file, self.data, self.strip)
 
-    @property
+    @cached_property
     def stem(self) -> str:
         path = PurePosixPath(self.file)
         return path.stem if path.suffix.lower() in _SUFFIXES else path.name
@@ -74,12 +78,12 @@ def holds_patches(folder: Path) -> bool:
 
 def _patch_names(folder: Path) -> list[str]:
     """Hidden files are editors' locks and macOS's resource forks."""
-    paths = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
-    return [
-        path.as_posix()
-        for path in paths
-        if path.suffix.lower() in _SUFFIXES and not any(part.startswith(".") for part in path.parts)
-    ]
+    found = []
+    for above, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        prefix = f"{os.path.relpath(above, folder)}/".removeprefix("./")
+        found += [prefix + name for name in files if name.lower().endswith(_SUFFIXES) and not name.startswith(".")]
+    return found
 
 
 def _read_series(folder: Path) -> dict[str, int]:
@@ -105,9 +109,9 @@ def _check_sizes(folder: Path, files: list[str]) -> None:
         raise SeriesTooLargeError(files[-1], 1, cause, hint=hint)
     total = 0
     for file in files:
-        if not (folder / file).is_file():
+        if not (path := folder / file).is_file():
             raise PatchError(file, 1, "this is a broken symlink or a special file")
-        total += (size := (folder / file).stat().st_size)
+        total += (size := path.stat().st_size)
         if size > limits.PATCH_SIZE.most:
             raise PatchError(file, 1, f"the file is larger than the limit of {limits.PATCH_SIZE}")
         if total > limits.SERIES_SIZE.most:

@@ -1,23 +1,14 @@
 """Apply text hunks by `git apply`'s rules: exact context, at the nearest place where it is found."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from patchq import limits
 from patchq.errors import PatchError
 from patchq.series.cursor import split_lines
 from patchq.series.mismatch import explain
 from patchq.series.model import FileChange, Hunk, blob_id
+from patchq.series.offset import Offset
 from patchq.treepath import show
-
-
-@dataclass(frozen=True)
-class Offset:
-    """A hunk that applied `offset` lines away from where its header puts it."""
-
-    file: str
-    line: int
-    path: str
-    offset: int
 
 
 def apply_hunks(file: str, change: FileChange, data: bytes) -> tuple[bytes, list[Offset]]:

@@ -57,7 +57,7 @@ class Store:
         return self.repository[object_id].read_raw()
 
     def has(self, object_id: str) -> bool:
-        return object_id in self.repository
+        return self.repository.odb.exists(object_id)
 
     def read_commit(self, commit: str) -> StoredCommit:
         """From the raw text, as pygit2 trims the punctuation from an author's name."""
@@ -99,6 +99,11 @@ class Store:
     def leaf(self, tree: str, path: bytes) -> Entry:
         found = self.entry(tree, path)
         return None if found and found[0] == _TREE else found
+
+    def outline(self, tree: str, path: bytes) -> Entry:
+        """What is at `path`, where any folder is as good as another."""
+        found = self.entry(tree, path)
+        return (_TREE, "") if found and found[0] == _TREE else found
 
     def differences(self, old: str, new: str, prefix: bytes = b"") -> list[bytes]:
         """The paths of the files that two trees do not share."""
@@ -149,20 +154,26 @@ class Store:
 
 
 class TreeView:
-    """One stored tree, as `series.apply` reads it."""
+    """One stored tree, as `series.apply` reads it. `seen` has all that the answers depended on."""
 
     def __init__(self, store: Store, tree: str) -> None:
         self._store = store
         self._tree = tree
+        self.seen: dict[bytes, Entry] = {}
 
     def is_leaf(self, path: bytes) -> bool:
-        return self._store.leaf(self._tree, path) is not None
+        return self._leaf(path) is not None
 
     def read(self, path: bytes) -> Blob | None:
-        entry = self._store.leaf(self._tree, path)
+        entry = self._leaf(path)
         return Blob(entry[0], self._store.data(entry[1])) if entry and entry[0] != FileMode.COMMIT else None
 
     def files_at(self, path: bytes) -> list[bytes]:
-        if (entry := self._store.entry(self._tree, path)) is None:
+        entry = self.seen[path] = self._store.entry(self._tree, path)
+        if entry is None:
             return []
         return self._store.differences("", entry[1], path + b"/") if entry[0] == _TREE else [path]
+
+    def _leaf(self, path: bytes) -> Entry:
+        entry = self.seen.setdefault(path, self._store.outline(self._tree, path))
+        return None if entry and entry[0] == _TREE else entry

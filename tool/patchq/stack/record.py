@@ -5,7 +5,7 @@ from pathlib import Path
 
 from patchq.config.pin import Upstream
 from patchq.series.folder import PatchFile
-from patchq.series.text import Offset
+from patchq.series.offset import Offset
 from patchq.stack.state import read_versioned
 
 

@@ -8,8 +8,8 @@ from patchq.errors import PatchError, PatchqError
 from patchq.series.folder import PatchFile
 from patchq.series.model import Commit
 from patchq.series.names import slug
+from patchq.series.offset import Offset
 from patchq.series.reader import clean_lines, tidy
-from patchq.series.text import Offset
 from patchq.series.writer import Draft, rewrite, saved_like, write_mail
 from patchq.stack.commits import offsets_giving, patched
 from patchq.stack.diffs import stat_and_diff

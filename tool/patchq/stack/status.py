@@ -51,7 +51,7 @@ def read_status(project: Project, files: list[PatchFile]) -> Status:
     if journal_of(project).exists():
         status.state = State.INTERRUPTED
         return status
-    if (survey := worktree.survey(untracked=True)) is None or not worktree.git.has_objects("--all"):
+    if (survey := worktree.survey(untracked=True)) is None or not worktree.has_its_objects():
         status.state = State.ABSENT if worktree.is_vacant() else State.FOREIGN
         return status
     status.edited, status.untracked = list(map(show, survey.edited)), list(map(show, survey.untracked))

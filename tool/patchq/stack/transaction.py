@@ -21,6 +21,7 @@ from patchq.stack.commits import base_commit, commit_series
 from patchq.stack.history import MAX_STEPS, History, content_of, digest, read_step
 from patchq.stack.lock import exclusive
 from patchq.stack.losses import find_losses
+from patchq.stack.memo import Memo
 from patchq.stack.objects import Store
 from patchq.stack.record import Record, pin_of, read_record
 from patchq.stack.rescue import Saved, move_aside, save_work
@@ -56,7 +57,7 @@ class Transaction:
         self.saved: list[Saved] = []
         self.files_written = 0
         survey = survey or self.worktree.survey()
-        self.has_worktree = survey is not None and self.worktree.git.has_objects("--all")
+        self.has_worktree = survey is not None and self.worktree.has_its_objects()
         self.survey = survey if survey and self.has_worktree else Survey()
         self.record = read_record(self.worktree.record_path) if self.has_worktree else None
         self._staging = project.scratch() / "new.git"
@@ -88,8 +89,11 @@ class Transaction:
         return import_pin(project, Git(self.store.git_dir), self.reporter)
 
     def compute(self, files: list[PatchFile], base_tree: str = "") -> Record:
-        upstream = self.project.config.upstream
-        return commit_series(self.store, pin_of(upstream), base_tree or self.base_tree(upstream), files)
+        upstream, memo = self.project.config.upstream, Memo(self.store.git_dir) if files else None
+        record = commit_series(self.store, pin_of(upstream), base_tree or self.base_tree(upstream), files, memo=memo)
+        if memo:
+            memo.save()
+        return record
 
     def at(self, record: Record) -> Position:
         return Position.at(base_commit(self.store, record.base_tree), record)

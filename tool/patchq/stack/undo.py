@@ -47,7 +47,8 @@ def undo(project: Project, reporter: Reporter) -> Undone:
 
 def _reverse(change: Transaction, step: Step, number: int) -> Step:
     command, back, survey = f"undo {step.command}", step.before, change.survey
-    if back is None or step.after is None or not (change.has_worktree and change.store.has(back.files)):
+    git = change.worktree.git
+    if not (back and step.after and change.has_worktree and git.has_objects(back.files, back.applied)):
         if back:
             change.reporter.warn("the work tree is not the one that this step changed. Run `patchq apply` next.")
         return Step(command, None, None, is_undoable=False, undoes=number)

@@ -1,7 +1,5 @@
 """The work tree as it stands on disk, seen through the git program."""
 
-import shutil
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,6 +46,10 @@ class WorkTree:
     def is_vacant(self) -> bool:
         return not self.root.exists() or (self.root.is_dir() and not any(self.root.iterdir()))
 
+    def has_its_objects(self) -> bool:
+        """Those that only `undo` needs are left for it to check, as they may be fifty times as many."""
+        return self.git.has_objects(f"--exclude={UNDO}/*", "--all")
+
     def survey(self, *, untracked: bool = False) -> Survey | None:
         """None unless this is a work tree that patchq made and git can still read."""
         if self.git_dir.is_symlink() or not self.record_path.parent.is_dir():
@@ -83,6 +85,9 @@ class WorkTree:
 
     def tree_on_disk(self, *, untracked: bool = True) -> str:
         """The id that the files would have if all but the ignored ones were committed. The index is left alone."""
+        import shutil  # late, as an apply with nothing to do has no time for these
+        import tempfile
+
         with tempfile.TemporaryDirectory() as folder:
             index = Path(folder) / "index"
             if (self.git_dir / "index").exists():
