@@ -38,6 +38,11 @@ foreach (part IN ITEMS COMMON TOOLS SERVER EXAMPLES)
 endforeach()
 option(LLAMA_OPENSSL "Serve and fetch HTTPS, for which the wheel would need the system's OpenSSL" OFF)
 
+# Intel's compiler turns -lm into its shared libimf, even with -static-intel. It links the maths library unasked.
+if (CMAKE_CXX_COMPILER_ID STREQUAL "IntelLLVM")
+    set(MATH_LIBRARY "")
+endif()
+
 add_subdirectory("${ENGINE_SOURCE}" llama.cpp)
 
 function(ship)
