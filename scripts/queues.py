@@ -47,19 +47,21 @@ def project_at(folder: Path, archive: str) -> Path:
     """A project with no patches, whose work tree is `tree`."""
     folder.mkdir(parents=True)
     patchq(folder, "init", "--archive", archive, "--subdir", SUBDIR, "--worktree", "tree")
+    (folder / "patches" / ".gitkeep").unlink()
     patchq(folder, "apply")
     return folder
 
 
-def cut_series(project: Path, newer: Path, count: int) -> None:
+def cut_series(project: Path, newer: Path, count: int, kinds: str = "ADMR") -> None:
     """A patch for each of `count` files that differ between two projects' pins, taken evenly from all that do."""
     cutter = project.with_name(project.name + "-cutter")
     git(project, "clone", "--quiet", "tree", cutter)
     git(cutter, "fetch", "--quiet", "--no-tags", newer / "tree", "upstream")
-    paths = git(cutter, "diff", "--name-only", "--no-renames", "-z", "HEAD", "FETCH_HEAD").strip("\0").split("\0")
-    if len(paths) < count:
-        sys.exit(f"only {len(paths)} files differ, and {count} are needed")
-    for path in (paths[index * len(paths) // count] for index in range(count)):
-        git(cutter, "--literal-pathspecs", "restore", "--source=FETCH_HEAD", "--staged", "--", path)
-        git(cutter, "commit", "--quiet", "--message", f"Update {path}")
+    listed = git(cutter, "diff", "--name-status", "-M", "-l0", f"--diff-filter={kinds}", "HEAD", "FETCH_HEAD")
+    changes = [line.split("\t")[1:] for line in listed.splitlines()]  # a renamed file has two paths
+    if len(changes) < count:
+        sys.exit(f"only {len(changes)} files differ, and {count} are needed")
+    for paths in (changes[index * len(changes) // count] for index in range(count)):
+        git(cutter, "--literal-pathspecs", "restore", "--source=FETCH_HEAD", "--staged", "--", *paths)
+        git(cutter, "commit", "--quiet", "--message", f"Update {paths[-1]}")
     git(cutter, "format-patch", "--quiet", f"-{count}", "--output-directory", project / "patches")

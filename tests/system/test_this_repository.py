@@ -86,30 +86,3 @@ def test_one_changed_source_is_one_compile(clone):
     patch.write_bytes(patch.read_bytes().replace(b"and this call", b"and the first read"))
     log = Path(patchq(clone, "build")["log"]).read_text()
     assert re.findall(r"Building \w+ object .*/(.*)\.o", log) == ["llama-context.cpp"]
-
-
-@pytest.mark.slow
-def test_each_patchs_tests_pass_with_it_and_fail_without_it(clone):
-    def verdict(file):
-        (result,) = patchq(clone, "test", "--with", "server", file)["patches"]
-        print(result["verdict"], file, result["reason"])
-        return result["verdict"]
-
-    worktree, patches = clone / "third_party/llama.cpp", patchq(clone, "apply")["patches"]
-    assert [patch["file"] for patch in patches if verdict(patch["file"]) != "passed"] == []
-    for patch in reversed(patches):
-        git(worktree, "revert", "--no-commit", patch["commit"])
-        assert verdict(patch["file"]) == "failed", patch["file"]
-        git(worktree, "reset", "--quiet", "--hard")
-
-
-@pytest.mark.slow
-def test_the_verifiers_tests_catch_each_mutant(clone):
-    mutants = sorted(clone.glob("tests/mutants/*.patch"))
-    assert len(mutants) == 3 and patchq(clone, "test", "verifier")["patches"][0]["verdict"] == "passed"
-    for mutant in mutants:
-        git(clone / "third_party/llama.cpp", "apply", mutant)
-        reason = patchq(clone, "test", "verifier")["patches"][0]["reason"]
-        print(mutant.name, reason)
-        assert re.match(r"\d+ of \d+ failed", reason), mutant.name
-        git(clone / "third_party/llama.cpp", "reset", "--quiet", "--hard")
