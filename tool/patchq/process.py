@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from patchq.errors import MachineError
+from patchq.printable import without_colour
 from patchq.treepath import show
 
 _POLL_SECONDS = 0.1
@@ -89,4 +90,4 @@ def describe_status(status: int) -> str:
 
 
 def log_lines(log: Path) -> list[str]:
-    return show(log.read_bytes()).splitlines()
+    return show(without_colour(log.read_bytes())).splitlines()

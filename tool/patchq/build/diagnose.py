@@ -8,7 +8,6 @@ from patchq.build.workspace import Workspace
 from patchq.errors import BuildError, MachineError, PatchqError, listing
 from patchq.process import log_lines
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _ERROR = re.compile(r"\berror\b.*:|^CMake Error|undefined reference|^Undefined symbols", re.IGNORECASE)
 _END = re.compile(r"^\[ *\d+(/\d+|%)\]|^ninja: |^g?make(\[\d+\])?: |^-- |^\*\*\* |^FAILED: ")
 _LEAD_IN = re.compile(r"^In file included from |^ +from |: (In |At )|: +required from |\bin function\b")
@@ -24,7 +23,7 @@ _MACHINE_LACKS = {
 
 
 def diagnose(workspace: Workspace) -> PatchqError:
-    lines = [_COLOUR.sub("", line) for line in log_lines(workspace.log) if not line.startswith("$ ")]
+    lines = [line for line in log_lines(workspace.log) if not line.startswith("$ ")]
     excerpt = _excerpt(lines)
     detail = listing((line[:400] for line in excerpt), 40)
     log = f"The whole log is {workspace.log}."

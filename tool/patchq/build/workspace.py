@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -69,7 +70,7 @@ class Workspace:
         """The environment of the build command. A target unsets a variable by giving it an empty value."""
         env = self.environment.variables()
         cache = flags.cache_variables(env, _area_root(self.project, self.options))
-        env = {"CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count() or 1)} | cache | env | self.toolchain.env
+        env = {"CMAKE_BUILD_PARALLEL_LEVEL": str(_usable_cores())} | cache | env | self.toolchain.env
         env = {name: value for name, value in env.items() if self.toolchain.env.get(name) != ""}
         env |= flags.sanitizer_flags(env, self.options.sanitizers)
         if self.options.jobs:
@@ -99,6 +100,11 @@ class Workspace:
             else:
                 words.append(fill(word, known))
         return words
+
+
+def _usable_cores() -> int:
+    """A container may be given two of its host's hundred. macOS has no such thing."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _area_root(project: Project, options: Options) -> Path:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 import textwrap
 import time
@@ -12,11 +11,8 @@ from typing import Any
 import click
 
 from patchq.errors import PatchqError
+from patchq.printable import printable
 from patchq.reporter import Reporter
-
-# Control characters in a patch's name or a child's output must not steer the terminal, and a lone surrogate from a
-# file name that is not UTF-8 cannot be printed.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def _is_plain() -> bool:
@@ -26,7 +22,7 @@ def _is_plain() -> bool:
 
 def say(text: str, *, err: bool = False, label: str = "", colour: str | None = None) -> None:
     label = label if _is_plain() or not label else click.style(label, fg=colour, bold=True)
-    click.echo(label + _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text), err=err)
+    click.echo(label + printable(text), err=err)
 
 
 def say_json(value: Any) -> None:

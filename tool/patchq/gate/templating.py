@@ -1,17 +1,11 @@
 """The jinja2 templates of reports and workflows."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 import jinja2
 
-# What XML 1.0 forbids, and other control characters. A lone surrogate comes from a file name that is not UTF-8.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+from patchq.printable import printable
 
 
 def render(template: str, filters: dict[str, Callable[..., Any]] | None = None, **values: Any) -> str:

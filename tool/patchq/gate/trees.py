@@ -1,6 +1,5 @@
 """The series as trees in a repository of the gate's own, so that nothing here touches the user's work tree."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,9 +41,6 @@ class Trees:
 
     def index(self, file: str) -> int:
         return [layer.file.file for layer in self.layers].index(file)
-
-    def touched(self, layer: Layer) -> list[str]:
-        return list(map(os.fsdecode, self.store.differences(layer.before, layer.after)))
 
 
 def open_trees(project: Project, files: list[PatchFile], reporter: Reporter) -> Trees:

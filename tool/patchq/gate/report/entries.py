@@ -11,11 +11,11 @@ from patchq.gate.proof.bench import BUILD_FAILS
 from patchq.gate.proof.cache import Run
 from patchq.gate.proof.verdict import Proof, Result, Role, Trial
 from patchq.gate.report.model import PatchEntry, RunEntry
+from patchq.printable import without_colour
 from patchq.treepath import show
 
 _MAX_LOG_BYTES = 100_000
 _MAX_DIFF_BYTES = 500_000
-_COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 
 
 def describe_patch(linted: Linted, name: str, result: Result) -> PatchEntry:
@@ -77,7 +77,7 @@ def _remedy(file: str, result: Result) -> str:
 
 
 def _tail(log: Path) -> str:
-    data = _COLOUR.sub(b"", log.read_bytes())
+    data = without_colour(log.read_bytes())
     return "[the start is cut off]\n" * (len(data) > _MAX_LOG_BYTES) + _text(data[-_MAX_LOG_BYTES:])
 
 

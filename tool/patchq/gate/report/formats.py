@@ -8,7 +8,8 @@ from pathlib import PurePosixPath
 from patchq.gate.proof.verdict import Proof
 from patchq.gate.report.model import Report
 from patchq.gate.report.saved import as_json
-from patchq.gate.templating import printable, render
+from patchq.gate.templating import render
+from patchq.printable import printable
 
 
 def saved(report: Report) -> str:
