@@ -1,0 +1,142 @@
+"""The manual against the code: its references are complete, and its examples run."""
+
+import dataclasses
+import os
+import re
+import subprocess
+import sysconfig
+import tomllib
+import typing
+from pathlib import Path
+
+import click
+import pytest
+
+from patchq import config
+from patchq.cli import main
+from patchq.config import schema
+from patchq.config.gate import RULES
+from support.gate import Gated, message
+from support.queue import FILES, Executable, git, git_line, numbers, write
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES[1:])
+
+
+@pytest.mark.parametrize("name", main.list_commands(None))
+def test_each_command_has_an_example_and_is_in_the_manual(queue, name):
+    assert re.search(rf"Examples?:\n.*patchq {name}", queue.run(name, "--help").stdout)
+    assert MANUAL.count(f"## `patchq {name}`") == 1
+    assert f"#patchq-{name})" in (ROOT / "docs/commands.md").read_text()
+    for option in main.get_command(None, name).params:
+        assert not isinstance(option, click.Option) or f"`{(option.secondary_opts or option.opts)[-1]}" in MANUAL
+
+
+def test_the_manuals_commands_and_options_exist():
+    """In code blocks and in running text alike. What follows an operator or a comment is the shell's."""
+    examples = re.findall(r"(?:^|`|\$ |\$\()patchq ([a-z]+)\b([^`#|&;)\n]*)", "\n".join(map(code_of, PAGES)), re.M)
+    assert len(examples) > 50
+    for name, rest in examples:
+        assert name in main.list_commands(None)
+        known = {flag for option in main.get_command(None, name).params for flag in option.opts + option.secondary_opts}
+        assert set(re.findall(r"(?<= )--?[A-Za-z][\w-]*", rest)) <= known | {"--help"}, name + rest
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"(?s)```.*?```|`[^`]+`", page.read_text()))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_link_and_script_in_the_manual_exists(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
+    for script in re.findall(r"\bscripts/[\w.-]*\w", page.read_text()):
+        assert (ROOT / script).exists()
+    assert page.name == "README.md" or f"(docs/{page.name})" in (ROOT / "README.md").read_text()
+
+
+def keys(kind):
+    """Of a table and all below it. A key that holds tables is documented by a heading, so it is left out."""
+    if not dataclasses.is_dataclass(kind):
+        return {key for inner in typing.get_args(kind) for key in keys(inner)}
+    return {key for field in dataclasses.fields(kind) for key in keys(field.type) or [field.name]}
+
+
+def test_each_key_of_patchq_toml_is_in_the_manual():
+    assert keys(config.Config) <= set(re.findall(r"^\| `(\w+)` \|", MANUAL, re.MULTILINE))
+
+
+def test_each_rule_is_in_the_manual_with_its_level():
+    assert dict(re.findall(r"^\| `([\w-]+)` \| (error|warning) \|", MANUAL, re.MULTILINE)) == RULES
+
+
+def blocks(page, language):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text())
+
+
+def test_each_piece_of_configuration_loads():
+    examples = [block for page in PAGES for block in blocks(page, "toml")]
+    assert len(examples) > 3
+    for example in examples:
+        schema.load(config.Config, {"upstream": {"git": "x", "commit": "a" * 40}} | tomllib.loads(example))
+
+
+@pytest.fixture
+def fork(tmp_path):
+    """Laid out as this repository is, with three patches that their tests prove."""
+    fork = Gated(tmp_path, files=FILES | {"src/llama-context.cpp": b"int context;\n"})
+    settings = fork.root / "patchq.toml"
+    settings.write_text(settings.read_text().replace("vendor/engine", "third_party/llama.cpp"))
+    fork.worktree = fork.root / "third_party/llama.cpp"
+    for number, name in enumerate("abc", 1):
+        fork.fix(f"000{number}-{name}", {name: "fixed\n"}, f"test -e {name}")
+    fork.run("apply")
+    return fork
+
+
+def run_example(fork, example):
+    write(fork.root.parent, {"editor": Executable(b'#!/bin/sh\necho "int edited;" >> "$1"\n')})
+    path = f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"
+    env = os.environ | {"PATH": path, "EDITOR": "../editor", "GIT_EDITOR": "echo Described >"}
+    subprocess.run(["bash", "-euc", example], cwd=fork.root, env=env, check=True)
+
+
+def test_the_examples_of_editing(fork):
+    with_git, with_edit, completion = blocks("docs/editing.md", "sh")
+    write(fork.worktree, {"numbers.txt": numbers(_5="five")})
+    run_example(fork, with_git)
+    assert b"+five\n" in fork.series()["0004-described.patch"]
+    run_example(fork, with_edit)
+    assert b"+int edited;\n" in fork.series()["0003-c.patch"]
+    run_example(fork, completion + "complete -p patchq")
+
+
+def test_the_example_of_moving_upstream(fork):
+    new = fork.advance_upstream({"numbers.txt": numbers(_5="five")})
+    git(fork.upstream, "branch", "--move", "master")
+    run_example(fork, *blocks("docs/upstream.md", "sh"))
+    assert fork.json("status")["pin"] == {"commit": new, "tree": git_line(fork.upstream, "rev-parse", "HEAD^{tree}")}
+
+
+def test_the_example_of_shards(fork):
+    fork.commit_project()
+    run_example(fork, blocks("docs/ci.md", "sh")[0])
+    assert "3 proven" in (fork.root / "report.html").read_text()
+
+
+def test_the_gates_example_is_what_it_prints(tmp_path):
+    fork = Gated(tmp_path)
+    fork.configure('[test]\ncommand = "sh {tests}"')
+    fork.fix("0001-round-up", {"a": "fixed\n"}, "test -e a")
+    fork.fix("0002-clamp", {"b": "fixed\n"}, "true")
+    fork.add("0003-typo", {"c": "fixed\n"}, message("Test: none (a comment)"))
+    assert blocks("docs/gate.md", "console") == [
+        "$ patchq check --prove\n" + fork.run("check", "--prove", code=1).stdout
+    ]
