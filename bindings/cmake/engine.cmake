@@ -45,6 +45,9 @@ endif()
 
 add_subdirectory("${ENGINE_SOURCE}" llama.cpp)
 
+# Its unity files include sources by absolute path, and __FILE__ would keep a compiler cache from sharing them.
+target_compile_options(llama PRIVATE "-fmacro-prefix-map=${ENGINE_SOURCE}/=")
+
 function(ship)
     foreach (target IN LISTS ARGN)
         # A wheel holds no symlinks, so versioned names would put each library into it three times.
