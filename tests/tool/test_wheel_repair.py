@@ -48,6 +48,33 @@ dependencies = ["vendor-runtime=={sdk.version}.*"]
 """
 
 
+def members(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name: archive.read(name) for name in archive.namelist() if not name.endswith("/RECORD")}
+
+
+def test_a_rebuild_is_repaired_only_if_its_libraries_need_something_else(queue):
+    def build(source):
+        write(queue.worktree, {"src/a.c": source})
+        built = queue.json("build")
+        return Path(built["wheel"]), "$ auditwheel" in Path(built["log"]).read_text()
+
+    cmake = 'project(demo C)\nadd_library(a SHARED "$ENV{PATCHQ_SOURCE}/src/a.c")\ninstall(TARGETS a DESTINATION demo)'
+    write(queue.root / "py", {"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.20)\n{cmake}"})
+    write(queue.root / "py", {"pyproject.toml": PYPROJECT})
+    queue.configure('[build]\nproject = "py"\nrepair = true')
+    queue.run("apply")
+    assert build("int f(void) { return 1; }")[1]
+    wheel, repaired = build("int f(void) { return 2; }")
+    assert not repaired
+    spared = members(wheel)
+
+    newer, repaired = build("int gettid(void); int f(void) { return gettid(); }")  # from glibc 2.30 on
+    assert repaired and "manylinux_2_31" in newer.name and "manylinux_2_31" not in wheel.name
+    assert build("int f(void) { return 2; }") == (wheel, True)
+    assert members(wheel) == spared
+
+
 def test_the_wheel_stands_alone(queue, tmp_path):
     sdk = tmp_path / "sdk"
     write(sdk, {"version": "4.2.1", "f.c": "int f(void) { return 7; }"})
@@ -73,6 +100,11 @@ def test_the_wheel_stands_alone(queue, tmp_path):
     label = re.search(r"\+gpu\.(\w+)", wheel.name)[1]
     for command in planned:
         assert any(line.startswith(command.replace(".ID", f".{label}").removesuffix("'/*")) for line in ran), command
+
+    queue.add("0001-other", {"other": "x"})
+    built = queue.json("build", "--target=gpu")
+    wheel = Path(built["wheel"])
+    assert any(name.startswith("demo.libs/libhelper") for name in members(wheel)), "a rebuild copies it in again"
 
     result = queue.run("build", "--target=gpu", "-D", "NEEDS=helper", code=1)
     assert "gave no */libuses-vendor.so" in result.stderr and list(wheel.parent.iterdir()) == [wheel]

@@ -1,4 +1,4 @@
-"""Hashes of files, and small files and locks that must survive an interrupted or a concurrent command."""
+"""Hashes of files and values, and small files and locks that must survive an interrupted or a concurrent command."""
 
 import fcntl
 import hashlib
@@ -14,6 +14,10 @@ from patchq.reporter import Reporter
 def sha256_of(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def digest_of(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def write_whole(path: Path, data: bytes) -> None:

@@ -9,6 +9,8 @@ from patchq.build.runner import run_step
 from patchq.build.workspace import Workspace
 from patchq.errors import BuildError
 
+ELF_MAGIC = b"\x7fELF"
+
 
 def require_members(workspace: Workspace, root: Path) -> None:
     """A backend that CMake left out, for whatever reason, must not pass for the target's wheel."""
@@ -45,4 +47,4 @@ def _is_elf(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(4) == b"\x7fELF"
+        return file.read(4) == ELF_MAGIC

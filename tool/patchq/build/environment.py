@@ -68,7 +68,7 @@ class Environment:
         self._reporter.step(f"Installing {wheel.name}")
         if self.isolated:
             write_json(self._stamp, read_json(self._stamp) | {"wheel": ""})
-        self._pip_install("--force-reinstall", "--no-deps", "--no-index", str(wheel))
+        self._pip_install("--force-reinstall", "--no-deps", "--no-index", "--no-compile", str(wheel))
         if self.isolated:
             write_json(self._stamp, read_json(self._stamp) | {"wheel": mark})
 

@@ -1,14 +1,12 @@
 """What a build depends on, as hashes: for the wheel's version, and to know when a result may be kept."""
 
-import hashlib
-import json
 import os
 import sysconfig
 from dataclasses import asdict
 from pathlib import Path
 
 from patchq.build.workspace import Workspace
-from patchq.files import sha256_of
+from patchq.files import digest_of, sha256_of
 
 # CMake reads these once and then keeps what it read, and scikit-build-core passes on the last ones.
 _VARIABLES = (
@@ -16,10 +14,6 @@ _VARIABLES = (
     *("CMAKE_GENERATOR", "CMAKE_TOOLCHAIN_FILE", "CMAKE_ARGS", "SKBUILD_CMAKE_ARGS", "SKBUILD_CMAKE_DEFINE"),
     "SKBUILD_CMAKE_BUILD_TYPE",
 )
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def _settings(workspace: Workspace) -> list[object]:
@@ -32,14 +26,14 @@ def _settings(workspace: Workspace) -> list[object]:
 def compilers_id(workspace: Workspace) -> str:
     """A compiler that is upgraded in place leaves its command lines as they were, so make and ninja see no change."""
     tools = workspace.toolchain.table.tools
-    return _digest({name: version for name, version in workspace.toolchain.versions.items() if tools[name].program})
+    return digest_of({name: version for name, version in workspace.toolchain.versions.items() if tools[name].program})
 
 
 def configuration_id(workspace: Workspace) -> str:
     """When this changes, CMake's cache holds values that no longer apply."""
     launchers = {name: value for name, value in workspace.variables().items() if name.endswith("_COMPILER_LAUNCHER")}
     places = [workspace.defines(), workspace.toolchain.env, str(workspace.build_dir), str(workspace.source.path)]
-    return _digest(_settings(workspace), launchers, places)
+    return digest_of(_settings(workspace), launchers, places)
 
 
 def build_inputs(workspace: Workspace) -> str:
@@ -48,12 +42,12 @@ def build_inputs(workspace: Workspace) -> str:
     files = _file_hashes(workspace, workspace.project.path(settings.project)) if settings.project else {}
     packing = [toolchain.dependencies, toolchain.table.external, toolchain.table.contains]
     what = [workspace.options.target, workspace.components, asdict(settings)]
-    return _digest(what, _settings(workspace), packing, files)
+    return digest_of(what, _settings(workspace), packing, files)
 
 
 def wheel_id(workspace: Workspace) -> str:
     """The same on every machine for the same inputs. The letter keeps a version parser from reading it as a number."""
-    return "b" + _digest(workspace.source.as_json() | {"source": None}, build_inputs(workspace))[:11]
+    return "b" + digest_of(workspace.source.as_json() | {"source": None}, build_inputs(workspace))[:11]
 
 
 def _file_hashes(workspace: Workspace, project_dir: Path) -> dict[str, str]:

@@ -34,6 +34,9 @@ class WheelSteps:
     def all(self) -> list[Step]:
         return [step for step in (self.build, self.repair, self.unpack, self.pack) if step]
 
+    def result(self, name: str) -> Path:
+        return next((self.stage / name).iterdir())
+
 
 def arguments(step: Step) -> list[str]:
     return [str(next(word.folder.iterdir())) if isinstance(word, Only) else word for word in step]

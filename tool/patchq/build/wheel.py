@@ -8,48 +8,66 @@ from pathlib import Path
 import build
 
 from patchq.build import contents
+from patchq.build.identity import build_inputs
+from patchq.build.retag import Retag
 from patchq.build.runner import run_step
 from patchq.build.steps import Step, WheelSteps, arguments, backend_settings, version_form, wheel_steps
 from patchq.build.workspace import Workspace
 from patchq.errors import BuildError, MachineError, PatchqError, UsageError
+from patchq.files import digest_of, read_json, write_json
 
 
 def build_wheel(workspace: Workspace, project_dir: Path, wheel_id: str) -> Path:
-    def run(step: Step) -> None:
-        run_step(workspace, arguments(step), steps.stage)
-
     steps = wheel_steps(workspace, wheel_id)
     _install_requirements(workspace, project_dir, steps)
     shutil.rmtree(steps.stage, ignore_errors=True)
     (steps.stage / "pack").mkdir(parents=True)
     try:
         workspace.reporter.step(f"Building for {workspace.options.target} (log: {workspace.log})")
-        for step in filter(None, (steps.build, steps.repair, steps.unpack)):
-            run(step)
-        [root] = (steps.stage / "unpack").iterdir()
+        _run(workspace, steps, steps.build)
+        tags = _repair(workspace, steps) if steps.repair else ""
+        _run(workspace, steps, steps.unpack)
+        root = steps.result("unpack")
+        if tags:
+            next(root.glob("*.dist-info/WHEEL")).write_bytes(tags.encode())
         contents.require_members(workspace, root)
         contents.declare_dependencies(workspace, root)
         if steps.repair and workspace.toolchain.system == "linux":
             contents.drop_build_paths(workspace, root)
-        run(steps.pack)
-        return _publish(workspace, next((steps.stage / "pack").iterdir()))
+        _run(workspace, steps, steps.pack)
+        return _publish(workspace, steps.result("pack"))
     finally:
         shutil.rmtree(steps.stage, ignore_errors=True)
+
+
+def _run(workspace: Workspace, steps: WheelSteps, step: Step) -> None:
+    run_step(workspace, arguments(step), steps.stage)
+
+
+def _repair(workspace: Workspace, steps: WheelSteps) -> str:
+    """Where the repair can be spared, the wheel goes on as it is, and this gives its new WHEEL file."""
+    retag = Retag(workspace, steps.result("build"))
+    if tags := retag.recall():
+        (steps.stage / "build").rename(steps.stage / "repair")
+    else:
+        _run(workspace, steps, steps.repair)
+        retag.learn(steps.result("repair"))
+    return tags
 
 
 def _install_requirements(workspace: Workspace, project_dir: Path, steps: WheelSteps) -> None:
     def runner(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
         run_step(workspace, cmd, project_dir, extra_environ)
 
-    environment, settings = workspace.environment, backend_settings(workspace)
+    environment = workspace.environment
     try:
         builder = build.ProjectBuilder(project_dir, str(environment.python), runner)
         requires = ["build>=1.2", *builder.build_system_requires, *workspace.project.config.build.requires]
         requires += steps.repair_requires
         if environment.isolated:
             environment.require(requires)
-            environment.require([*requires, *builder.get_requires_for_build("wheel", settings)])
-        elif missing := _absent(requires) or _absent([*builder.get_requires_for_build("wheel", settings)]):
+            environment.require([*requires, *_backend_requires(workspace, builder)])
+        elif missing := _absent(requires) or _absent(_backend_requires(workspace, builder)):
             hint = "Install that, or build without --no-isolation."
             raise MachineError(f"the build needs {', '.join(missing)}", hint=hint)
     except build.BuildBackendException as error:
@@ -58,6 +76,19 @@ def _install_requirements(workspace: Workspace, project_dir: Path, steps: WheelS
         raise BuildError(f"the build backend failed: {error}", hint=f"See {workspace.log}.") from None
     except build.BuildException as error:
         raise UsageError(f"`build.project` cannot be built: {error}") from None
+
+
+def _backend_requires(workspace: Workspace, builder: build.ProjectBuilder) -> list[str]:
+    """It asks for CMake and ninja where the system's will not do. Asking takes half a second, so the answer is kept."""
+    programs = [(path, Path(path).stat().st_mtime_ns) for path in map(shutil.which, ("cmake", "ninja")) if path]
+    stamp, key = (
+        workspace.folder / "requires.json",
+        digest_of(build_inputs(workspace), str(workspace.environment.python), programs),
+    )
+    if (last := read_json(stamp)).get("key") != key:
+        last = {"key": key, "requires": sorted(builder.get_requires_for_build("wheel", backend_settings(workspace)))}
+        write_json(stamp, last)
+    return list(last["requires"])
 
 
 def _absent(requirements: list[str]) -> list[str]:

@@ -1,13 +1,11 @@
 """What earlier runs of tests showed, each under a digest of everything that it depended on."""
 
-import hashlib
-import json
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from patchq.files import read_json, write_json
+from patchq.files import digest_of, read_json, write_json
 from patchq.gate.outcome import Outcome, Verdict
 
 FORMAT = 1  # part of each key too, so a change in how runs are judged needs only a new number
@@ -41,8 +39,7 @@ class Cache:
 
     def log(self, *inputs: object) -> Path:
         """Where the run with these inputs has its log, which also names its entry."""
-        key = hashlib.sha256(json.dumps([FORMAT, inputs], sort_keys=True).encode()).hexdigest()
-        return self._folder / f"{key[:32]}.log"
+        return self._folder / f"{digest_of(FORMAT, inputs)[:32]}.log"
 
     def read(self, log: Path) -> Run | None:
         entry = read_json(log.with_suffix(".json"))

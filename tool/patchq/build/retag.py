@@ -1,0 +1,61 @@
+"""Spare a rebuild the repair, which reads every symbol in Python and takes longer than all other packing together.
+
+Where the last repair changed nothing but the tag, and the libraries ask for just what they did then, so would this one.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+from patchq.build.contents import ELF_MAGIC
+from patchq.build.identity import build_inputs
+from patchq.build.workspace import Workspace
+from patchq.files import digest_of, read_json, write_json
+
+# In readelf's output: all that auditwheel judges a library by.
+_NEED = re.compile(rb"(?:(?<= UND )\S+|\((?:NEEDED|RPATH|RUNPATH)\).*|(?:Class|Data|Machine|Flags|ISA needed):.*)")
+_METADATA = re.compile(r"[^/]+\.dist-info/(WHEEL|RECORD)")
+
+
+class Retag:
+    def __init__(self, workspace: Workspace, built: Path) -> None:
+        self._built, self._stamp = built, workspace.folder / "repair.json"
+        can_tell = workspace.toolchain.system == "linux" and shutil.which("readelf")
+        self._key = digest_of(build_inputs(workspace), _needs(built)) if can_tell else ""
+
+    def recall(self) -> str:
+        """The WHEEL file that a repair would give, if that is all it would change."""
+        last = read_json(self._stamp)
+        return str(last["WHEEL"]) if self._key and last.get("key") == self._key else ""
+
+    def learn(self, repaired: Path) -> None:
+        if self._key and _checksums(repaired) == _checksums(self._built):
+            with zipfile.ZipFile(repaired) as archive:
+                write_json(self._stamp, {"key": self._key, "WHEEL": _wheel_file(archive)})
+
+
+def _wheel_file(archive: zipfile.ZipFile) -> str:
+    name = next(match[0] for name in archive.namelist() if (match := _METADATA.fullmatch(name)) and match[1] == "WHEEL")
+    return archive.read(name).decode()
+
+
+def _checksums(wheel: Path) -> dict[str, int]:
+    with zipfile.ZipFile(wheel) as archive:
+        files = (member for member in archive.infolist() if not member.is_dir())
+        return {member.filename: member.CRC for member in files if not _METADATA.fullmatch(member.filename)}
+
+
+def _needs(wheel: Path) -> dict[str, object]:
+    copy = wheel.parent.with_name("library")  # readelf cannot read a pipe
+    with zipfile.ZipFile(wheel) as archive:
+        needs: dict[str, object] = {"": _wheel_file(archive)}
+        for name in archive.namelist():
+            if (data := archive.read(name)).startswith(ELF_MAGIC):
+                copy.write_bytes(data)
+                command = ["readelf", "--wide", "--file-header", "--dynamic", "--dyn-syms", "--notes", str(copy)]
+                printed = subprocess.run(command, capture_output=True, env=os.environ | {"LC_ALL": "C"}).stdout
+                needs[name] = sorted(map(repr, _NEED.findall(printed))) or archive.getinfo(name).CRC
+    return needs
