@@ -29,12 +29,13 @@ def install(tmp_path):
     """Installs into a new environment, and returns a function that runs its Python outside any checkout."""
 
     def make(requirement):
-        subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
 
         def python(*args, cwd=tmp_path):
             return subprocess.check_output([tmp_path / "env/bin/python", *args], cwd=cwd, text=True)
 
-        python("-m", "pip", "install", "--quiet", requirement)
+        pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python"]
+        subprocess.run([*pip, "install", "--quiet", "--no-compile", requirement], cwd=tmp_path, check=True)
         return python
 
     return make

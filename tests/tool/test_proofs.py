@@ -170,6 +170,21 @@ def test_what_pytest_does_not_collect_or_skips_proves_nothing(queue):
     }
 
 
+def test_pytest_stops_once_a_mutant_is_caught_by_a_case_that_is_not_skipped(queue):
+    tests = """
+import os, pytest
+BROKEN = os.path.exists(os.environ["PATCHQ_SOURCE"] + "/broken")
+def test_a(): 1 / 0 if BROKEN else pytest.skip()
+def test_b(): assert not BROKEN
+def test_c(): assert not BROKEN
+"""
+    write(queue.root, {"test_it.py": tests, "mutant.patch": "--- /dev/null\n+++ b/broken\n@@ -0,0 +1 @@\n+x\n"})
+    queue.configure('[test]\ncommand = "pytest {tests}"\n[patches.a]\nmutants = ["mutant.patch"]')
+    queue.add("1-a", {"a": "x\n"}, message("Test: test_it.py", "Kind: feature"))
+    found = queue.prove("--no-isolation")["a"]
+    assert (found["verdict"], found["runs"][-1]["reason"]) == ("proven", "2 of 2 failed, first test_a")
+
+
 def test_a_crash_in_an_xdist_worker_is_shown_as_one(queue):
     test = "import os\ndef test_it(): os.path.exists(os.environ['PATCHQ_SOURCE'] + '/a') or os.kill(os.getpid(), 11)"
     write(queue.root, {"test_a.py": test})

@@ -77,8 +77,8 @@ def _test_patch(workspace: Workspace, patch: Metadata, log: Path) -> PatchResult
     return PatchResult(patch.file, outcome.verdict, outcome.reason, patch.tests, seconds, log if log.exists() else None)
 
 
-def run_test(workspace: Workspace, test: str, log: Path) -> Outcome:
-    """One `Test:` value. Its output is appended to `log`."""
+def run_test(workspace: Workspace, test: str, log: Path, max_failures: int = 0) -> Outcome:
+    """One `Test:` value. Its output is appended to `log`. pytest stops after any `max_failures`."""
     root, settings = workspace.project.root, workspace.project.config.test
     if test.startswith("-"):
         return unreached(f"the test `{test}` would be read as an option")
@@ -89,7 +89,8 @@ def run_test(workspace: Workspace, test: str, log: Path) -> Outcome:
     junit.unlink(missing_ok=True)
     env = workspace.test_variables() | {"PATCHQ_JUNIT": str(junit)}
     # So that a plain `pytest {tests}` tells skipped from passed.
-    env["PYTEST_ADDOPTS"] = f"{env.get('PYTEST_ADDOPTS', '')} {shlex.quote(f'--junitxml={junit}')}"
+    options = [f"--junitxml={junit}"] + [f"--maxfail={max_failures}"] * bool(max_failures)
+    env["PYTEST_ADDOPTS"] = f"{env.get('PYTEST_ADDOPTS', '')} {shlex.join(options)}"
     command = workspace.words(settings.command, tests=test, junit=str(junit))
     earlier = log.stat().st_size if log.exists() else 0
     status = run_logged(

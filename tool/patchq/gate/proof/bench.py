@@ -32,6 +32,7 @@ class Variant:
     tree: str
     patches: list[PatchFile]
     label: str  # such as "without 0003-x.patch"
+    max_failures: int = 0  # after which more would show nothing
 
 
 class Bench:
@@ -114,7 +115,7 @@ class Bench:
 
     def _test(self, variant: Variant, test: str, log: Path) -> Outcome:
         try:
-            return run_test(self._workspace, test, log)
+            return run_test(self._workspace, test, log, variant.max_failures)
         except MachineError as error:
             if variant.tree == self._trees.top:
                 raise

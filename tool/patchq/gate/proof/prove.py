@@ -7,6 +7,7 @@ from patchq.gate.lint import Linted
 from patchq.gate.mutants import apply_mutants
 from patchq.gate.patterns import matcher
 from patchq.gate.proof.bench import Bench, Variant
+from patchq.gate.proof.cache import Run
 from patchq.gate.proof.leave_out import leave_out
 from patchq.gate.proof.order import cheapest_first
 from patchq.gate.proof.verdict import Proof, Result, Role, Trial, judge_trials, judge_whole
@@ -24,7 +25,7 @@ def prove(
         if patch.file in results and results[patch.file].verdict is not Proof.FAILING:
             del results[patch.file]
 
-    plans = [(patch, _plan(project, linted, patch)) for patch in patches if patch.file not in results]
+    plans = [(patch, _plan(project, linted, patch, runs[patch.file])) for patch in patches if patch.file not in results]
     pending: dict[str, list[tuple[Metadata, Trial]]] = {}
     for patch, trial in ((patch, trial) for patch, plan in plans for trial in plan.trials):
         trial.run = bench.recall(trial.variant, patch, should_fail=trial.should_fail)
@@ -43,7 +44,7 @@ def prove(
     return results
 
 
-def _plan(project: Project, linted: Linted, patch: Metadata) -> Result:
+def _plan(project: Project, linted: Linted, patch: Metadata, whole: Run) -> Result:
     """The trials to run; or, where none could show anything, the verdict and its reason."""
     trees, files, plan = linted.trees, linted.files, Result(Proof.NOT_RUN, "")
     if patch.kind != "feature":
@@ -58,9 +59,11 @@ def _plan(project: Project, linted: Linted, patch: Metadata) -> Result:
         label = "without it" + " and its dependents" * bool(reduced.dependents)
         others = [file for file in kept if file.file != patch.file]
         plan.trials.append(Trial(Role.WITHOUT, Variant(reduced.without, others, label)))
+    # One failure catches a mutant, unless it is of a case that the whole series skips.
+    enough = 1 + sum(len(outcome.skipped) for outcome in whole.outcomes)
     for mutant in apply_mutants(project, trees, patch.mutants):
         if mutant.error:
             return Result(Proof.BROKEN, f"its mutant is of no use: {mutant.error.message}")
-        variant = Variant(mutant.after, [*files, mutant.file], f"with the mutant {mutant.file.file}")
+        variant = Variant(mutant.after, [*files, mutant.file], f"with the mutant {mutant.file.file}", enough)
         plan.trials.append(Trial(Role.MUTANT, variant))
     return plan
