@@ -3,11 +3,13 @@
 import argparse
 import json
 import os
+import shlex
 import shutil
 import statistics
 import subprocess
 import sys
 import time
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -47,7 +49,7 @@ class Copy:
 
 
 class Script:
-    """Its build folder lies outside the work tree, so `git clean` spares it. Its wheel is not repaired."""
+    """Its build folder lies outside the work tree, so `git clean` spares it."""
 
     def __init__(self, copy: Copy, tools: Path) -> None:
         self.copy, self.python = copy, tools / "python"
@@ -72,7 +74,11 @@ class Script:
         [wheel] = copy.folder.glob("dist/*.whl")
         install = ["install", "--force-reinstall", "--no-deps", "--no-index"]
         copy.run(sys.executable, "-m", "pip", "--python", self.python, *install, wheel)
-        copy.run(self.python, "-m", "pytest", TEST)
+        copy.run(*shlex.split(tomllib.loads((ROOT / "patchq.toml").read_text())["test"]["command"].format(tests=TEST)))
+
+    def repair(self) -> None:
+        """What makes its wheel fit to hand out, as patchq's is."""
+        self.copy.run("auditwheel", "repair", "--wheel-dir=repaired", *self.copy.folder.glob("dist/*.whl"))
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -109,8 +115,12 @@ def main() -> None:
         mark = time.time_ns()
         ours.edit(mark)
         theirs.edit(mark + 1)
-        times.append((timed(lambda: ours.run("patchq", "test", "2")), timed(script.to_tested_wheel)))
-    row("an edited patch to a tested wheel", *map(statistics.median, zip(*times, strict=True)))
+        times.append(
+            (timed(lambda: ours.run("patchq", "test", "2")), timed(script.to_tested_wheel), timed(script.repair))
+        )
+    loop, their_loop, repair = map(statistics.median, zip(*times, strict=True))
+    row("an edited patch to a tested wheel", loop, their_loop + repair)
+    row("the same, if the script skips auditwheel", loop, their_loop)
 
     ours.edit(mark + 1)
     if json.loads(ours.run("patchq", "apply", "--json"))["tree"] != theirs.git("rev-parse", "HEAD^{tree}").strip():
