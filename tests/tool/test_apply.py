@@ -1,6 +1,7 @@
 """What apply promises, short of keeping the user's work, which test_keeping_work.py has."""
 
 import shutil
+import zlib
 
 import pytest
 
@@ -129,6 +130,30 @@ def test_two_applies_at_once(queue):
     processes = [queue.start("apply") for _ in range(2)]
     assert sorted(process.communicate()[0].split()[0] for process in processes) == ["Applied", "Up"]
     queue.assert_equals_fork()
+
+
+DAMAGE = {
+    "changed": lambda data: zlib.compress(zlib.decompress(data), level=0).replace(b"one", b"ONE"),
+    "empty": lambda data: b"",
+    "cut short": lambda data: data[:-6],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_object_is_named_and_the_remedy_works(queue, damage):
+    queue.add("0001-a", {"new.txt": "one\ntwo\n"})
+    queue.run("apply")
+    name = git_line(queue.worktree, "rev-parse", "HEAD:new.txt")
+    stored = queue.worktree / ".git/objects" / name[:2] / name[2:]
+    stored.chmod(0o644)
+    stored.write_bytes(DAMAGE[damage](stored.read_bytes()))
+    (queue.patches / "0002-b.patch").write_text("--- a/new.txt\n+++ b/new.txt\n@@ -2 +2 @@\n-two\n+2\n")
+    said = queue.run("apply", code=3).stderr
+    assert name in said and "damaged" in said
+    assert (queue.worktree / "new.txt").read_text() == "one\ntwo\n"
+    queue.worktree.rename(queue.root / "aside")
+    queue.run("apply")
+    assert (queue.worktree / "new.txt").read_text() == "one\n2\n"
 
 
 def test_a_damaged_record_is_made_again_and_a_newer_one_is_refused(queue):

@@ -58,7 +58,8 @@ def apply_commit(file: str, commit: Commit, tree: Tree, growth: Growth) -> Resul
             in_tree = tree.is_leaf(change.path) and change.path not in vacated
             if in_tree or change.path in result.written:
                 raise PatchError(file, change.line, f"cannot create {show(change.path)}: it exists already")
-        new = Blob(change.mode or old.mode, _new_content(file, change, old.data, result))
+        data = _new_content(file, change, old.data, result)
+        new = Blob(change.mode or old.mode, data, old.stored_as if data is old.data else "")
         if change.binary.is_delta if change.binary else change.action is Action.COPY:
             growth.add(len(new.data), file, change)
         if change.action is Action.DELETE:

@@ -1,7 +1,7 @@
 """What a patch file says, whichever form it was written in."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 REGULAR, EXECUTABLE, SYMLINK, SUBMODULE = 0o100644, 0o100755, 0o120000, 0o160000
@@ -13,6 +13,7 @@ class Blob:
 
     mode: int
     data: bytes
+    stored_as: str = field(default="", compare=False)  # its id, where git has this content already
 
 
 def blob_id(data: bytes) -> str:

@@ -1,16 +1,19 @@
 """Trees and commits in a repository's object store."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import pygit2
 from pygit2.enums import FileMode, ObjectType, RepositoryOpenFlag
 
+from patchq.errors import MachineError
 from patchq.series.model import Author, Blob
 from patchq.stack.worktree import Entry
 
+_T = TypeVar("_T")
 _TREE = int(FileMode.TREE)
 _AUTHOR = re.compile(r"^author (.*?) ?<(.*?)> (\d+) ([+-]\d{4})$", re.MULTILINE)
 
@@ -33,6 +36,8 @@ def open_repository(git_dir: Path) -> pygit2.Repository:
     for level in (pygit2.enums.ConfigLevel.SYSTEM, pygit2.enums.ConfigLevel.XDG, pygit2.enums.ConfigLevel.GLOBAL):
         pygit2.settings.search_path[level] = ""
     pygit2.option(pygit2.enums.Option.SET_OWNER_VALIDATION, 0)
+    # Hashing each object again as it is read takes longer than the reading. zlib's checksum still shows damage.
+    pygit2.option(pygit2.enums.Option.ENABLE_STRICT_HASH_VERIFICATION, 0)
     return pygit2.Repository(str(git_dir), RepositoryOpenFlag.NO_SEARCH)
 
 
@@ -51,17 +56,30 @@ class Store:
 
     def tree_of(self, commit: str) -> str:
         """No commit has the empty tree, whose id here is empty too."""
-        return str(self.repository[commit].peel(pygit2.Tree).id) if commit else ""
+        return str(self._read(commit, self._commit).tree_id) if commit else ""
 
     def data(self, object_id: str) -> bytes:
-        return self.repository[object_id].read_raw()
+        return self._read(object_id, self.repository.odb.read)[1]
+
+    def _commit(self, commit: str) -> pygit2.Commit:
+        return self.repository[commit].peel(pygit2.Commit)
+
+    def _read(self, object_id: str, reader: Callable[[str], _T]) -> _T:
+        try:
+            return reader(object_id)
+        except (pygit2.GitError, KeyError, ValueError, OSError) as error:
+            raise MachineError(
+                f"git's object {object_id} in {self.git_dir} is missing or damaged",
+                detail=str(error) if not isinstance(error, KeyError) else "",
+                hint="Move that repository aside and run the command again. Then copy back any work that it had.",
+            ) from None
 
     def has(self, object_id: str) -> bool:
         return self.repository.odb.exists(object_id)
 
     def read_commit(self, commit: str) -> StoredCommit:
         """From the raw text, as pygit2 trims the punctuation from an author's name."""
-        stored = self.repository[commit].peel(pygit2.Commit)
+        stored = self._read(commit, self._commit)
         headers, _, message = stored.read_raw().decode(stored.message_encoding or "utf-8", "replace").partition("\n\n")
         match = _AUTHOR.search(headers)
         author = Author(match[1], match[2], int(match[3]), match[4]) if match else Author()
@@ -85,7 +103,7 @@ class Store:
 
     def folder(self, tree: str) -> dict[bytes, tuple[int, str]]:
         if tree not in self._folders:
-            entries = self.repository[tree].peel(pygit2.Tree)
+            entries = self._read(tree, self.repository.__getitem__).peel(pygit2.Tree)
             self._folders[tree] = {entry.raw_name or b"": (int(entry.filemode), str(entry.id)) for entry in entries}
         return self._folders[tree]
 
@@ -118,7 +136,7 @@ class Store:
         return paths
 
     def add_blob(self, blob: Blob) -> Entry:
-        return blob.mode, str(self.repository.create_blob(blob.data))
+        return blob.mode, blob.stored_as or str(self.repository.create_blob(blob.data))
 
     def edit(self, tree: str, changes: Mapping[bytes, Entry]) -> str:
         """A tree with these files set, or removed where the entry is None. Folders that become empty go."""
@@ -166,7 +184,9 @@ class TreeView:
 
     def read(self, path: bytes) -> Blob | None:
         entry = self._leaf(path)
-        return Blob(entry[0], self._store.data(entry[1])) if entry and entry[0] != FileMode.COMMIT else None
+        if not entry or entry[0] == FileMode.COMMIT:
+            return None
+        return Blob(entry[0], self._store.data(entry[1]), stored_as=entry[1])
 
     def files_at(self, path: bytes) -> list[bytes]:
         entry = self.seen[path] = self._store.entry(self._tree, path)
