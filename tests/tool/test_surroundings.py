@@ -54,6 +54,7 @@ def test_a_download_that_is_cut_off_is_begun_again(queue, download, tmp_path, nu
     download.whole.set()
     queue.run("apply")
     queue.assert_equals_fork()
+    assert list((tmp_path / "cache").glob("*/tmp*")) == []
 
 
 def test_two_checkouts_at_once_share_one_download(queue, download, tmp_path):

@@ -1,7 +1,6 @@
 """The pinned tree as a git pack, fetched from the first source that gives it and kept for every checkout."""
 
 import os
-import tempfile
 import textwrap
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from patchq.git import Git, GitError
 from patchq.reporter import Reporter
 from patchq.upstream.archive import ArchiveSource
 from patchq.upstream.remote import GitSource, locate
+from patchq.upstream.scratch import scratch_in
 from patchq.upstream.source import Source, SourceError
 
 
@@ -83,8 +83,7 @@ def _cached(packs: Path, source: Source) -> Path | None:
 
 def _fetch(packs: Path, source: Source, reporter: Reporter) -> Path:
     reporter.step(f"Fetching {source.name}")
-    with tempfile.TemporaryDirectory(dir=packs) as name:
-        folder = Path(name)
+    with scratch_in(packs) as folder:
         repository = Git(folder / "git")
         repository.init()
         tree = source.fetch(repository, reporter)

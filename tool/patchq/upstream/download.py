@@ -3,7 +3,6 @@
 import http.client
 import re
 import sys
-import tempfile
 import urllib.request
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from patchq.files import sha256_of
 from patchq.git import user_environment
 from patchq.process import log_lines, run_logged
 from patchq.reporter import Reporter
+from patchq.upstream.scratch import scratch_in
 from patchq.upstream.source import SourceError
 
 _TIMEOUT_SECONDS = 60
@@ -20,8 +20,8 @@ _TIMEOUT_SECONDS = 60
 def keep(pypi: str, url: str, sha256: str, downloads: Path, reporter: Reporter) -> Path:
     """Download an sdist or a URL, and name the file by its hash. `sha256` is empty where that is not yet known."""
     downloads.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=downloads) as name:
-        file = _from_index(pypi, sha256, Path(name), reporter) if pypi else _from_url(url, Path(name), reporter)
+    with scratch_in(downloads) as folder:
+        file = _from_index(pypi, sha256, folder, reporter) if pypi else _from_url(url, folder, reporter)
         return file.replace(downloads / checked_hash(file, sha256))
 
 
