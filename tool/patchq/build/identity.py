@@ -45,9 +45,9 @@ def build_inputs(workspace: Workspace) -> str:
     return digest_of(what, _settings(workspace), packing, files)
 
 
-def wheel_id(workspace: Workspace) -> str:
+def wheel_id(workspace: Workspace, inputs: str) -> str:
     """The same on every machine for the same inputs. The letter keeps a version parser from reading it as a number."""
-    return "b" + digest_of(workspace.source.as_json() | {"source": None}, build_inputs(workspace))[:11]
+    return "b" + digest_of(workspace.source.as_json() | {"source": None}, inputs)[:11]
 
 
 def _file_hashes(workspace: Workspace, project_dir: Path) -> dict[str, str]:

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchq.build.identity import compilers_id, configuration_id, wheel_id
+from patchq.build.identity import build_inputs, compilers_id, configuration_id, wheel_id
 from patchq.build.runner import run_step
 from patchq.build.workspace import Workspace
 from patchq.errors import UsageError
@@ -50,7 +50,8 @@ def _build_project(workspace: Workspace, project_dir: Path) -> Built:
         raise UsageError(
             f"there is no {project_dir / 'pyproject.toml'}", hint="Correct `build.project` in patchq.toml."
         )
-    stamp, identity = workspace.folder / "wheel.json", wheel_id(workspace)
+    inputs = build_inputs(workspace)
+    stamp, identity = workspace.folder / "wheel.json", wheel_id(workspace, inputs)
     last = read_json(stamp)
     if last.get("id") == identity and (wheel := workspace.dist / last["wheel"]).is_file():
         return Built(wheel, rebuilt=False)
@@ -59,6 +60,6 @@ def _build_project(workspace: Workspace, project_dir: Path) -> Built:
 
     stamp.unlink(missing_ok=True)  # from here on, the build folder no longer matches the old wheel
     _begin(workspace)
-    wheel = build_wheel(workspace, project_dir, identity)
+    wheel = build_wheel(workspace, project_dir, inputs)
     write_json(stamp, {"id": identity, "wheel": wheel.name})
     return Built(wheel, rebuilt=True)

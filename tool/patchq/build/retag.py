@@ -11,7 +11,6 @@ import zipfile
 from pathlib import Path
 
 from patchq.build.contents import ELF_MAGIC
-from patchq.build.identity import build_inputs
 from patchq.build.workspace import Workspace
 from patchq.files import digest_of, read_json, write_json
 
@@ -21,10 +20,10 @@ _METADATA = re.compile(r"[^/]+\.dist-info/(WHEEL|RECORD)")
 
 
 class Retag:
-    def __init__(self, workspace: Workspace, built: Path) -> None:
+    def __init__(self, workspace: Workspace, built: Path, inputs: str) -> None:
         self._built, self._stamp = built, workspace.folder / "repair.json"
         can_tell = workspace.toolchain.system == "linux" and shutil.which("readelf")
-        self._key = digest_of(build_inputs(workspace), _needs(built)) if can_tell else ""
+        self._key = digest_of(inputs, _needs(built)) if can_tell else ""
 
     def recall(self) -> str:
         """The WHEEL file that a repair would give, if that is all it would change."""

@@ -15,6 +15,9 @@ class Only:
 
     folder: Path
 
+    def find(self) -> Path:
+        return next(self.folder.iterdir())
+
 
 Step = list[str | Only]
 
@@ -35,11 +38,11 @@ class WheelSteps:
         return [step for step in (self.build, self.repair, self.unpack, self.pack) if step]
 
     def result(self, name: str) -> Path:
-        return next((self.stage / name).iterdir())
+        return Only(self.stage / name).find()
 
 
 def arguments(step: Step) -> list[str]:
-    return [str(next(word.folder.iterdir())) if isinstance(word, Only) else word for word in step]
+    return [str(word.find()) if isinstance(word, Only) else word for word in step]
 
 
 def shell_words(step: Step) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import build
 
 from patchq.build import contents
-from patchq.build.identity import build_inputs
+from patchq.build.identity import wheel_id
 from patchq.build.retag import Retag
 from patchq.build.runner import run_step
 from patchq.build.steps import Step, WheelSteps, arguments, backend_settings, version_form, wheel_steps
@@ -17,15 +17,16 @@ from patchq.errors import BuildError, MachineError, PatchqError, UsageError
 from patchq.files import digest_of, read_json, write_json
 
 
-def build_wheel(workspace: Workspace, project_dir: Path, wheel_id: str) -> Path:
-    steps = wheel_steps(workspace, wheel_id)
-    _install_requirements(workspace, project_dir, steps)
+def build_wheel(workspace: Workspace, project_dir: Path, inputs: str) -> Path:
+    """`inputs` is the workspace's `build_inputs`."""
+    steps = wheel_steps(workspace, wheel_id(workspace, inputs))
+    _install_requirements(workspace, project_dir, steps, inputs)
     shutil.rmtree(steps.stage, ignore_errors=True)
     (steps.stage / "pack").mkdir(parents=True)
     try:
         workspace.reporter.step(f"Building for {workspace.options.target} (log: {workspace.log})")
         _run(workspace, steps, steps.build)
-        tags = _repair(workspace, steps) if steps.repair else ""
+        tags = _repair(workspace, steps, inputs) if steps.repair else ""
         _run(workspace, steps, steps.unpack)
         root = steps.result("unpack")
         if tags:
@@ -44,9 +45,9 @@ def _run(workspace: Workspace, steps: WheelSteps, step: Step) -> None:
     run_step(workspace, arguments(step), steps.stage)
 
 
-def _repair(workspace: Workspace, steps: WheelSteps) -> str:
+def _repair(workspace: Workspace, steps: WheelSteps, inputs: str) -> str:
     """Where the repair can be spared, the wheel goes on as it is, and this gives its new WHEEL file."""
-    retag = Retag(workspace, steps.result("build"))
+    retag = Retag(workspace, steps.result("build"), inputs)
     if tags := retag.recall():
         (steps.stage / "build").rename(steps.stage / "repair")
     else:
@@ -55,7 +56,7 @@ def _repair(workspace: Workspace, steps: WheelSteps) -> str:
     return tags
 
 
-def _install_requirements(workspace: Workspace, project_dir: Path, steps: WheelSteps) -> None:
+def _install_requirements(workspace: Workspace, project_dir: Path, steps: WheelSteps, inputs: str) -> None:
     def runner(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
         run_step(workspace, cmd, project_dir, extra_environ)
 
@@ -66,8 +67,8 @@ def _install_requirements(workspace: Workspace, project_dir: Path, steps: WheelS
         requires += steps.repair_requires
         if environment.isolated:
             environment.require(requires)
-            environment.require([*requires, *_backend_requires(workspace, builder)])
-        elif missing := _absent(requires) or _absent(_backend_requires(workspace, builder)):
+            environment.require([*requires, *_backend_requires(workspace, builder, inputs)])
+        elif missing := _absent(requires) or _absent(_backend_requires(workspace, builder, inputs)):
             hint = "Install that, or build without --no-isolation."
             raise MachineError(f"the build needs {', '.join(missing)}", hint=hint)
     except build.BuildBackendException as error:
@@ -78,13 +79,11 @@ def _install_requirements(workspace: Workspace, project_dir: Path, steps: WheelS
         raise UsageError(f"`build.project` cannot be built: {error}") from None
 
 
-def _backend_requires(workspace: Workspace, builder: build.ProjectBuilder) -> list[str]:
+def _backend_requires(workspace: Workspace, builder: build.ProjectBuilder, inputs: str) -> list[str]:
     """It asks for CMake and ninja where the system's will not do. Asking takes half a second, so the answer is kept."""
     programs = [(path, Path(path).stat().st_mtime_ns) for path in map(shutil.which, ("cmake", "ninja")) if path]
-    stamp, key = (
-        workspace.folder / "requires.json",
-        digest_of(build_inputs(workspace), str(workspace.environment.python), programs),
-    )
+    stamp = workspace.folder / "requires.json"
+    key = digest_of(inputs, str(workspace.environment.python), programs)
     if (last := read_json(stamp)).get("key") != key:
         last = {"key": key, "requires": sorted(builder.get_requires_for_build("wheel", backend_settings(workspace)))}
         write_json(stamp, last)
