@@ -19,7 +19,7 @@ PEERS = {
     USUAL: ("git", f"{RESET} && git am -q --3way --keep-cr ../patches/*"),
     "reset, clean, one git apply": ("git", f"{RESET} && git apply --index ../patches/*"),
     "quilt pop -a, push -a": ("quilt", "quilt pop -aq; quilt push -aq"),
-    "StGit delete, import": ("stg", "stg init; stg delete ..; stg import --mbox --keep-cr <(cat ../patches/*)"),
+    "StGit delete, import": ("stg", "stg init; stg delete ..; cat ../patches/* | stg import --mbox --keep-cr"),
 }
 CHANGED, IDLE = "patchq apply, first patch changed", "patchq apply, nothing to do"
 os.environ |= {"QUILT_PATCHES": "../patches", "QUILT_SERIES": "../series"}
