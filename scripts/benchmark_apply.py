@@ -18,7 +18,7 @@ USUAL = "reset, clean, git am --3way"
 PEERS = {
     USUAL: ("git", f"{RESET} && git am -q --3way --keep-cr ../patches/*"),
     "reset, clean, one git apply": ("git", f"{RESET} && git apply --index ../patches/*"),
-    "quilt pop -a, push -a": ("quilt", "quilt pop -aq; quilt push -aq"),
+    "quilt pop -a, push -a": ("quilt", "quilt pop -afq; quilt push -aq"),
     "StGit delete, import": ("stg", "stg init; stg delete ..; cat ../patches/* | stg import --mbox --keep-cr"),
 }
 CHANGED, IDLE = "patchq apply, first patch changed", "patchq apply, nothing to do"

@@ -27,7 +27,6 @@ from patchq.stack.record import Record, pin_of, read_record
 from patchq.stack.rescue import Saved, move_aside, save_work
 from patchq.stack.step import Position, Rewrite, Step
 from patchq.stack.worktree import APPLIED, BASE, PENDING, Survey, WorkTree, make_git_dir
-from patchq.upstream.cache import import_pin
 
 # The new content of a project's files; None removes one.
 Contents = Mapping[Path, bytes | None]
@@ -85,6 +84,8 @@ class Transaction:
     def base_tree(self, upstream: Upstream) -> str:
         if self.record and self.record.pin == pin_of(upstream):
             return self.record.base_tree
+        from patchq.upstream.cache import import_pin  # late, as the modules that download take a tenth of an apply
+
         project = Project(self.project.root, replace(self.project.config, upstream=upstream))
         return import_pin(project, Git(self.store.git_dir), self.reporter)
 
