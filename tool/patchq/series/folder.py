@@ -27,7 +27,9 @@ class PatchFile:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(b"-p%d\0" % self.strip + self.data).hexdigest()
+        digest = hashlib.sha256(b"-p%d\0" % self.strip)
+        digest.update(self.data)
+        return digest.hexdigest()
 
     def parse(self) -> "Patch":
         from patchq.series.reader import read_patch  # late, as an apply with nothing to do parses nothing
