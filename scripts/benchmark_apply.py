@@ -86,4 +86,4 @@ if __name__ == "__main__":
         for count in sys.argv[1:] or ["65", "650"]:
             project = project_at(Path(name, count), AUGUST)
             cut_series(project, pin, int(count), kinds="M")
-            measure(project, rounds=7 if int(count) < 100 else 3)
+            measure(project, rounds=11 if int(count) < 100 else 3)
