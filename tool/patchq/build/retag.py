@@ -14,15 +14,20 @@ from patchq.build.contents import ELF_MAGIC
 from patchq.build.workspace import Workspace
 from patchq.files import digest_of, read_json, write_json
 
-# In readelf's output: all that auditwheel judges a library by.
-_NEED = re.compile(rb"(?:(?<= UND )\S+|\((?:NEEDED|RPATH|RUNPATH)\).*|(?:Class|Data|Machine|Flags|ISA needed):.*)")
+# Programs, and in their output all that auditwheel judges a library by. readelf is slow over symbols.
+_READERS = {
+    ("readelf", "--wide", "--file-header", "--dynamic", "--notes"): (
+        rb"\((?:NEEDED|RPATH|RUNPATH)\).*|(?:Class|Data|Machine|Flags|ISA needed):.*"
+    ),
+    ("nm", "--dynamic", "--undefined-only", "--with-symbol-versions"): rb".+",
+}
 _METADATA = re.compile(r"[^/]+\.dist-info/(WHEEL|RECORD)")
 
 
 class Retag:
     def __init__(self, workspace: Workspace, built: Path, inputs: str) -> None:
         self._built, self._stamp = built, workspace.folder / "repair.json"
-        can_tell = workspace.toolchain.system == "linux" and shutil.which("readelf")
+        can_tell = workspace.toolchain.system == "linux" and all(shutil.which(command[0]) for command in _READERS)
         self._key = digest_of(inputs, _needs(built)) if can_tell else ""
 
     def recall(self) -> str:
@@ -48,13 +53,22 @@ def _checksums(wheel: Path) -> dict[str, int]:
 
 
 def _needs(wheel: Path) -> dict[str, object]:
-    copy = wheel.parent.with_name("library")  # readelf cannot read a pipe
+    copy = wheel.parent.with_name("library")  # they cannot read a pipe
     with zipfile.ZipFile(wheel) as archive:
         needs: dict[str, object] = {"": _wheel_file(archive)}
         for name in archive.namelist():
             if (data := archive.read(name)).startswith(ELF_MAGIC):
                 copy.write_bytes(data)
-                command = ["readelf", "--wide", "--file-header", "--dynamic", "--dyn-syms", "--notes", str(copy)]
-                printed = subprocess.run(command, capture_output=True, env=os.environ | {"LC_ALL": "C"}).stdout
-                needs[name] = sorted(map(repr, _NEED.findall(printed))) or archive.getinfo(name).CRC
+                needs[name] = _read(copy) or archive.getinfo(name).CRC
     return needs
+
+
+def _read(library: Path) -> list[str]:
+    """Nothing, unless each program can read it."""
+    found = []
+    for command, pattern in _READERS.items():
+        result = subprocess.run([*command, library], capture_output=True, env=os.environ | {"LC_ALL": "C"})
+        if result.returncode:
+            return []
+        found += re.findall(pattern, result.stdout)
+    return sorted(map(repr, found))
