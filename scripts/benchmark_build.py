@@ -27,8 +27,10 @@ class Copy:
             shutil.copytree(ROOT / name, folder / name)
         for name in ("patchq.toml", "pyproject.toml"):
             shutil.copy(ROOT / name, folder)
-        launchers = {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" if ccache else "" for language in ("C", "CXX")}
-        self.folder, self.env = folder, os.environ | launchers | {"CCACHE_BASEDIR": str(folder)}
+        launchers = {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ("C", "CXX")}
+        # Naming no launcher is not enough, as ggml's CMake looks for ccache by itself.
+        cache = launchers | {"CCACHE_BASEDIR": str(folder)} if ccache else {"CCACHE_DISABLE": "1"}
+        self.folder, self.env = folder, os.environ | cache
         self.env["CMAKE_BUILD_PARALLEL_LEVEL"] = str(os.cpu_count())
 
     def run(self, *command: str | Path) -> str:
