@@ -1,10 +1,10 @@
 """Trees and commits in a repository's object store."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import pygit2
 from pygit2.enums import FileMode, ObjectType, RepositoryOpenFlag
@@ -13,7 +13,6 @@ from patchq.errors import MachineError
 from patchq.series.model import Author, Blob
 from patchq.stack.worktree import Entry
 
-_T = TypeVar("_T")
 _TREE = int(FileMode.TREE)
 _AUTHOR = re.compile(r"^author (.*?) ?<(.*?)> (\d+) ([+-]\d{4})$", re.MULTILINE)
 
@@ -56,17 +55,17 @@ class Store:
 
     def tree_of(self, commit: str) -> str:
         """No commit has the empty tree, whose id here is empty too."""
-        return str(self._read(commit, self._commit).tree_id) if commit else ""
+        with self._reading(commit):
+            return str(self.repository[commit].peel(pygit2.Commit).tree_id) if commit else ""
 
     def data(self, object_id: str) -> bytes:
-        return self._read(object_id, self.repository.odb.read)[1]
+        with self._reading(object_id):
+            return self.repository.odb.read(object_id)[1]
 
-    def _commit(self, commit: str) -> pygit2.Commit:
-        return self.repository[commit].peel(pygit2.Commit)
-
-    def _read(self, object_id: str, reader: Callable[[str], _T]) -> _T:
+    @contextmanager
+    def _reading(self, object_id: str) -> Iterator[None]:
         try:
-            return reader(object_id)
+            yield
         except (pygit2.GitError, KeyError, ValueError, OSError) as error:
             raise MachineError(
                 f"git's object {object_id} in {self.git_dir} is missing or damaged",
@@ -79,7 +78,8 @@ class Store:
 
     def read_commit(self, commit: str) -> StoredCommit:
         """From the raw text, as pygit2 trims the punctuation from an author's name."""
-        stored = self._read(commit, self._commit)
+        with self._reading(commit):
+            stored = self.repository[commit].peel(pygit2.Commit)
         headers, _, message = stored.read_raw().decode(stored.message_encoding or "utf-8", "replace").partition("\n\n")
         match = _AUTHOR.search(headers)
         author = Author(match[1], match[2], int(match[3]), match[4]) if match else Author()
@@ -103,7 +103,8 @@ class Store:
 
     def folder(self, tree: str) -> dict[bytes, tuple[int, str]]:
         if tree not in self._folders:
-            entries = self._read(tree, self.repository.__getitem__).peel(pygit2.Tree)
+            with self._reading(tree):
+                entries = self.repository[tree].peel(pygit2.Tree)
             self._folders[tree] = {entry.raw_name or b"": (int(entry.filemode), str(entry.id)) for entry in entries}
         return self._folders[tree]
 
