@@ -21,7 +21,7 @@ function(add_cffi_module name)
         OUTPUT ${name}.c
         COMMAND "${CMAKE_COMMAND}" -E env "LLAMA_INCLUDE=${ENGINE_SOURCE}/include"
                 "${Python_EXECUTABLE}" -m cffi.gen_src exec-python --ffi-var ${name} "${native}/declare.py" ${name}.c
-        DEPENDS "${native}/declare.py" "${native}/ggml.cdef" "${native}/guard.h" ${headers}
+        DEPENDS "${native}/declare.py" "${native}/ggml.cdef" "${native}/guard.h" "${native}/schema.h" ${headers}
         VERBATIM)
     Python_add_library(${name} MODULE USE_SABI 3.11 WITH_SOABI ${name}.c ${ARGN})
     target_include_directories(${name} PRIVATE native ${PATCHQ_PYTHON_INCLUDE})
@@ -33,6 +33,7 @@ function(add_cffi_module name)
 endfunction()
 
 add_cffi_module(_llama native/guard.cpp)
+include(cmake/schema.cmake)
 
 # A module of its own, so that the rest builds without that patch.
 if (EXISTS "${ENGINE_SOURCE}/include/llama-verify.h")

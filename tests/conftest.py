@@ -1,6 +1,8 @@
 """The tiny models. The imports are late, as the tool's tests run without the engine."""
 
+import functools
 import signal
+from contextlib import ExitStack
 
 import pytest
 
@@ -23,3 +25,18 @@ def _model_fixture(name):
 
 
 llama, qwen35, eagle3 = map(_model_fixture, ("llama", "qwen35", "eagle3"))
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A function from the name of another architecture to a small model of it."""
+    from support import device, other_models
+
+    with ExitStack() as stack:
+
+        @functools.cache
+        def load(name):
+            path = other_models.write(tmp_path_factory.mktemp(name) / f"{name}.gguf", name)
+            return stack.enter_context(device.load_on_device(path))
+
+        yield load

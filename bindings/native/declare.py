@@ -49,3 +49,10 @@ def _verify() -> FFI:
     ffi.cdef(current_api(INCLUDE / "llama-verify.h"))
     ffi.set_source("patchq_engine._verify", '#include "llama-verify.h"')
     return ffi
+
+
+def _schema() -> FFI:
+    ffi = FFI()
+    ffi.cdef(current_api(HERE / "schema.h"))
+    ffi.set_source("patchq_engine._schema", '#include "schema.h"')
+    return ffi

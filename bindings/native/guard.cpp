@@ -4,6 +4,11 @@
 #include <cstdio>
 #include <stdexcept>
 #include <string>
+#include <utility>
+#include <vector>
+
+// libllama exports this for its own tests.
+const std::vector<std::pair<std::string, ggml_tensor *>> & llama_internal_get_tensor_map(const llama_model * model);
 
 static thread_local bool catching_assertions = false;
 
@@ -40,6 +45,19 @@ llama_model * patchq_load_model(const char * path, llama_model_params params) {
 
 llama_context * patchq_new_context(llama_model * model, llama_context_params params) {
     return guarded<llama_context *>(true, nullptr, [&] { return llama_init_from_model(model, params); });
+}
+
+llama_adapter_lora * patchq_load_adapter(llama_model * model, const char * path) {
+    return guarded<llama_adapter_lora *>(true, nullptr, [&] { return llama_adapter_lora_init(model, path); });
+}
+
+int64_t patchq_learned_positions(const llama_model * model) {
+    for (const auto & [name, tensor] : llama_internal_get_tensor_map(model)) {
+        if (name == "position_embd.weight") {
+            return tensor->ne[1];
+        }
+    }
+    return 0;
 }
 
 int32_t patchq_process(llama_context * ctx, llama_process_type type, llama_batch_ext * batch, bool catch_assertions) {

@@ -10,6 +10,11 @@ extern "C" {
 // These return NULL on a C++ exception, and on a failed assertion in the calling thread.
 struct llama_model   * patchq_load_model (const char * path, struct llama_model_params params);
 struct llama_context * patchq_new_context(struct llama_model * model, struct llama_context_params params);
+struct llama_adapter_lora * patchq_load_adapter(struct llama_model * model, const char * path);
+
+// The number of positions that the model has learned an embedding for, or 0 if it has no such table.
+// A later position fails an assertion in one of ggml's threads, and llama.h has no call to ask for this.
+int64_t patchq_learned_positions(const struct llama_model * model);
 
 // Returns -3, a fatal error, on a C++ exception. catch_assertions is only for a context that has one thread and is
 // freed afterwards: leaving a computation half way would strand its other threads.

@@ -110,8 +110,9 @@ def test_a_saved_state_goes_on_in_another_context(request, name):
         first.decode(prompt[:-1])
         second.memory.load(first.memory.save(0), seq=2)
         expected = generate(first, prompt, 10).finish().tokens
-        # The loaded tokens are not evaluated again, so others in their place change nothing.
-        assert generate(second, [5] * 19 + prompt[-1:], 10, seq=2, n_past=19).finish().tokens == expected
+        result = generate(second, prompt, 10, seq=2, n_past=19)
+        assert second.memory.tokens(2) == prompt[:-1]  # so they are not evaluated again
+        assert result.finish().tokens == expected
 
 
 def test_a_state_that_does_not_load_loses_nothing(llama, qwen35):

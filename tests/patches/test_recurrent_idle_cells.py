@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from support.recurrent import four_sequences
+from support.tracked import four_sequences
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])

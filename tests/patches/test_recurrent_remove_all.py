@@ -1,6 +1,6 @@
 """A negative sequence id matches every sequence, as llama.h says."""
 
-from support.recurrent import four_sequences
+from support.tracked import four_sequences
 
 
 def test_removing_everything(qwen35):

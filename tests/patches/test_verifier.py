@@ -20,6 +20,7 @@ from patchq_engine import (
     generate,
 )
 from patchq_engine.raw import ffi, lib
+from patchq_engine.verifier import lib as native
 from support.device import cpu_only
 from support.engine import assert_same, new_context
 from support.speculation import MEMORIES, PROMPT, SAMPLERS, new_sampler, oracle, serial
@@ -288,3 +289,49 @@ def test_other_sequences_may_decode_between_submit_and_commit(qwen35, kv_unified
         context.decode(Batch(Batch.of([6, 7, 8], seq=0).rows + Batch.of([6, 7, 8], seq=2).rows))
         assert verifier.commit(window) == tokens[:2] and verifier.counts.replayed == 0
         assert_goes_on_as_serial(verifier)
+
+
+def assert_next_row_is_fresh(verifier):
+    with new_context(verifier.context.model) as fresh:
+        fresh.decode(verifier.history)
+        assert_same(verifier.logits(verifier.submit(verifier.history[-1:])), fresh.logits())
+
+
+LONG = [3 + 7 * number % 256 for number in range(400)]
+
+
+@pytest.mark.parametrize("way", ["wrong guesses", "n_past", "rewind"])
+def test_a_sliding_window_that_has_moved_on(tiny, way):
+    """Its cache has 256 cells, and each way goes back to a position whose window they no longer hold."""
+    model = tiny("gemma3")
+    context = new_context(model, n_seq_max=1, n_ubatch=32, swa_full=False)
+    verifier = Verifier(context, LONG[:20] if way == "wrong guesses" else LONG, Sampler(model), windows=2)
+    first = verifier.submit(verifier.history[-1:] + [5] * 150)
+    verifier.submit([5] * 150)
+    verifier.commit(first)
+    if way == "n_past":
+        verifier = Verifier(context, LONG[:100], Sampler(model), n_past=99)
+    if way == "rewind":
+        verifier.rewind(300)
+    assert_next_row_is_fresh(verifier)
+
+
+def test_a_neighbour_takes_the_cells_behind_a_hybrid_models_window(tiny):
+    model = tiny("lfm3")
+    context = new_context(model, n_seq_max=2, n_ubatch=32, n_rs_seq=3, kv_unified=True, swa_full=False)
+    verifier = Verifier(context, LONG[:20], Sampler(model))
+    window = verifier.submit([LONG[19], 5, 5, 5])
+    context.decode(Batch.of(LONG, seq=1))
+    assert len(verifier.commit(window)) < 4
+    assert_next_row_is_fresh(verifier)
+
+
+def test_a_sampler_that_cannot_be_cloned_is_refused(llama):
+    verifier = Verifier(new_context(llama), PROMPT)
+    interface, state = ffi.new("struct llama_sampler_i *"), ffi.new("int *")
+    with ffi.gc(
+        lib.llama_sampler_chain_init(lib.llama_sampler_chain_default_params()), lib.llama_sampler_free
+    ) as chain:
+        lib.llama_sampler_chain_add(chain, lib.llama_sampler_init(interface, state))
+        with pytest.raises(InputError, match="cannot be cloned"):
+            verifier._call(native.llama_verifier_set_sampler, chain, ffi.NULL)

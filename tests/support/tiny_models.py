@@ -55,18 +55,40 @@ def write_eagle3(path):
     return _write(path, "eagle3", keys, [layer], {"fc": (3 * EMBD, EMBD)})
 
 
+def write_lora(path, rank=4):
+    """An adapter of the llama's first `ffn_down`, and the matrix that it adds at a scale of 1."""
+    random = np.random.default_rng(3)
+    a, b = (random.normal(0, 0.3, shape).astype(np.float32) for shape in [(rank, FF), (EMBD, rank)])
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    writer.add_float32("adapter.lora.alpha", rank)
+    writer.add_tensor("blk.0.ffn_down.weight.lora_a", a)
+    writer.add_tensor("blk.0.ffn_down.weight.lora_b", b)
+    _finish(writer)
+    return path, b @ a
+
+
 def _write(path, architecture, keys, layers, extra_tensors=None, chat_template=None, first_token="<unk>", seed=7):
+    shapes = {"token_embd": (EMBD, VOCAB), "output": (EMBD, VOCAB), **(extra_tensors or {}), "output_norm": (EMBD,)}
+    shapes |= {f"blk.{i}.{name}": shape for i, layer in enumerate(layers) for name, shape in layer.items()}
+    shapes = {name if name.endswith(("ssm_a", ".bias")) else f"{name}.weight": shape for name, shape in shapes.items()}
+    return write(path, architecture, {"block_count": len(layers)} | keys, shapes, chat_template, first_token, seed)
+
+
+def write(path, architecture, keys, shapes, chat_template=None, first_token="<unk>", seed=7):
+    """A model with these hyperparameters besides the common ones, and a random tensor of each name and shape."""
     writer = gguf.GGUFWriter(path, architecture)
     common = {
         "context_length": 512,
         "embedding_length": EMBD,
-        "block_count": len(layers),
+        "block_count": 2,
         "feed_forward_length": FF,
         "attention.head_count": HEADS,
         "attention.head_count_kv": HEADS,
     }
     for key, value in (common | keys).items():
-        (writer.add_array if isinstance(value, list) else writer.add_uint32)(f"{architecture}.{key}", value)
+        _add_key(writer, key if key.startswith("tokenizer.") else f"{architecture}.{key}", value)
     writer.add_layer_norm_rms_eps(1e-5)
 
     if chat_template:
@@ -77,18 +99,28 @@ def _write(path, architecture, keys, layers, extra_tensors=None, chat_template=N
     writer.add_token_scores([0.0] * VOCAB)
     writer.add_token_types([kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL] + [kinds.BYTE] * 256)
 
-    shapes = {"token_embd": (EMBD, VOCAB), "output": (EMBD, VOCAB), **(extra_tensors or {}), "output_norm": (EMBD,)}
-    shapes |= {f"blk.{i}.{name}": shape for i, layer in enumerate(layers) for name, shape in layer.items()}
     random = np.random.default_rng(seed)
     for name, shape in shapes.items():
         data = random.normal(0, 0.15, shape[::-1]).astype(np.float32)
-        if name.endswith(("norm", "norm_2")):
+        if name.endswith(("norm", "norm.weight", "norm_2.weight", "scale.weight", "rope_freqs.weight")):
             data += 1
         if name.endswith("ssm_a"):  # a decay, so negative
             data = -np.abs(data)
-        writer.add_tensor(name if name.endswith(("ssm_a", ".bias")) else f"{name}.weight", data)
+        writer.add_tensor(name, data)
+    _finish(writer)
+    return path
+
+
+def _add_key(writer, key, value):
+    if isinstance(value, tuple):  # stands for an array of 64-bit numbers
+        writer.add_key_value(key, value, gguf.GGUFValueType.ARRAY, gguf.GGUFValueType.UINT64)
+    else:
+        kind = {list: "array", int: "uint32", float: "float32", bool: "bool", str: "string"}[type(value)]
+        getattr(writer, f"add_{kind}")(key, value)
+
+
+def _finish(writer):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return path

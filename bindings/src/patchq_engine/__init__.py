@@ -1,10 +1,13 @@
 """llama.cpp with patchq's series applied. `patchq_engine.raw` has the C API itself."""
 
+from patchq_engine._params import Rope
+from patchq_engine.adapter import Adapter
 from patchq_engine.batch import Batch, Row
-from patchq_engine.chat import chat_text, chat_tokens
+from patchq_engine.chat import chat_text, chat_tokens, chat_turn
 from patchq_engine.context import Context
 from patchq_engine.devices import Backend, Device
 from patchq_engine.drafters import Drafter, ModelDrafter, NgramDrafter
+from patchq_engine.embedding import embed
 from patchq_engine.errors import (
     AbortedError,
     BusyError,
@@ -21,9 +24,11 @@ from patchq_engine.errors import (
 )
 from patchq_engine.generation import Generation, Piece, generate
 from patchq_engine.info import BuildInfo, build_info
+from patchq_engine.logprobs import Logprobs
 from patchq_engine.memory import Memory
 from patchq_engine.model import Model
 from patchq_engine.sampler import Sampler
+from patchq_engine.schema import json_grammar
 from patchq_engine.stages import (
     AdaptiveP,
     Dist,
@@ -38,11 +43,13 @@ from patchq_engine.stages import (
     TopK,
     TopP,
 )
+from patchq_engine.together import generate_together
 from patchq_engine.verifier import Counts, Verifier, Window
 from patchq_engine.vocab import Vocab
 
 __all__ = [
     "AbortedError",
+    "Adapter",
     "AdaptiveP",
     "Backend",
     "Batch",
@@ -65,6 +72,7 @@ __all__ = [
     "IgnoreEos",
     "InputError",
     "LogitBias",
+    "Logprobs",
     "Memory",
     "MinP",
     "Model",
@@ -74,6 +82,7 @@ __all__ = [
     "OutputError",
     "Penalties",
     "Piece",
+    "Rope",
     "Row",
     "Sampler",
     "SamplerError",
@@ -87,5 +96,9 @@ __all__ = [
     "build_info",
     "chat_text",
     "chat_tokens",
+    "chat_turn",
+    "embed",
     "generate",
+    "generate_together",
+    "json_grammar",
 ]

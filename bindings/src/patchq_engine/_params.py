@@ -1,11 +1,11 @@
 """Make a native context from checked options."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 from patchq_engine._log import because, engine_call, make_interruptible
-from patchq_engine.errors import INT32_MAX, EngineError, InputError, in_range
+from patchq_engine.errors import INT32_MAX, EngineError, InputError, in_range, real_in_range
 from patchq_engine.raw import lib
 
 T = TypeVar("T")
@@ -23,6 +23,26 @@ _FLASH_ATTENTION = {
     False: lib.LLAMA_FLASH_ATTN_TYPE_DISABLED,
     True: lib.LLAMA_FLASH_ATTN_TYPE_ENABLED,
 }
+_ROPE_SCALINGS = {
+    None: lib.LLAMA_ROPE_SCALING_TYPE_UNSPECIFIED,
+    "none": lib.LLAMA_ROPE_SCALING_TYPE_NONE,
+    "linear": lib.LLAMA_ROPE_SCALING_TYPE_LINEAR,
+    "yarn": lib.LLAMA_ROPE_SCALING_TYPE_YARN,
+}
+
+
+@dataclass(frozen=True)
+class Rope:
+    """How positions are rotated. What is left out comes from the model.
+
+    Args:
+        factor: How many times longer than its training length the model's reach is made.
+        base: The base frequency.
+    """
+
+    scaling: Literal["none", "linear", "yarn"] | None = None
+    factor: float | None = None
+    base: float | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +60,8 @@ class Params:
     flash_attention: bool | None = None
     embeddings: bool = False
     pooling: Pooling | None = "none"
+    swa_full: bool = True
+    rope: Rope | None = None
 
 
 def _choice(name: str, value: T, choices: dict[T, int]) -> int:
@@ -54,6 +76,32 @@ def _default_threads() -> int:
     return min(cores, 8)
 
 
+def for_t5(given: Params) -> Params:
+    """Fit the options to T5's position bias, which needs one cache for all sequences and then no flash attention."""
+    if given.n_seq_max == 1:
+        return replace(given, kv_unified=False)  # with one sequence there is no difference
+    if given.flash_attention:
+        raise InputError("a t5 model cannot use flash attention with several sequences")
+    if not given.kv_unified:
+        raise InputError("a t5 model takes several sequences only with kv_unified=True")
+    return replace(given, flash_attention=False)
+
+
+def _set_rope(params: Any, rope: Rope) -> None:
+    params.rope_scaling_type = _choice("the RoPE scaling", rope.scaling, _ROPE_SCALINGS)
+    if rope.factor is not None:
+        if rope.scaling not in ("linear", "yarn"):
+            raise InputError("a RoPE factor needs the scaling 'linear' or 'yarn'")
+        params.rope_freq_scale = 1 / real_in_range("the RoPE factor", rope.factor, 1, 1024)
+    if rope.base is not None:
+        params.rope_freq_base = real_in_range("the RoPE base", rope.base, 2)
+
+
+def _has_hidden_window(model: Any) -> bool:
+    """Whether it has a sliding window beside a recurrent state, whose memory does not report how far back that goes."""
+    return bool(lib.llama_model_is_hybrid(model) and lib.llama_model_n_swa(model))
+
+
 def new_context(model: Any, given: Params, *, quiet: bool = False) -> Any:
     params = lib.llama_context_default_params()
     params.n_ctx = in_range("n_ctx", given.n_ctx, 0, INT32_MAX // 2) or lib.llama_model_n_ctx_train(model)
@@ -63,6 +111,8 @@ def new_context(model: Any, given: Params, *, quiet: bool = False) -> Any:
         "n_seq_max", given.n_seq_max, 1, min(lib.llama_max_parallel_sequences(), params.n_batch)
     )
     params.n_rs_seq = in_range("n_rs_seq", given.n_rs_seq, 0, max(params.n_ubatch - 2, 0))
+    if given.kv_unified and given.n_seq_max > 1 and _has_hidden_window(model):
+        params.n_rs_seq = 0  # another sequence may have taken the cells that a rollback would need again
     threads = _default_threads() if given.n_threads is None else given.n_threads
     params.n_threads = params.n_threads_batch = in_range("n_threads", threads, 1, lib.GGML_MAX_N_THREADS)
     params.kv_unified = bool(given.kv_unified)
@@ -70,9 +120,11 @@ def new_context(model: Any, given: Params, *, quiet: bool = False) -> Any:
     params.flash_attn_type = _choice("flash_attention", given.flash_attention, _FLASH_ATTENTION)
     params.embeddings = bool(given.embeddings)
     params.pooling_type = _choice("pooling", given.pooling, _POOLINGS)
+    params.swa_full = bool(given.swa_full)
+    _set_rope(params, given.rope or Rope())
     with engine_call(quiet=quiet) as errors:
         context = lib.patchq_new_context(model, params)
     if not context:
-        raise EngineError(f"the engine cannot make this context:{because(errors)}")
+        raise EngineError(f"the engine cannot make this context, for this model or on this device:{because(errors)}")
     make_interruptible(context)
     return context

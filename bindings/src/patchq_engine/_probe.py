@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from patchq_engine._params import Params, new_context
+from patchq_engine._params import Params, Pooling, new_context
 from patchq_engine._submit import submit
 from patchq_engine.batch import Row
 from patchq_engine.errors import DecodeError, InputError
@@ -38,15 +38,21 @@ def require_nextn(model: Model) -> None:
     )
 
 
-def require_embeddings(model: Model) -> None:
-    _require(model, "embeddings", lambda context: lib.llama_set_embeddings(context, True), lib.llama_get_embeddings)
+def require_embeddings(model: Model, pooling: Pooling | None = "none") -> None:
+    def read(context: Any) -> Any:
+        return lib.llama_get_embeddings_seq(context, 0) or lib.llama_get_embeddings(context)
+
+    what = "embeddings" if pooling == "none" else "pooled embeddings"
+    _require(model, what, lambda context: lib.llama_set_embeddings(context, True), read, pooling)
 
 
-def _require(model: Model, what: str, enable: Callable[[Any], None], read: Callable[[Any], Any]) -> None:
+def _require(
+    model: Model, what: str, enable: Callable[[Any], None], read: Callable[[Any], Any], pooling: Pooling | None = "none"
+) -> None:
     with model._handle.use() as pointer:
         known = _known.setdefault(model, {})
         if what not in known:
-            with ffi.gc(new_context(pointer, Params(), quiet=True), lib.llama_free) as context:
+            with ffi.gc(new_context(pointer, Params(pooling=pooling), quiet=True), lib.llama_free) as context:
                 enable(context)
                 known[what] = _writes(context, model, read)
     if not known[what]:

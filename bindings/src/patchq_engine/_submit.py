@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from patchq_engine._ledger import Ledger
 from patchq_engine._log import because, engine_call
 from patchq_engine.batch import Row
 from patchq_engine.errors import INT32_MAX, AbortedError, ContextFullError, DecodeError, InputError, in_range
@@ -11,10 +12,20 @@ from patchq_engine.model import Model
 from patchq_engine.raw import ffi, lib
 
 
-def submit(context: Any, model: Model, rows: list[Row], *, encode: bool, catch_assertions: bool = False) -> None:
+def submit(
+    context: Any,
+    model: Model,
+    rows: list[Row],
+    *,
+    encode: bool,
+    ledger: Ledger | None = None,
+    catch_assertions: bool = False,
+) -> None:
     _check_shape(context, model, rows, encode)
     with ffi.gc(lib.llama_batch_ext_init(context), lib.llama_batch_ext_free) as batch:
-        _fill(batch, context, model, rows)
+        placed = _fill(batch, context, model, rows)
+        if ledger and not encode:
+            ledger.expect(placed)
         kind = lib.LLAMA_PROCESS_TYPE_ENCODE if encode else lib.LLAMA_PROCESS_TYPE_DECODE
         with engine_call(quiet=catch_assertions) as errors:
             status = lib.patchq_process(context, kind, batch, catch_assertions)
@@ -43,7 +54,9 @@ def _check_shape(context: Any, model: Model, rows: list[Row], encode: bool) -> N
         raise InputError("an eagle3 model encodes embeddings, and decodes tokens that each have an embedding")
 
 
-def _fill(batch: Any, context: Any, model: Model, rows: list[Row]) -> None:
+def _fill(batch: Any, context: Any, model: Model, rows: list[Row]) -> list[tuple[int, int, int | None]]:
+    """Add the rows to the batch, and return the sequence, position and token of each."""
+    placed: list[tuple[int, int, int | None]] = []
     memory, last_seq = lib.llama_get_memory(context), lib.llama_n_seq_max(context) - 1
     last_pos = min(max(lib.llama_n_ctx_seq(context), model.n_ctx_train), INT32_MAX // 2) - 1
     following: dict[int, int] = {}
@@ -55,8 +68,14 @@ def _fill(batch: Any, context: Any, model: Model, rows: list[Row]) -> None:
         pos = following[seq]
         if row.pos is not None and row.pos != pos:
             pos = in_range(f"the position of row {index}", row.pos, 0, last_pos)
+        if model.max_positions is not None and pos >= model.max_positions:
+            raise InputError(
+                f"row {index} is at position {pos}, and this {model.architecture} model takes at most "
+                f"{model.max_positions} tokens in a sequence"
+            )
         following[seq] = pos + 1
 
+        token = None
         if row.token is None:
             lib.llama_batch_ext_add(batch, seq)
         else:
@@ -66,6 +85,8 @@ def _fill(batch: Any, context: Any, model: Model, rows: list[Row]) -> None:
             _set_embedding(batch, index, row)
         lib.llama_batch_ext_set_pos(batch, index, [pos, pos, pos, 0])  # M-RoPE reads all four for an embedding
         lib.llama_batch_ext_set_output_logits(batch, index, bool(row.output))
+        placed.append((seq, pos, token if row.embedding is None else None))
+    return placed
 
 
 def _set_embedding(batch: Any, index: int, row: Row) -> None:

@@ -1,6 +1,6 @@
 """Evaluate batches, and read their outputs in batch order."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -8,11 +8,13 @@ from weakref import WeakValueDictionary
 
 from patchq_engine import _probe
 from patchq_engine._handle import Handle, Native
+from patchq_engine._ledger import Ledger
 from patchq_engine._outputs import Floats, Written, copy_rows
-from patchq_engine._params import CacheType, Params, Pooling, new_context
+from patchq_engine._params import CacheType, Params, Pooling, Rope, for_t5, new_context
 from patchq_engine._submit import submit
+from patchq_engine.adapter import Adapter
 from patchq_engine.batch import Batch, Row
-from patchq_engine.errors import ContextFullError, InputError, OutputError, in_range
+from patchq_engine.errors import ContextFullError, InputError, OutputError, in_range, real_in_range
 from patchq_engine.memory import Memory
 from patchq_engine.model import Model
 from patchq_engine.raw import ffi, lib
@@ -31,13 +33,17 @@ class Context(Native):
         n_batch: Most rows in a batch.
         n_ubatch: Most rows that are computed at once.
         n_seq_max: Sequences are numbered from 0 to one less than this.
-        n_rs_seq: How many tokens a recurrent state can be rolled back.
+        n_rs_seq: How many tokens a recurrent state can be rolled back. Not with a sliding window in a shared cache.
         n_threads: The default is the number of cores, up to 8.
         kv_unified: Whether the sequences share one cache, or have an equal part each.
         cache_type: The type of the cached keys and values.
         flash_attention: None lets the engine choose.
         embeddings: See `set_embeddings`.
         pooling: How a sequence's embeddings become one. None takes the model's own.
+        swa_full: Whether layers with a sliding window keep all tokens. False saves memory, but a sequence can then
+            seldom be truncated by much.
+        rope: Scales the model's positions, for a context longer than it was trained for.
+        adapters: LoRA adapters, each with its scale.
     """
 
     def __init__(
@@ -55,27 +61,49 @@ class Context(Native):
         flash_attention: bool | None = None,
         embeddings: bool = False,
         pooling: Pooling | None = None,
+        swa_full: bool = True,
+        rope: Rope | None = None,
+        adapters: Mapping[Adapter, float] | None = None,
     ) -> None:
         sizes = n_ctx, n_batch, n_ubatch, n_seq_max, n_rs_seq, n_threads
-        params = Params(*sizes, kv_unified, cache_type, flash_attention, embeddings, pooling)
+        params = Params(*sizes, kv_unified, cache_type, flash_attention, embeddings, pooling, swa_full, rope)
+        if model.architecture == "t5":
+            params = for_t5(params)
+        adapters = adapters or {}
+        if any(adapter.model is not model for adapter in adapters):
+            raise InputError("an adapter was loaded for another model")
+        scales = [real_in_range("an adapter's scale", scale, -1e30) for scale in adapters.values()]
+        if embeddings and model.n_embd_out > model.n_embd:  # such a width may be that of the nextn embeddings alone
+            _probe.require_embeddings(model, pooling)
         self.model = model
         self._samplers: dict[int, Any] = {}
         self._detached: list[Any] = []
         with model._handle.use() as model_pointer:
             pointer = new_context(model_pointer, params)
             self._handle = Handle("context", pointer, partial(_free, self._samplers, self._detached), model._handle)
+            lib.llama_set_adapters_lora(pointer, [adapter._pointer for adapter in adapters], len(scales), scales)
             # The engine rounds some of the sizes.
             self.n_ctx: int = lib.llama_n_ctx(pointer)
-            self.n_ctx_seq: int = lib.llama_n_ctx_seq(pointer)
+            self.n_ctx_seq: int = min(lib.llama_n_ctx_seq(pointer), model.max_positions or self.n_ctx)
             self.n_batch: int = lib.llama_n_batch(pointer)
             self.n_seq_max: int = lib.llama_n_seq_max(pointer)
             self._pools = lib.llama_pooling_type(pointer) != lib.LLAMA_POOLING_TYPE_NONE
-        self.memory = Memory(self._handle, self.n_seq_max)
+            self._ledger = Ledger(pointer)
+            # A recurrent memory says by itself how far it can go back.
+            sliding_window = 0 if model.is_recurrent else lib.llama_model_n_swa(model_pointer)
+        self.memory = Memory(self._handle, self._ledger, self.n_seq_max, sliding_window)
+        self._encoded: set[int] = set()  # the sequences of the last encode
         self._embeddings = embeddings
         self._nextn = self._nextn_masked = False
         self._layers: set[int] = set()
         self._written = Written()
         self._verifiers: WeakValueDictionary[int, Handle] = WeakValueDictionary()  # by sequence
+
+    @property
+    def raw(self) -> Any:
+        """The pointer, for the raw layer. Once it is taken, the context no longer knows which tokens it holds."""
+        self._ledger.distrust()
+        return super().raw
 
     def decode(self, batch: Batch | Iterable[int]) -> None:
         """Evaluate a batch and add it to the memory. Plain tokens continue sequence 0, with the last as the output."""
@@ -88,21 +116,32 @@ class Context(Native):
     def _evaluate(self, batch: Batch | Iterable[int], *, encode: bool) -> None:
         rows = list((batch if isinstance(batch, Batch) else Batch.of(batch)).rows)
         with self._handle.use() as context:
+            if not encode:
+                self._require_encoded(rows)
             previous, self._written = self._written, Written()
             try:
-                submit(context, self.model, rows, encode=encode)
+                submit(context, self.model, rows, encode=encode, ledger=self._ledger)
             except (InputError, TypeError, ContextFullError):
                 self._written = previous
                 raise
             self._written = self._describe(context, rows, encode)
             self._detached.clear()
+            if encode:
+                self._encoded = {row.seq for row in rows}
+
+    def _require_encoded(self, rows: Sequence[Row]) -> None:
+        """Refuse to decode a sequence whose decoder would have no encoder's output to attend to."""
+        if self.model.architecture == "t5":
+            for row in rows:
+                if row.seq not in self._encoded:
+                    raise InputError(f"this t5 model decodes sequence {row.seq} only after an encode that has it")
 
     @contextmanager
-    def _lent(self, rows: Sequence[Row] = ()) -> Iterator[None]:
+    def _lent(self, rows: Sequence[Row] = ()) -> Iterator[Any]:
         """Hold the context while the engine decodes on it by itself. `rows` are what it decodes last, if known."""
         with self._handle.use() as context:
             self._written = Written()
-            yield
+            yield context
             if rows:
                 self._written = self._describe(context, rows, False)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from patchq_engine._ledger import shared_length
 from patchq_engine.batch import Batch
 from patchq_engine.context import Context
 from patchq_engine.errors import INT32_MAX, InputError, in_range, real_in_range
@@ -11,12 +12,6 @@ from patchq_engine.model import Model
 # From the tokens so far and a limit, to at most that many guesses. With two windows in flight, the tokens may end in
 # earlier guesses, which a later call may not have.
 Drafter = Callable[[Sequence[int], int], Sequence[int]]
-
-
-def _shared(a: list[int], b: list[int]) -> int:
-    """The length of the common prefix."""
-    size = min(len(a), len(b))
-    return size if a[:size] == b[:size] else next(i for i in range(size) if a[i] != b[i])
 
 
 class NgramDrafter:
@@ -65,7 +60,7 @@ class NgramDrafter:
 
     def _follow(self, text: list[int]) -> None:
         """Bring the index and the outcomes to `text`, from wherever it parts with the last one."""
-        known = _shared(self._text, text)
+        known = shared_length(self._text, text)
         while len(self._text) > known:
             self._text.pop()
             self._hits[self._lengths.pop()].pop()
@@ -117,7 +112,7 @@ class ModelDrafter:
 
     def __call__(self, tokens: Sequence[int], limit: int) -> list[int]:
         context, text = self._context, list(tokens)
-        known = _shared(self._guessed, text)
+        known = shared_length(self._guessed, text)
         if known:
             self._length = min(max(self._length + (1 if known == len(self._guessed) else -1), 1), self._max_tokens)
         count = min(limit, self._length, context.n_ctx_seq - len(text) + 1)

@@ -1,37 +1,58 @@
 """A context's memory of its sequences: the KV cache, and the recurrent state where the model has one."""
 
-import zlib
 from typing import Any
 
+from patchq_engine import _state
 from patchq_engine._handle import Handle
+from patchq_engine._ledger import Ledger
 from patchq_engine._log import because, engine_call
 from patchq_engine.errors import INT32_MAX, InputError, in_range
 from patchq_engine.raw import ffi, lib
 
-_MAGIC = b"PQS1"  # then the CRC-32 of the engine's own bytes, little-endian, and those bytes
-
 
 class Memory:
-    def __init__(self, handle: Handle, n_seq_max: int) -> None:
+    def __init__(self, handle: Handle, ledger: Ledger, n_seq_max: int, sliding_window: int) -> None:
         self._handle = handle
+        self._ledger = ledger
         self._last_seq = n_seq_max - 1
+        self._sliding_window = sliding_window
 
     def next_position(self, seq: int = 0) -> int:
         """Where the sequence's next token goes; 0 if it is empty."""
         with self._handle.use() as context:
             return int(lib.llama_memory_seq_pos_max(lib.llama_get_memory(context), self._seq(seq))) + 1
 
+    def tokens(self, seq: int = 0) -> list[int | None]:
+        """What the sequence holds at each position. None is an embedding, or a token that is not known."""
+        with self._handle.use():
+            return list(self._ledger.held(self._seq(seq)))
+
     def truncate(self, seq: int | None, position: int = 0) -> bool:
-        """Forget a sequence, or with None all, from `position` on. False if a recurrent state cannot go back there."""
+        """Forget a sequence, or with None all, from `position` on.
+
+        Returns False, and changes nothing, if a recurrent state or a sliding window cannot go back there.
+        """
         with self._handle.use() as context:
+            memory = lib.llama_get_memory(context)
             start, which = in_range("the position", position, 0, INT32_MAX), -1 if seq is None else self._seq(seq)
-            return bool(lib.llama_memory_seq_rm(lib.llama_get_memory(context), which, start, -1))
+            affected = range(self._last_seq + 1) if seq is None else [which]
+            if any(self._window_has_moved_on(memory, each, start) for each in affected):
+                return False
+            return bool(lib.llama_memory_seq_rm(memory, which, start, -1))
+
+    def _window_has_moved_on(self, memory: Any, seq: int, position: int) -> bool:
+        """Whether a token at `position` would attend to one that has left the cache. The engine does not check that."""
+        if not self._sliding_window or not 0 < position <= lib.llama_memory_seq_pos_max(memory, seq):
+            return False
+        first_kept: int = lib.llama_memory_seq_pos_min(memory, seq)
+        return first_kept > max(0, position - self._sliding_window + 1)
 
     def copy(self, source: int, target: int) -> None:
         """Make `target` a copy of `source`, in place of whatever it held."""
         with self._handle.use() as context:
             if self._seq(source) != self._seq(target):
                 lib.llama_memory_seq_rm(lib.llama_get_memory(context), target, -1, -1)
+                self._ledger.replace(target, self._ledger.held(source))
                 lib.llama_memory_seq_cp(lib.llama_get_memory(context), source, target, -1, -1)
 
     def clear(self) -> None:
@@ -39,21 +60,21 @@ class Memory:
             lib.llama_memory_clear(lib.llama_get_memory(context), True)
 
     def save(self, seq: int = 0) -> bytes:
-        """The sequence's state, for a context of the same model, cache type and `kv_unified`."""
+        """The sequence's state, for a context of the same model, adapters, RoPE, cache type and `kv_unified`."""
         with self._handle.use() as context:
-            data = _get_state(context, self._seq(seq))
-        return _MAGIC + zlib.crc32(data).to_bytes(4, "little") + data
+            return _state.pack(self._ledger.held(self._seq(seq)), _get_state(context, seq))
 
     def load(self, state: bytes, seq: int = 0) -> None:
         """Replace a sequence by a saved one. If that fails, the sequence stays as it was."""
-        data = bytes(state[8:])
-        if state[:8] != _MAGIC + zlib.crc32(data).to_bytes(4, "little"):
-            raise InputError("this is not a state from Memory.save, or it is truncated or damaged")
+        tokens, data = _state.unpack(state)
         with self._handle.use() as context, engine_call() as errors:
-            before = _get_state(context, self._seq(seq))
+            tokens_before, before = self._ledger.held(self._seq(seq)), _get_state(context, seq)
+            self._ledger.replace(seq, [])
             if not lib.patchq_set_state(context, data, len(data), seq, 0):
                 lib.patchq_set_state(context, before, len(before), seq, 0)
+                self._ledger.replace(seq, tokens_before)
                 raise InputError(f"the state does not fit this context or model:{because(errors)}")
+            self._ledger.replace(seq, tokens)
 
     def _checkpoint(self, seq: int) -> bytes:
         """The part of a sequence's state that `truncate` cannot take back."""

@@ -1,13 +1,14 @@
 """llama-verify.h: extend a sequence by windows of guesses, with the tokens that serial decoding would pick."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from patchq_engine._handle import Handle, Native
+from patchq_engine._ledger import first_conflict, shared_length
 from patchq_engine._log import because, engine_call
 from patchq_engine._outputs import Floats
 from patchq_engine.batch import Row
@@ -25,6 +26,7 @@ from patchq_engine.errors import (
     in_range,
 )
 from patchq_engine.raw import ffi
+from patchq_engine.raw import lib as llama
 from patchq_engine.sampler import Sampler
 
 try:
@@ -55,7 +57,8 @@ class Verifier(Native):
     Args:
         sampler: A new one, which is cloned. With none, the verifier computes no logits and can only `record`.
         windows: How many windows may be in flight at once.
-        n_past: How many of the prompt's tokens the sequence holds already. Anything else in it is removed.
+        n_past: How many of the prompt's tokens the sequence holds already; None compares them. Anything else in it is
+            removed. It is an error if the sequence is known to hold other tokens.
     """
 
     def __init__(
@@ -66,7 +69,7 @@ class Verifier(Native):
         *,
         seq: int = 0,
         windows: int = 1,
-        n_past: int = 0,
+        n_past: int | None = 0,
     ) -> None:
         if lib is None:
             raise EngineError("this engine was built without the verifier's patch")
@@ -77,11 +80,12 @@ class Verifier(Native):
             raise InputError("the prompt has no tokens")
         if len(tokens) > context.n_ctx_seq:
             raise ContextFullError(f"the prompt has {len(tokens)} tokens, and the context holds {context.n_ctx_seq}", 1)
-        in_range("n_past", n_past, 0, min(len(tokens) - 1, context.memory.next_position(seq)))
+        n_past = _reusable(context.memory.tokens(seq), tokens, n_past)
         self.context = context
         self._seq = seq
         self._samples = False
         self._flight: list[Window] = []
+        self._expected = tokens[:n_past]  # the sequence holds these, or the first of them
         if sampler:
             self._check(sampler)
         with context._handle.use() as pointer, engine_call() as errors:
@@ -113,11 +117,7 @@ class Verifier(Native):
 
         Until the next call, the context's readers give this window's outputs.
         """
-        ids = self.context.model.vocab.checked(tokens)
-        rows = [Row(token, self._seq, output=self._samples) for token in ids]
-        with self._locked(rows) as verifier:
-            self._flight.append(Window(_checked(lib.llama_verifier_submit, verifier, ids, len(ids)), tuple(ids)))
-            return self._flight[-1]
+        return submit_together({self: tokens})[0]
 
     def commit(self, window: Window, limit: int | None = None) -> list[int]:
         """Sample the oldest window, to its first wrong guess, the end of generation or `limit`: at least one token."""
@@ -150,8 +150,7 @@ class Verifier(Native):
     @property
     def history(self) -> list[int]:
         with self._handle.use() as verifier:
-            size = ffi.new("int32_t *")
-            return list(ffi.unpack(lib.llama_verifier_get_history(verifier, size), size[0]))
+            return _history(verifier)
 
     @property
     def counts(self) -> Counts:
@@ -164,16 +163,21 @@ class Verifier(Native):
         return window.id if window in self._flight else -1
 
     @contextmanager
-    def _locked(self, rows: Sequence[Row] = ()) -> Iterator[Any]:
-        """Hold the verifier and its context, and afterwards forget the windows that have left the flight."""
-        with self._handle.use() as verifier, self.context._lent(rows):
-            try:
-                yield verifier
-            finally:
-                del self._flight[: len(self._flight) - lib.llama_verifier_n_in_flight(verifier)]
+    def _kept_in_step(self, verifier: Any, context: Any) -> Iterator[None]:
+        """Around a native call, keep the list of windows and the context's record of the sequence true."""
+        ledger = self.context._ledger
+        if first_conflict(ledger.held(self._seq), self._expected) is not None:  # another call has replaced them
+            llama.llama_memory_seq_rm(llama.llama_get_memory(context), self._seq, -1, -1)
+        ledger.replace(self._seq, [])
+        try:
+            yield
+        finally:
+            del self._flight[: len(self._flight) - lib.llama_verifier_n_in_flight(verifier)]
+            self._expected = _history(verifier)[:-1] + [token for window in self._flight for token in window.tokens]
+            ledger.replace(self._seq, self._expected)
 
     def _call(self, function: Any, *arguments: Any) -> int:
-        with self._locked() as verifier:
+        with _locked([self]) as (verifier,):
             return _checked(function, verifier, *arguments)
 
     def discard(self) -> None:
@@ -181,6 +185,58 @@ class Verifier(Native):
         if not self._handle.closed:
             self.close()
             self.context.memory.truncate(self._seq)
+
+
+def submit_together(windows: Mapping[Verifier, Iterable[int]]) -> list[Window]:
+    """Evaluate a window for each of one context's verifiers, in one batch. If that fails, none has a new window."""
+    verifiers = list(windows)
+    if len({verifier.context for verifier in verifiers}) != 1:
+        raise InputError("windows that are submitted together must be of one context")
+    context = verifiers[0].context
+    lists = [context.model.vocab.checked(tokens) for tokens in windows.values()]
+    rows, most = [], context.model.max_positions
+    for verifier, tokens in zip(verifiers, lists, strict=True):
+        if most is not None and len(verifier._expected) + len(tokens) > most:
+            raise ContextFullError(f"this {context.model.architecture} model takes at most {most} tokens", 1)
+        rows += [Row(token, verifier._seq, output=verifier._samples) for token in tokens]
+
+    ids, sizes = ffi.new("int32_t[]", len(lists)), [len(tokens) for tokens in lists]
+    with _locked(verifiers, rows) as pointers:
+        _checked(lib.llama_verifier_submit_many, pointers, len(lists), [row.token for row in rows], sizes, ids)
+        for verifier, number, tokens in zip(verifiers, ids, lists, strict=True):
+            verifier._flight.append(Window(number, tuple(tokens)))
+    return [verifier._flight[-1] for verifier in verifiers]
+
+
+@contextmanager
+def _locked(verifiers: Sequence[Verifier], rows: Sequence[Row] = ()) -> Iterator[list[Any]]:
+    """Hold the verifiers and their context for a native call, which decodes `rows` last if they are given."""
+    with ExitStack() as stack:
+        pointers = [stack.enter_context(verifier._handle.use()) for verifier in verifiers]
+        context = stack.enter_context(verifiers[0].context._lent(rows))
+        for verifier, pointer in zip(verifiers, pointers, strict=True):
+            stack.enter_context(verifier._kept_in_step(pointer, context))
+        yield pointers
+
+
+def _reusable(held: list[int | None], prompt: list[int], n_past: int | None) -> int:
+    """How many of the prompt's tokens need not be evaluated. Its last one always is, for its logits."""
+    if n_past is None:
+        return shared_length(held, prompt[:-1])
+    n_past = in_range("n_past", n_past, 0, min(len(prompt) - 1, len(held)))
+    position = first_conflict(held, prompt[:n_past])
+    if position is not None:
+        raise InputError(
+            f"n_past is {n_past}, but at position {position} the sequence holds token {held[position]} and the "
+            f"prompt has {prompt[position]}; leave n_past out to reuse what they share"
+        )
+    return n_past
+
+
+def _history(verifier: Any) -> list[int]:
+    size = ffi.new("int32_t *")
+    tokens = lib.llama_verifier_get_history(verifier, size)
+    return list(ffi.unpack(tokens, size[0])) if size[0] else []
 
 
 def _checked(function: Any, *arguments: Any) -> int:
