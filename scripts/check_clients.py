@@ -1,4 +1,4 @@
-"""Two other clients must give the reply that `chat_turn` gives: check_clients.py MODEL. scripts/check-clients runs it."""
+"""Two other clients must give the reply that `chat_turn` gives: check_clients.py MODEL."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Compare `embed` with sentence-transformers: check_embeddings.py MODEL.gguf FOLDER. scripts/check-embeddings runs it."""
+"""Compare `embed` with sentence-transformers: check_embeddings.py MODEL.gguf FOLDER."""
 
 import sys
 from pathlib import Path
