@@ -40,3 +40,11 @@ def tiny(tmp_path_factory):
             return stack.enter_context(device.load_on_device(path))
 
         yield load
+
+
+@pytest.fixture(scope="session")
+def near_ties(tmp_path_factory):
+    """The library that support/near_ties.cpp makes, to be preloaded."""
+    from support.near_ties import compile_library
+
+    return compile_library(tmp_path_factory.mktemp("shim") / "near_ties.so")
