@@ -3,7 +3,8 @@
     python scripts/run_jobs.py [JOB...]
 
 A job is named as GitHub shows it, such as "wheel (cpu)". The default is all. A GPU job is stopped once it has compiled
-a source of its backend. Of the actions, only the checkout and Python's set-up are imitated.
+a source of its backend, which it is told to build before all else. Of the actions, only the checkout and Python's
+set-up are imitated.
 """
 
 import os
@@ -61,6 +62,8 @@ def run_job(job: dict[str, Any], matrix: dict[str, Any], folder: Path, shared: P
     exported.touch()
     env = os.environ | {"RUNNER_TEMP": str(shared), "GITHUB_ENV": str(exported), "GITHUB_STEP_SUMMARY": os.devnull}
     env["PATH"] = f"{folder}/python/bin{os.pathsep}{env['PATH']}"
+    if matrix.get("target") in ("cuda", "sycl"):  # or each variant of the CPU backend would be compiled first
+        env["SKBUILD_BUILD_TARGETS"] = f"ggml-{matrix['target']}"
     for step in (step for step in job["steps"] if is_due(step, matrix)):
         print(f"--- {step['name']}", flush=True)
         env |= dict(line.split("=", 1) for line in exported.read_text().splitlines())
