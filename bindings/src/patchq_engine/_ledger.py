@@ -33,11 +33,11 @@ class Ledger:
     def __init__(self, context: Any) -> None:
         self._memory = lib.llama_get_memory(context)
         self._records: defaultdict[int, Held] = defaultdict(list)
-        self._is_trusted = True
+        self.is_trusted = True
 
     def held(self, seq: int) -> Held:
         """The record itself, not a copy."""
-        record = self._records[seq] if self._is_trusted else []
+        record = self._records[seq] if self.is_trusted else []
         size = lib.llama_memory_seq_pos_max(self._memory, seq) + 1
         del record[size:]
         record += [None] * (size - len(record))
@@ -58,4 +58,4 @@ class Ledger:
 
     def distrust(self) -> None:
         """Know no token from now on, as the raw layer can change the memory unseen."""
-        self._is_trusted = False
+        self.is_trusted = False

@@ -131,7 +131,7 @@ class Context(Native):
 
     def _require_encoded(self, rows: Sequence[Row]) -> None:
         """Refuse to decode a sequence whose decoder would have no encoder's output to attend to."""
-        if self.model.architecture == "t5":
+        if self.model.architecture == "t5" and self._ledger.is_trusted:  # else the raw layer may have encoded it
             for row in rows:
                 if row.seq not in self._encoded:
                     raise InputError(f"this t5 model decodes sequence {row.seq} only after an encode that has it")
