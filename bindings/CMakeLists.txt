@@ -35,7 +35,10 @@ endfunction()
 add_cffi_module(_llama native/guard.cpp)
 include(cmake/schema.cmake)
 
-# A module of its own, so that the rest builds without that patch.
+# Modules of their own, so that the rest builds without those patches.
+if (EXISTS "${ENGINE_SOURCE}/include/llama-exact.h")
+    add_cffi_module(_llama_exact)
+endif()
 if (EXISTS "${ENGINE_SOURCE}/include/llama-verify.h")
     add_cffi_module(_verify)
 endif()

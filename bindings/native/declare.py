@@ -51,6 +51,14 @@ def _verify() -> FFI:
     return ffi
 
 
+def _llama_exact() -> FFI:
+    ffi = FFI()
+    ffi.include(_llama())
+    ffi.cdef(current_api(INCLUDE / "llama-exact.h"))
+    ffi.set_source("patchq_engine._llama_exact", '#include "llama-exact.h"')
+    return ffi
+
+
 def _schema() -> FFI:
     ffi = FFI()
     ffi.cdef(current_api(HERE / "schema.h"))

@@ -100,6 +100,12 @@ KEYS = {
         "ple.head_offsets": (0, 128),
         "ple.head_vocab_sizes": (128, 128),
     },
+    "rwkv6": _LAYER_NORM
+    | {"wkv.head_size": 32, "time_mix_extra_dim": 8, "time_decay_extra_dim": 12}
+    | {"attention.head_count_kv": 0},
+    "rwkv7": _LAYER_NORM
+    | {"wkv.head_size": 32}
+    | {f"attention.{name}_lora_rank": 12 for name in ("decay", "iclr", "value_residual_mix", "gate")},
     "t5": {"attention.relative_buckets_count": 8},
 }
 # The engine offers every optional tensor too.

@@ -76,8 +76,11 @@ def _write(path, architecture, keys, layers, extra_tensors=None, chat_template=N
     return write(path, architecture, {"block_count": len(layers)} | keys, shapes, chat_template, first_token, seed)
 
 
-def write(path, architecture, keys, shapes, chat_template=None, first_token="<unk>", seed=7):
-    """A model with these hyperparameters besides the common ones, and a random tensor of each name and shape."""
+def write(path, architecture, keys, shapes, chat_template=None, first_token="<unk>", seed=7, add_own=None):
+    """A model with these hyperparameters besides the common ones, and a random tensor of each name and shape.
+
+    `add_own(writer, name, shape)` may add a tensor by itself, and returns whether it did.
+    """
     writer = gguf.GGUFWriter(path, architecture)
     common = {
         "context_length": 512,
@@ -101,6 +104,8 @@ def write(path, architecture, keys, shapes, chat_template=None, first_token="<un
 
     random = np.random.default_rng(seed)
     for name, shape in shapes.items():
+        if add_own and add_own(writer, name, shape):
+            continue
         data = random.normal(0, 0.15, shape[::-1]).astype(np.float32)
         if name.endswith(("norm", "norm.weight", "norm_2.weight", "scale.weight", "rope_freqs.weight")):
             data += 1

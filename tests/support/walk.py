@@ -1,4 +1,5 @@
-"""A seeded random walk over all that changes a context's memory. Every output must be that of a fresh context.
+"""A seeded random walk over all that changes a context's memory. Every output must be that of a fresh context,
+in exact mode bit for bit.
 
 A check is itself a decode, which carries out a queued copy or a pending rollback. So it is one of the random steps,
 and the steps between two checks meet each other's unfinished work.
@@ -16,9 +17,9 @@ from support.tracked import Tracked
 N_UBATCH = 16
 
 
-def fresh_logits(model, tokens):
+def fresh_logits(model, tokens, **options):
     """Some models choose their RoPE factors by whether a sequence has room for more than 256 tokens, so all do."""
-    with new_context(model, n_ctx=max(len(tokens), 512), n_seq_max=1, n_batch=len(tokens)) as context:
+    with new_context(model, n_ctx=max(len(tokens), 512), n_seq_max=1, n_batch=len(tokens), **options) as context:
         context.decode(Batch.of(tokens, all_outputs=True))
         return context.logits()
 
@@ -42,6 +43,7 @@ class Walk(Tracked):
         super().__init__(model, n_ubatch=N_UBATCH, swa_full=False, **options)
         self.random = random.Random(seed)
         self.steps, self.done = [], Counter()
+        self._attention = {name: options[name] for name in ("flash_attention", "cache_type") if name in options}
         self._is_unified = options["kv_unified"]
         self._outputs = {}  # by the tokens up to a row: the number of the step, and the row's logits
         self._seqs = list(self.tokens)
@@ -167,8 +169,9 @@ class Walk(Tracked):
         wrong, most = [], tolerance(self.context.model)
         while self._outputs:
             longest = max(self._outputs, key=len)
-            for length, expected in enumerate(fresh_logits(self.context.model, longest), 1):
+            for length, expected in enumerate(fresh_logits(self.context.model, longest, **self._attention), 1):
                 for step, found in self._outputs.pop(longest[:length], []):
-                    if not (error := difference(found, expected)) < most:
+                    error = difference(found, expected)
+                    if found.tobytes() != expected.tobytes() if self.context.exact else not error < most:
                         wrong.append((step, error))
         assert not wrong, f"off by {min(wrong)[1]:.2g} after {self.steps[: min(wrong)[0]]}"

@@ -1,9 +1,9 @@
 """Make a native context from checked options."""
 
-import os
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
+from patchq_engine._cores import usable_cores
 from patchq_engine._log import because, engine_call, make_interruptible
 from patchq_engine.errors import INT32_MAX, EngineError, InputError, in_range, real_in_range
 from patchq_engine.raw import lib
@@ -70,12 +70,6 @@ def _choice(name: str, value: T, choices: dict[T, int]) -> int:
     return choices[value]
 
 
-def _default_threads() -> int:
-    """ggml's threads spin while they wait, so more of them than there are cores is very slow."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, 8)
-
-
 def for_t5(given: Params) -> Params:
     """Fit the options to T5's position bias, which needs one cache for all sequences and then no flash attention."""
     if given.n_seq_max == 1:
@@ -113,7 +107,7 @@ def new_context(model: Any, given: Params, *, quiet: bool = False) -> Any:
     params.n_rs_seq = in_range("n_rs_seq", given.n_rs_seq, 0, max(params.n_ubatch - 2, 0))
     if given.kv_unified and given.n_seq_max > 1 and _has_hidden_window(model):
         params.n_rs_seq = 0  # another sequence may have taken the cells that a rollback would need again
-    threads = _default_threads() if given.n_threads is None else given.n_threads
+    threads = min(usable_cores(), 8) if given.n_threads is None else given.n_threads
     params.n_threads = params.n_threads_batch = in_range("n_threads", threads, 1, lib.GGML_MAX_N_THREADS)
     params.kv_unified = bool(given.kv_unified)
     params.type_k = params.type_v = _choice("cache_type", given.cache_type, _CACHE_TYPES)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-from patchq_engine import _probe
+from patchq_engine import _exact, _probe
 from patchq_engine._handle import Handle, Native
 from patchq_engine._ledger import Ledger
 from patchq_engine._outputs import Floats, Written, copy_rows
@@ -34,7 +34,7 @@ class Context(Native):
         n_ubatch: Most rows that are computed at once.
         n_seq_max: Sequences are numbered from 0 to one less than this.
         n_rs_seq: How many tokens a recurrent state can be rolled back. Not with a sliding window in a shared cache.
-        n_threads: The default is the number of cores, up to 8.
+        n_threads: The default is the number of cores or a container's CPU quota, up to 8.
         kv_unified: Whether the sequences share one cache, or have an equal part each.
         cache_type: The type of the cached keys and values.
         flash_attention: None lets the engine choose.
@@ -44,6 +44,8 @@ class Context(Native):
             seldom be truncated by much.
         rope: Scales the model's positions, for a context longer than it was trained for.
         adapters: LoRA adapters, each with its scale.
+        exact: Whether a row's result must have the same bits in any batch. None makes it so where the device and the
+            model allow it, and False takes upstream's arithmetic.
     """
 
     def __init__(
@@ -64,6 +66,7 @@ class Context(Native):
         swa_full: bool = True,
         rope: Rope | None = None,
         adapters: Mapping[Adapter, float] | None = None,
+        exact: bool | None = None,
     ) -> None:
         sizes = n_ctx, n_batch, n_ubatch, n_seq_max, n_rs_seq, n_threads
         params = Params(*sizes, kv_unified, cache_type, flash_attention, embeddings, pooling, swa_full, rope)
@@ -81,6 +84,8 @@ class Context(Native):
         with model._handle.use() as model_pointer:
             pointer = new_context(model_pointer, params)
             self._handle = Handle("context", pointer, partial(_free, self._samplers, self._detached), model._handle)
+            if exact is not None:
+                _exact.set_exact(pointer, bool(exact))
             lib.llama_set_adapters_lora(pointer, [adapter._pointer for adapter in adapters], len(scales), scales)
             # The engine rounds some of the sizes.
             self.n_ctx: int = lib.llama_n_ctx(pointer)
@@ -104,6 +109,12 @@ class Context(Native):
         """The pointer, for the raw layer. Once it is taken, the context no longer knows which tokens it holds."""
         self._ledger.distrust()
         return super().raw
+
+    @property
+    def exact(self) -> bool:
+        """Whether each row's logits and embeddings have the same bits whatever they are computed with."""
+        with self._handle.use() as context:
+            return _exact.is_exact(context)
 
     def decode(self, batch: Batch | Iterable[int]) -> None:
         """Evaluate a batch and add it to the memory. Plain tokens continue sequence 0, with the last as the output."""

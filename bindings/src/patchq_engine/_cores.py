@@ -1,0 +1,40 @@
+"""Count the cores that this process may keep busy."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+def usable_cores() -> int:
+    """The cores that it may run on, or its container's CPU quota in whole cores if that is less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, cpu_quota() or cores)
+
+
+def cpu_quota(root: Path = Path("/")) -> int | None:
+    """The least quota of this process's Linux control groups and their parents, in whole cores and at least 1."""
+    quotas = [quota for folder in _control_groups(root) if (quota := _quota_of(folder))]
+    return max(int(min(quotas)), 1) if quotas else None
+
+
+def _control_groups(root: Path) -> Iterator[Path]:
+    """The folders that may hold a quota. A container may see its own group at the top, under any name."""
+    try:
+        lines = os.fsdecode((root / "proc/self/cgroup").read_bytes()).splitlines()
+    except OSError:
+        return
+    for line in lines:
+        _, controllers, name = line.split(":", 2)
+        if not controllers or "cpu" in controllers.split(","):  # version 2 names no controllers
+            top = root / "sys/fs/cgroup" / ("cpu" if controllers else "")
+            group = Path(name.lstrip("/"))
+            yield from (top / folder for folder in (group, *group.parents))
+
+
+def _quota_of(folder: Path) -> float | None:
+    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+        with suppress(OSError):
+            quota, period = " ".join((folder / name).read_text(encoding="ascii") for name in names).split()
+            return int(quota) / int(period) if quota.isdigit() else None  # none is "max" or -1
+    return None

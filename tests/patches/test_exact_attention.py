@@ -1,0 +1,126 @@
+"""Attention gives a row the same bits in any batch, wherever its cells lie, and whatever lies between them."""
+
+import random
+
+import gguf
+import numpy as np
+import pytest
+
+from patchq_engine import Batch, Context, Model
+from support import tiny_models, weight_types
+from support.exact import (
+    SIZES,
+    assert_same_bits,
+    exact_context,
+    logits_in_batches,
+    needs_cpu,
+    random_tokens,
+    serial_logits,
+)
+
+pytestmark = needs_cpu
+
+# Without flash attention the engine takes no quantized values.
+CACHES = [(True, kind) for kind in ("f16", "f32", "bf16", "q8_0", "q4_0")]
+CACHES += [(False, kind) for kind in ("f16", "f32", "bf16")]
+
+
+@pytest.fixture(scope="module")
+def grouped(tmp_path_factory):
+    with Model(weight_types.write(tmp_path_factory.mktemp("grouped") / "m.gguf", "q8_0")) as model:
+        yield model
+
+
+@pytest.fixture(params=[True, False], ids=["flash", "plain"])
+def attention(request):
+    return {"flash_attention": request.param}
+
+
+@pytest.mark.parametrize(("flash_attention", "cache_type"), CACHES)
+def test_a_long_cache(grouped, flash_attention, cache_type):
+    options, tokens = {"flash_attention": flash_attention, "cache_type": cache_type}, random_tokens(700)
+    expected = serial_logits(grouped, tokens, **options)
+    context = exact_context(grouped, n_threads=3, n_ubatch=100, **options)
+    assert_same_bits(logits_in_batches(context, tokens, [550, *SIZES, 1]), expected)
+
+
+@pytest.mark.parametrize(("flash_attention", "cache_type"), CACHES)
+def test_the_values_are_upstreams_but_for_rounding(tmp_path, flash_attention, cache_type):
+    def logits(**options):
+        return logits_in_batches(Context(model, n_threads=1, **options), random_tokens(90), [80, 1])
+
+    with Model(weight_types.write(tmp_path / "m.gguf", "f32")) as model:
+        true = logits(exact=False, flash_attention=False, cache_type="f32")
+        options = {"flash_attention": flash_attention, "cache_type": cache_type}
+        ours, upstreams = (np.std(logits(exact=exact, **options) - true) / np.std(true) for exact in (True, False))
+    assert ours < 1.3 * upstreams + 1e-4 < 0.3
+
+
+@pytest.mark.parametrize("kv_unified", [False, True])
+@pytest.mark.parametrize("name", ["llama", "qwen35"])
+def test_among_other_sequences(request, name, attention, kv_unified):
+    model, shuffler = request.getfixturevalue(name), random.Random(1)
+    texts, found = [random_tokens(120, seed) for seed in range(3)], [[], [], []]
+    context = exact_context(model, n_seq_max=3, kv_unified=kv_unified, n_threads=2, **attention)
+    order = shuffler.sample([0, 1, 2], counts=[120] * 3, k=360)
+    while order:
+        seqs = [order.pop() for _ in range(min(shuffler.choice(SIZES), len(order)))]
+        batch = Batch()
+        for row, seq in enumerate(seqs):
+            batch.add(texts[seq][len(found[seq]) + seqs[:row].count(seq)], seq, output=True)
+        context.decode(batch)
+        for seq, logits in zip(seqs, context.logits(), strict=True):
+            found[seq].append(logits)
+    for text, rows in zip(texts, found, strict=True):
+        assert_same_bits(np.array(rows), serial_logits(model, text, **attention))
+
+
+def test_cells_out_of_order(grouped, attention):
+    """The cache is full to its end, so the sequence goes on in the cells that another left, before its own."""
+    tokens = random_tokens(300)
+    context = exact_context(grouped, n_ctx=512, n_seq_max=2, kv_unified=True, **attention)
+    context.decode(Batch.of(random_tokens(401, 1), seq=1))
+    first = logits_in_batches(context, tokens[:111], [111])
+    assert context.memory.truncate(1, 3)
+    rest = logits_in_batches(context, tokens[111:], SIZES)
+    expected = serial_logits(grouped, tokens, **attention)
+    assert_same_bits(np.concatenate([first, rest]), expected)
+
+    context.memory.truncate(0, 250)
+    saved = context.memory.save(0)
+    context.memory.copy(0, 1)
+    assert_same_bits(logits_in_batches(context, tokens[250:], [9], seq=1), expected[250:])
+    other = exact_context(grouped, n_ctx=512, n_seq_max=2, kv_unified=True, **attention)
+    other.memory.load(saved, 0)
+    assert_same_bits(logits_in_batches(other, tokens[250:], [50]), expected[250:])
+
+
+def test_a_neighbour_that_is_not_finite(tmp_path, attention):
+    path = tiny_models.write_llama(tmp_path / "m.gguf")
+    reader = gguf.GGUFReader(path, "r+")
+    next(tensor for tensor in reader.tensors if tensor.name == "token_embd.weight").data[200] = np.nan
+    reader.data.flush()
+    tokens, batch = random_tokens(20), Batch.of([200, 5, 6], seq=1, all_outputs=True)
+    for token in tokens:
+        batch.add(token, 0, output=True)
+    with Model(path) as model:
+        context = exact_context(model, n_seq_max=2, kv_unified=True, **attention)
+        context.decode(batch)
+        assert np.isnan(context.logits()[:3]).all()
+        assert_same_bits(context.logits()[3:], serial_logits(model, tokens, **attention))
+
+
+@pytest.mark.parametrize("pooling", ["mean", "cls", "last"])
+def test_embeddings_packed_into_one_batch(tiny, attention, pooling):
+    texts = [random_tokens(count, count) for count in (5, 37, 1, 60)]
+    context = exact_context(tiny("bert"), n_seq_max=4, embeddings=True, pooling=pooling, **attention)
+
+    def embed(seqs):
+        batch = Batch()
+        for seq in seqs:
+            for position, token in enumerate(texts[seq]):
+                batch.add(token, seq, pos=position)
+        context.encode(batch)
+        return [context.pooled_embedding(seq) for seq in seqs]
+
+    assert_same_bits(np.array(embed(range(4))), np.concatenate([embed([seq]) for seq in range(4)]))

@@ -1,0 +1,44 @@
+"""A row of a matrix product has the same bits in any batch, for every type of weights."""
+
+import numpy as np
+import pytest
+
+from patchq_engine import Context, Model
+from support import weight_types
+from support.exact import (
+    SIZES,
+    assert_same_bits,
+    exact_context,
+    logits_in_batches,
+    needs_cpu,
+    random_tokens,
+    serial_logits,
+)
+
+pytestmark = needs_cpu
+
+TOKENS = random_tokens(sum(SIZES))
+
+
+@pytest.mark.parametrize("name", weight_types.NAMES)
+@pytest.mark.parametrize("experts", [False, True], ids=["dense", "experts"])
+def test_batches_and_threads(tmp_path, name, experts):
+    with Model(weight_types.write(tmp_path / "m.gguf", name, experts=experts)) as model:
+        expected = serial_logits(model, TOKENS)
+        for n_threads, sizes in [(1, SIZES), (3, [len(TOKENS)])]:
+            # From 64 rows on, the result would depend on the patch for attention too.
+            context = exact_context(model, n_threads=n_threads, n_ubatch=61)
+            assert_same_bits(logits_in_batches(context, TOKENS, sizes), expected)
+
+
+@pytest.mark.parametrize("name", weight_types.NAMES)
+def test_the_values_are_as_near_to_the_true_ones_as_upstreams(tmp_path, name):
+    """The true ones come from the same weights in F32, by upstream's kernels."""
+
+    def logits(exact, **kind):
+        with Model(weight_types.write(tmp_path / "m.gguf", name, **kind)) as model:
+            return logits_in_batches(Context(model, n_threads=1, exact=exact), TOKENS[:24], [24])
+
+    true = logits(False, as_floats=True)
+    ours, upstreams = (np.std(logits(exact) - true) / np.std(true) for exact in (True, False))
+    assert ours < 1.3 * upstreams + 1e-3 < 0.2
