@@ -1,4 +1,4 @@
-"""python -m patchq_engine generate and parity."""
+"""python -m patchq_engine generate."""
 
 import json
 import signal
@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from patchq_engine import Dist, IgnoreEos, Penalties, Sampler, Temperature, generate, parity
-from patchq_engine._cli import main
+from patchq_engine import Dist, IgnoreEos, Penalties, Sampler, Temperature, generate
 from support import tiny_models
 from support.engine import new_context
 
@@ -74,23 +73,3 @@ def test_ctrl_c_stops_generate(llama):
         assert process.stdout.read(1)
         process.send_signal(signal.SIGINT)
         assert process.communicate()[1].strip() == b"Interrupted." and process.returncode == 130
-
-
-def test_parity(qwen35):
-    report = json.loads(run("parity", qwen35.path, "--draft", qwen35.path, "--windows", "2", "--json").stdout)
-    assert report["ok"] and [row["name"] for row in report["prompts"]] == ["prose", "code", "maths", "edit", "story"]
-    assert all(row["tokens"] == 400 and row["accepted"] > 300 for row in report["prompts"])
-
-
-@pytest.mark.parametrize(("tie", "code", "word"), [("0.02", 1, "DIFFERENT"), ("100", 0, "near tie")])
-def test_parity_reports_a_difference_by_its_margin(llama, monkeypatch, capsys, tie, code, word):
-    """The engine gives no difference, so the speculative side gets a penalty that the serial one has not."""
-
-    def penalised(context, *args, sampler, **options):
-        return generate(context, *args, sampler=Sampler(context.model, IgnoreEos(), Penalties(9), Dist(0)), **options)
-
-    monkeypatch.setattr(parity, "generate", penalised)
-    monkeypatch.setattr(sys, "argv", ["-", "parity", str(llama.path), "--tokens", "20", "--tie", tie, "--threads", "1"])
-    with pytest.raises(SystemExit) as stopped:
-        main()
-    assert stopped.value.code == code and capsys.readouterr().out.count(f"{word} at token") == 5

@@ -39,7 +39,7 @@ def _on_log(level: int, text: Any, _: Any) -> None:
         logger.log(logging.DEBUG if _state.quiet else _state.level, "%s", line)
 
 
-def _on_exception(_type: object, error: BaseException, _traceback: object) -> None:
+def keep_exception(_type: object, error: BaseException, _traceback: object) -> None:
     """An exception cannot cross the engine's frames, and Ctrl-C lands in these callbacks."""
     _state.raised = error
 
@@ -54,9 +54,9 @@ def make_interruptible(context: Any) -> None:
 
 
 def install() -> None:
-    ffi.def_extern("patchq_run_signal_handlers", error=True, onerror=_on_exception)(_run_signal_handlers)
+    ffi.def_extern("patchq_run_signal_handlers", error=True, onerror=keep_exception)(_run_signal_handlers)
     logger.addHandler(logging.NullHandler())
-    ffi.def_extern("patchq_log", onerror=_on_exception)(_on_log)
+    ffi.def_extern("patchq_log", onerror=keep_exception)(_on_log)
     lib.llama_log_set(lib.patchq_log, ffi.NULL)
     atexit.register(lib.llama_log_set, ffi.addressof(lib, "patchq_discard_log"), ffi.NULL)
 

@@ -14,7 +14,7 @@ from patchq_engine.model import Model
 from patchq_engine.raw import ffi, lib
 from patchq_engine.stages import Greedy, Stage, new_chain
 
-_CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
+CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 
 
 class Sampler:
@@ -50,7 +50,7 @@ class Sampler:
         values = np.asarray(logits, np.float32)
         if values.shape != (self.model.n_vocab,) or not (values < np.inf).all():
             raise InputError(f"logits are {self.model.n_vocab} numbers, none of them NaN or +inf")
-        candidates = np.zeros(len(values), _CANDIDATE)
+        candidates = np.zeros(len(values), CANDIDATE)
         candidates["id"], candidates["logit"] = np.arange(len(values)), values
         data = ffi.from_buffer("llama_token_data[]", candidates)
         array = ffi.new("llama_token_data_array *", [data, len(values), -1, False])

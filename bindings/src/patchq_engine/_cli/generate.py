@@ -1,4 +1,4 @@
-"""Continue a prompt. The tokens are the same with any drafter."""
+"""Continue a prompt. In exact mode the tokens are the same with any drafter."""
 
 import json
 import secrets
@@ -72,7 +72,7 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         about: dict[str, object]
         about = {"stop_reason": result.stop_reason, "prompt_tokens": len(prompt), "seconds": round(seconds, 4)}
-        about |= {"seed": seed if arguments.temperature else None, "devices": model.devices}
+        about |= {"seed": seed if arguments.temperature else None, "devices": model.devices, "exact": context.exact}
         print(json.dumps({"tokens": result.tokens, "text": result.text, **asdict(result.counts), **about}))
     else:
         print(flush=True)

@@ -1,4 +1,4 @@
-"""Run five kinds of prompt serially and speculatively, and compare the tokens and the speed."""
+"""Run five kinds of prompt serially and speculatively, and compare the logits, the tokens and the speed."""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -17,23 +17,37 @@ def add_arguments(parser: ArgumentParser) -> None:
     speculation.add_arguments(parser, default_draft="ngram")
     parser.add_argument("--tokens", type=speculation.at_least(1), default=400, metavar="N", help="default: 400")
     parser.add_argument(
-        "--tie", type=float, metavar="MARGIN", help="largest near tie; default: 0.02, or 1.25 for a quantized model"
+        "--tie",
+        type=float,
+        metavar="MARGIN",
+        help="largest near tie outside exact mode; default: 0.02, or 1.25 for a quantized model",
     )
+
+
+def _outcome(result: Comparison) -> str:
+    found, logits = result.difference, result.logits
+    sizes = f"off by {logits.distance:.2g}" if logits.distance is not None else "a row is missing or not a number"
+    if logits.rounding is not None:
+        sizes += f", rounding {logits.rounding:.2g}"
+    if logits.verdict == "different":
+        return f"DIFFERENT at token {logits.position}: logits ({sizes})"
+    if logits.verdict == "cannot tell":
+        return f"CANNOT TELL: plain batches move the logits nearly as much as lost tokens do ({sizes})"
+    if found:
+        word = "near tie" if found.near_tie else "DIFFERENT"
+        return f"{word} at token {found.position}: {found.serial} or {found.speculative}, margin {found.margin:.4f}"
+    return f"same {result.tokens} tokens, " + ("identical logits" if logits.verdict == "same bits" else sizes)
 
 
 def _row(result: Comparison) -> str:
     serial, speculative = result.serial_tokens_per_second, result.speculative_tokens_per_second
-    outcome = f"same {result.tokens} tokens"
-    if found := result.difference:
-        outcome = "near tie" if found.near_tie else "DIFFERENT"
-        outcome += f" at token {found.position}: {found.serial} or {found.speculative}, margin {found.margin:.4f}"
     figures = (
         f"{serial:.1f}",
         f"{speculative:.1f}",
         f"{speculative / serial:.2f}",
         f"{result.accepted}/{result.drafted}",
     )
-    return _ROW.format(result.name, *figures, outcome)
+    return _ROW.format(result.name, *figures, _outcome(result))
 
 
 def run(arguments: Namespace) -> int:
@@ -51,8 +65,8 @@ def run(arguments: Namespace) -> int:
         if not arguments.json:
             print(_row(results[-1]), flush=True)
 
-    ok = all(result.difference is None or result.difference.near_tie for result in results)
+    ok = all(result.ok for result in results)
     if arguments.json:
-        about = {"ok": ok, "tie": tie, "devices": model.devices}
+        about = {"ok": ok, "tie": tie, "devices": model.devices, "exact": context.exact}
         print(json.dumps(about | {"prompts": [asdict(result) for result in results]}, indent=2))
     return 0 if ok else 1

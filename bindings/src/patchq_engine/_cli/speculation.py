@@ -1,6 +1,6 @@
 """What `generate` and `parity` share: a model, a drafter, and contexts for them."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 
 from patchq_engine.context import Context
@@ -27,11 +27,14 @@ def add_arguments(parser: ArgumentParser, default_draft: str) -> None:
     parser.add_argument("--windows", type=int, choices=(1, 2), default=1, help="windows of guesses in flight")
     parser.add_argument("--device", metavar="NAME", help="one that `info` lists; default: a GPU wheel's GPUs")
     parser.add_argument("--threads", type=at_least(1), metavar="N", help="default: the number of cores, up to 8")
+    parser.add_argument(
+        "--exact", action=BooleanOptionalAction, help="the same bits in any batch; default: wherever that is possible"
+    )
 
 
 def new_context(model: Model, n_ctx: int, arguments: Namespace) -> Context:
     snapshots = _SNAPSHOTS if arguments.draft != "none" and arguments.windows == 1 else 0
-    return Context(model, n_ctx=max(n_ctx, 256), n_rs_seq=snapshots, n_threads=arguments.threads)
+    return Context(model, n_ctx=max(n_ctx, 256), n_rs_seq=snapshots, n_threads=arguments.threads, exact=arguments.exact)
 
 
 def new_drafter(context: Context, arguments: Namespace) -> Drafter | None:
