@@ -1,6 +1,7 @@
 """The tiny models. The imports are late, as the tool's tests run without the engine."""
 
 import functools
+import os
 import signal
 from contextlib import ExitStack
 
@@ -10,6 +11,9 @@ pytest.register_assert_rewrite("support")
 
 # A shell starts background jobs with SIGINT ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Tests run side by side, and one that asks for several threads must get them.
+os.environ["GGML_CPU_KEEP_THREADS"] = "1"
 
 
 def _model_fixture(name):

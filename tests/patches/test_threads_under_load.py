@@ -41,7 +41,7 @@ print(json.dumps({"stalled": stalled, "next": next_one, "later": decode(0)}))
 @pytest.fixture(scope="module")
 def decodes(llama):
     """From a process of its own, as the engine remembers the load that it has met. NumPy's threads would spin too."""
-    command = ["env", "OPENBLAS_NUM_THREADS=1", sys.executable, "-c", STALL, llama.path]
+    command = ["env", "OPENBLAS_NUM_THREADS=1", "GGML_CPU_KEEP_THREADS=0", sys.executable, "-c", STALL, llama.path]
     return json.loads(subprocess.check_output(command))
 
 
