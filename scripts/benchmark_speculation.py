@@ -75,9 +75,9 @@ def four(context, prompts, together):
     return time.perf_counter() - started, tokens
 
 
-def plain(arguments, lib_dir, prompt, count=N_NEW, with_prompt=False):
+def plain(arguments, lib_dir, prompt, count=N_NEW, with_prompt=False, **variables):
     command = [arguments.work / "plain-loop", lib_dir, arguments.model, *map(str, [arguments.threads, count, *prompt])]
-    first, rest, *tokens = subprocess.check_output(command, env={"LD_LIBRARY_PATH": str(lib_dir)}).split()
+    first, rest, *tokens = subprocess.check_output(command, env={"LD_LIBRARY_PATH": str(lib_dir), **variables}).split()
     return float(first) * with_prompt + float(rest), list(map(int, tokens))
 
 
@@ -114,20 +114,29 @@ def race_four(model, arguments):
         "one after another": partial(four, context, prompts, together=False),
         "generate_together": partial(four, context, prompts, together=True),
     }
-    return race(f"four prompts: {N_NEW // 2} tokens each", contenders, arguments.rounds)
+    return race(f"four prompts, {model.path.stem}: {N_NEW // 2} tokens each", contenders, arguments.rounds)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
+    parser.add_argument("--f16", type=Path, help="the model in F16, for four prompts together")
     parser.add_argument("--work", type=Path, required=True, help="a folder for the C++ loop")
     parser.add_argument("--stock", type=Path, help="the lib folder of a wheel built with no patches")
     parser.add_argument("--peer", type=Path, help="a Python that has llama-cpp-python")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
 
-    link = [f"-L{LIB_DIR}", f"-Wl,-rpath-link,{LIB_DIR}", "-lllama", "-lggml", "-o", arguments.work / "plain-loop"]
+    link = [
+        f"-L{LIB_DIR}",
+        f"-Wl,-rpath-link,{LIB_DIR}",
+        "-lllama",
+        "-lggml",
+        "-ldl",
+        "-o",
+        arguments.work / "plain-loop",
+    ]
     subprocess.run(["c++", "-O2", Path(__file__).with_name("plain-loop.cpp"), f"-I{INCLUDE_DIR}", *link], check=True)
     model = Model(arguments.model)
     context = Context(model, n_ctx=1024, n_threads=arguments.threads)
@@ -150,11 +159,15 @@ def main():
             contenders[f"llama-cpp-python, {guesses} guesses"] = partial(peer, arguments, model, prompt, guesses)
         same &= race(f"{task}: {N_NEW} tokens after {len(prompt)}", contenders, arguments.rounds)
     same &= race_four(model, arguments)
+    if arguments.f16:
+        same &= race_four(Model(arguments.f16), arguments)
     if arguments.stock:
         prompt = (tasks["copy"] * 2)[:512]
         libraries = {"stock": arguments.stock, "patched": LIB_DIR}
-        contenders = {name: partial(plain, arguments, path, prompt, 128, True) for name, path in libraries.items()}
-        same &= race("plain C++ loop: a prompt of 512 and 128 tokens", contenders, 3 * arguments.rounds)
+        contenders = {
+            name: partial(plain, arguments, path, prompt, 128, True, NO_EXACT="1") for name, path in libraries.items()
+        }
+        same &= race("plain C++ loop, not exact: a prompt of 512 and 128 tokens", contenders, 2 * arguments.rounds)
     sys.exit(not same)
 
 

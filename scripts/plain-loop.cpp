@@ -1,10 +1,12 @@
 // The baseline for scripts/benchmark-speculation: greedy decoding with nothing but llama.h.
 // Usage: plain-loop LIB_DIR MODEL THREADS N_NEW TOKEN...    Prints the prompt's seconds, the rest's, and the tokens.
+// With NO_EXACT set it turns exact mode off, if the library has one.
 
 #include "llama.h"
 
 #include <cmath>
 #include <cstdlib>
+#include <dlfcn.h>
 #include <vector>
 
 int main(int argc, char ** argv) {
@@ -18,6 +20,10 @@ int main(int argc, char ** argv) {
     params.n_threads = params.n_threads_batch = atoi(argv[3]);
     llama_context   * ctx   = llama_init_from_model(model, params);
     llama_batch_ext * batch = llama_batch_ext_init(ctx);
+
+    if (void * set_exact = getenv("NO_EXACT") ? dlsym(RTLD_DEFAULT, "llama_set_exact") : nullptr) {
+        ((bool (*)(llama_context *, bool)) set_exact)(ctx, false);
+    }
 
     std::vector<llama_logit_bias> ends;
     for (llama_token token = 0; token < llama_vocab_n_tokens(vocab); token++) {
