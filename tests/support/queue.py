@@ -7,9 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 # A file name that is not UTF-8, except on macOS, whose file system has none such.
 ODD_NAME = "café" if sys.platform == "darwin" else os.fsdecode(b"caf\xe9")
 NUMBERS = b"".join(b"line %d\n" % number for number in range(1, 41))
+needs_gnu_patch = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("patch"), reason="needs GNU patch")
 FILES = {"numbers.txt": NUMBERS, "src/a.c": b"int a;\n", "src/b.c": b"int b;\n", ".gitignore": b"*.log\n"}
 
 

@@ -1,4 +1,4 @@
-"""`git apply` is the oracle for where a hunk lands, and for whether it lands at all."""
+"""`git apply` and GNU patch are the oracles for where a hunk lands, and for whether it lands at all."""
 
 import random
 import subprocess
@@ -7,8 +7,8 @@ import pytest
 
 from patchq.errors import PatchError
 from patchq.series.reader import read_patch
-from patchq.series.text import apply_hunks
-from support.queue import git
+from patchq.series.text import Remarks, apply_hunks
+from support.queue import git, needs_gnu_patch
 
 
 def mutate(rng, lines, edits):
@@ -20,6 +20,7 @@ def mutate(rng, lines, edits):
     return lines
 
 
+@needs_gnu_patch
 @pytest.mark.parametrize("seed", range(4))
 def test_a_patch_on_a_file_that_has_moved_on(tmp_path, seed):
     rng, outcomes = random.Random(seed), set()
@@ -34,20 +35,27 @@ def test_a_patch_on_a_file_that_has_moved_on(tmp_path, seed):
         if not (patch := git(tmp_path, "diff", "--no-index", "--no-prefix", context, "a/f", "b/f", check=False)):
             continue
 
-        target = tmp_path / "target" / "f"
+        target, remarks = tmp_path / "target" / "f", Remarks()
+        before = target.read_bytes()
         try:
-            ours, offsets = apply_hunks("p", read_patch("p", patch).commits[0].changes[0], target.read_bytes())
-            outcomes.add("offset" if offsets else "exact")
+            ours = apply_hunks("p", read_patch("p", patch).changes[0], before, remarks)
         except PatchError:
             ours = None
-            outcomes.add("refused")
-        refused = subprocess.run(["git", "apply"], cwd=target.parent, input=patch, capture_output=True).returncode
-        assert ours == (None if refused else target.read_bytes()), patch.decode()
+        theirs = set()
+        for command in (["git", "apply"], ["patch", "-p1", "--fuzz=0", "--force", "--binary"]):
+            target.write_bytes(before)
+            if subprocess.run(command, cwd=target.parent, input=patch, capture_output=True).returncode == 0:
+                theirs.add(target.read_bytes())
+        outcomes.add("refused" if ours is None else "offset" if remarks.offsets else "exact")
+        if ours is None or (len(theirs) == 1 and not remarks.notes):
+            assert theirs == {ours} - {None}, patch.decode()
+        elif theirs:
+            assert remarks.notes, patch.decode()
     assert outcomes == {"exact", "offset", "refused"}
 
 
-def test_an_insertion_without_context_is_refused_where_git_would_append_it():
-    change = read_patch("p", b"--- a/f\n+++ b/f\n@@ -1,0 +2 @@\n+new\n").commits[0].changes[0]
-    assert apply_hunks("p", change, b"one\n")[0] == b"one\nnew\n"
-    with pytest.raises(PatchError, match="no context"):
-        apply_hunks("p", change, b"one\ntwo\n")
+def test_an_insertion_without_context_goes_by_its_line_number_with_a_note():
+    change, remarks = read_patch("p", b"--- a/f\n+++ b/f\n@@ -1,0 +2 @@\n+new\n").changes[0], Remarks()
+    assert apply_hunks("p", change, b"one\n", remarks) == b"one\nnew\n" and not remarks.notes
+    assert apply_hunks("p", change, b"one\ntwo\n", remarks) == b"one\nnew\ntwo\n"
+    assert [note.line for note in remarks.notes] == [3]

@@ -1,5 +1,6 @@
 """Every failure that a user can cause, each with its exit code."""
 
+import shlex
 from collections.abc import Iterable
 
 
@@ -23,6 +24,19 @@ class PatchError(PatchqError):
         hint = hint or f"Correct {file}, then run `patchq apply`. The work tree is unchanged."
         super().__init__(f"{file}:{line}: {cause}", detail=detail, hint=hint)
         self.file, self.line, self.cause, self.remedy = file, line, cause, remedy
+
+
+class HunkError(PatchError):
+    """A hunk does not apply. `fuzz` is how many lines of context it would have to lose at each end, or 0."""
+
+    def __init__(self, file: str, line: int, cause: str, *, detail: str, fuzz: int) -> None:
+        super().__init__(file, line, cause, detail=detail)
+        self.fuzz = fuzz
+        name = shlex.quote(file)
+        self.ways_out = f"`patchq edit {name}` opens it as a conflict."
+        if fuzz:
+            self.ways_out = f"`patchq refresh {name} --fuzz {fuzz}` places it with less context, and {self.ways_out}"
+        self.hint = f"{self.ways_out}\nOr correct {file}, then run `patchq apply`. The work tree is unchanged."
 
 
 class EmptyPatchError(PatchError):

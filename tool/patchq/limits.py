@@ -21,6 +21,7 @@ SERIES_SIZE = Limit(512 * _MIB)
 # Of a patch, and of a file that it changes as text. A line costs some 100 bytes of memory however short it is.
 LINES = Limit(2_000_000, "lines")
 PATH_LENGTH = Limit(1024)
+STRIP = Limit(9, "folders")  # that -p takes off a name
 BINARY_FILE_SIZE = Limit(256 * _MIB)
 SERIES_GROWTH = Limit(512 * _MIB)
 

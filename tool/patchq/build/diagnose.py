@@ -65,7 +65,7 @@ def _excerpt(lines: list[str]) -> list[str]:
 def _blame(workspace: Workspace, excerpt: list[str]) -> str:
     touching: dict[str, list[str]] = {}
     for file in workspace.source.patches:
-        for path in map(os.fsdecode, file.parse().paths):
+        for path in map(os.fsdecode, file.possible_paths):
             touching.setdefault(path, []).append(file.file)
     notes = {}
     for line in excerpt:

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from patchq.build.workspace import Workspace
-from patchq.series.folder import read_folder
+from patchq.series.folder import read_series
 from patchq.series.metadata import Metadata, read_metadata
 from patchq.urls import without_credentials
 
@@ -38,7 +38,7 @@ def _patched_source(workspace: Workspace) -> dict[str, Any]:
     project, source = workspace.project, workspace.source
     upstream = _upstream(workspace)
     # The tables of patchq.toml may name any patch of the folder, and an `edit` builds only the first few.
-    described = {patch.file: patch for patch in read_metadata(read_folder(project.patches), project.config.patches)}
+    described = {patch.file: patch for patch in read_metadata(read_series(project), project.config.patches)}
     pedigree: dict[str, Any] = {
         "ancestors": [upstream],
         "commits": [{"uid": source.upstream}] if source.upstream else [],

@@ -6,13 +6,13 @@ import click
 
 from patchq.config import find_project
 from patchq.errors import PatchqError
-from patchq.series.folder import read_folder
+from patchq.series.folder import read_series
 
 
 def patch_names(_context: click.Context, _: click.Parameter, typed: str) -> list[str]:
     """File names, or names without their numbers once what is typed begins like one."""
     try:
-        files = read_folder(find_project(Path.cwd()).patches)
+        files = read_series(find_project(Path.cwd()))
     except (PatchqError, OSError):
         return []
     by_file = [file.file for file in files if file.file.startswith(typed)]

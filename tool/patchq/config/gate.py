@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from patchq.config.values import check_command, require
+from patchq.config.values import check_command, check_strip, require
 from patchq.errors import suggest
 
 LEVELS = ("error", "warning", "off")
@@ -24,6 +24,8 @@ RULES = {
     "no-explanation": "warning",
     "no-status": "warning",
     "offset": "warning",
+    "ambiguous": "warning",
+    "unlisted": "warning",
     "undone": "warning",
     "forgotten-twin": "warning",
     "stale-workflow": "warning",
@@ -83,8 +85,10 @@ class PatchSettings:
     depends: list[str] | None = None
     mutants: list[str] = field(default_factory=list)
     allow: list[str] = field(default_factory=list)
+    strip: int | None = None
 
     def __post_init__(self) -> None:
+        check_strip("patches.NAME.strip", self.strip)
         _one_of("patches.NAME.kind", self.kind or "fix", KINDS, "a kind of patch")
         for rule in self.allow:
             _one_of("patches.NAME.allow", rule, RULES, "a rule")

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from patchq.config.values import checked_hex, require
+from patchq.config.values import check_strip, checked_hex, require
 
 
 @dataclass
@@ -48,3 +48,7 @@ class Upstream:
 class Queue:
     patches: str = "patches"
     worktree: str = "third_party/upstream"
+    strip: int | None = None
+
+    def __post_init__(self) -> None:
+        check_strip("queue.strip", self.strip)

@@ -29,7 +29,7 @@ class Settings:
     def new(cls, upstream: Upstream, queue: Queue) -> "Settings":
         settings = cls(tomlkit.dumps({"upstream": _set({"git": upstream.git})}).encode())
         settings.set_pin(upstream)
-        settings.data = settings.data.rstrip() + b"\n\n" + tomlkit.dumps({"queue": asdict(queue)}).encode()
+        settings.data = settings.data.rstrip() + b"\n\n" + tomlkit.dumps({"queue": _set(asdict(queue))}).encode()
         return settings
 
     def set_pin(self, upstream: Upstream) -> None:

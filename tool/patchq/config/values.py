@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from patchq import limits
 from patchq.errors import UsageError
 
 
@@ -25,3 +26,7 @@ def check_command(key: str, command: str) -> None:
         require(not command or shlex.split(command), f"`{key}` is blank")
     except ValueError as error:
         raise UsageError(f"`{key}` cannot be split into words: {error}") from None
+
+
+def check_strip(key: str, level: int | None) -> None:
+    require(0 <= (level or 0) <= limits.STRIP.most, f"`{key}` must be from 0 to {limits.STRIP.most}")

@@ -14,7 +14,7 @@ from patchq.gate.proof.inputs import Inputs
 from patchq.gate.run import excuse, require_test_command
 from patchq.gate.trees import Trees, carry_layer, open_trees
 from patchq.reporter import Reporter
-from patchq.series.folder import read_folder, select
+from patchq.series.folder import read_series, select
 from patchq.series.metadata import Metadata, read_metadata
 
 
@@ -42,7 +42,7 @@ class Bisection:
 def bisect_patches(project: Project, reference: str, options: Options, reporter: Reporter) -> Bisection:
     """Searches the series' beginnings, each with the patch itself, so that an earlier patch can be the cause too."""
     require_test_command(project.config)
-    files = read_folder(project.patches)
+    files = read_series(project)
     index, patches = files.index(select(files, reference)), read_metadata(files, project.config.patches)
     patch, result = patches[index], Bisection(files[index].file)
     if outcome := excuse(patch, project.config, options):

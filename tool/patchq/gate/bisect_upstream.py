@@ -7,7 +7,7 @@ from patchq.errors import PatchError, UsageError
 from patchq.files import locked
 from patchq.git import Git, GitError
 from patchq.reporter import Reporter
-from patchq.series.folder import PatchFile, read_folder
+from patchq.series.folder import PatchFile, read_series
 from patchq.stack.store.apply_series import commit_series
 from patchq.stack.store.objects import Store
 from patchq.treepath import parents, show
@@ -27,7 +27,7 @@ class Breakage:
 
 def bisect_upstream(project: Project, revision: str, reporter: Reporter) -> Breakage:
     """Only commits that touch the series' files are tried, and in order, so the first is found whatever follows it."""
-    upstream, files = project.config.upstream, read_folder(project.patches)
+    upstream, files = project.config.upstream, read_series(project)
     if not (upstream.git and upstream.commit):
         raise UsageError("the pin has no history to search", hint="Set `git` and `commit` under [upstream].")
     location, git = locate(project.root, upstream.git), Git(project.scratch() / "history.git")
@@ -41,8 +41,8 @@ def bisect_upstream(project: Project, revision: str, reporter: Reporter) -> Brea
     if not _try(store, end, files):
         return Breakage(end, len(commits), last_good=end)
 
-    changes = [change for file in files for commit in file.parse().commits for change in commit.changes]
-    paths = {path for change in changes for path in (change.source, change.path)}
+    paths = {change.source for file in files for change in file.parse().changes}
+    paths = paths.union(*(file.possible_paths for file in files))
     folders = {folder for path in paths for folder in parents(path)}
 
     def state(commit: str) -> list[object]:

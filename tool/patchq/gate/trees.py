@@ -13,7 +13,7 @@ from patchq.git import Git
 from patchq.reporter import Reporter
 from patchq.series.apply import Growth
 from patchq.series.folder import PatchFile
-from patchq.series.offset import Offset
+from patchq.series.offset import Note, Offset
 from patchq.stack.store.apply_series import base_commit, commit_series
 from patchq.stack.store.merge import merge
 from patchq.stack.store.objects import Store
@@ -30,6 +30,8 @@ class Layer:
     steps: list[str] = field(default_factory=list)  # the tree after each of its commits
     offsets: list[Offset] = field(default_factory=list)
     error: PatchError | None = None
+    notes: list[Note] = field(default_factory=list)
+    strip: int | None = None  # the -p level at which it applied
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def add_layer(store: Store, tree: str, file: PatchFile, growth: Growth | None = 
     except PatchError as error:
         return Layer(file, tree, tree, error=error)
     steps = [commit.tree for commit in store.chain(base_commit(store, tree), record.head)]
-    return Layer(file, tree, record.tree, steps, record.offsets)
+    return Layer(file, tree, record.tree, steps, record.offsets, notes=record.notes, strip=record.patches[0].strip)
 
 
 def carry(store: Store, before: str, after: str, tree: str) -> str | None:

@@ -12,7 +12,7 @@ from patchq.config import Project
 from patchq.errors import WouldLoseWorkError
 from patchq.gate.enclosing import top_folder
 from patchq.gate.needs import check_needs
-from patchq.series.folder import read_folder
+from patchq.series.folder import read_series
 from patchq.series.metadata import read_metadata
 
 _Job = dict[str, object]
@@ -137,7 +137,7 @@ def _other_proofs(project: Project) -> list[_Job]:
     """A job for each target on which there are proofs that the gate does not run."""
     config = project.config
     components: dict[str, set[str]] = {}
-    for patch in read_metadata(read_folder(project.patches), config.patches):
+    for patch in read_metadata(read_series(project), config.patches):
         check_needs(patch, config)
         needed = {name for name in patch.needs if name in config.components}
         for target in [name for name in patch.needs if name in config.targets] or [_DEFAULT_TARGET]:

@@ -1,14 +1,14 @@
 """Work out what one commit's changes do to a tree, without touching that tree."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from patchq import limits
 from patchq.errors import PatchError
 from patchq.series.binary import apply_binary
 from patchq.series.model import REGULAR, SYMLINK, Action, Blob, Commit, FileChange, blob_id
-from patchq.series.offset import Offset
-from patchq.series.text import apply_hunks
+from patchq.series.offset import Note
+from patchq.series.text import Remarks, apply_hunks
 from patchq.treepath import parents, show
 
 
@@ -22,6 +22,8 @@ class Tree(Protocol):
     def is_leaf(self, path: bytes) -> bool:
         """Whether there is a file, symlink or submodule at `path`."""
 
+    def is_folder(self, path: bytes) -> bool: ...
+
 
 @dataclass
 class AppliedChanges:
@@ -29,7 +31,7 @@ class AppliedChanges:
 
     removed: set[bytes] = field(default_factory=set)
     written: dict[bytes, Blob] = field(default_factory=dict)
-    offsets: list[Offset] = field(default_factory=list)
+    remarks: Remarks = field(default_factory=Remarks)
 
 
 @dataclass
@@ -45,20 +47,22 @@ class Growth:
             raise PatchError(file, change.line, cause)
 
 
-def apply_commit(file: str, commit: Commit, tree: Tree, growth: Growth) -> AppliedChanges:
+def apply_commit(file: str, commit: Commit, tree: Tree, growth: Growth, fuzz: int = 0) -> AppliedChanges:
     result = AppliedChanges()
     for change in commit.changes:  # before anything is inflated
         if change.binary and change.binary.size <= limits.BINARY_FILE_SIZE.most:
             growth.add(change.binary.size, file, change)
     # git lists changes by name, so a file may be created before the one that had its name is renamed away.
     vacated = {c.source for c in commit.changes if c.action in (Action.DELETE, Action.RENAME)}
-    for change in commit.changes:
+    changes = []
+    for written in commit.changes:
+        changes.append(change := _settled(file, written, tree, result))
         old = _source(file, change, tree, result)
         if change.action not in (Action.MODIFY, Action.DELETE):
             in_tree = tree.is_leaf(change.path) and change.path not in vacated
             if in_tree or change.path in result.written:
                 raise PatchError(file, change.line, f"cannot create {show(change.path)}: it exists already")
-        data = _new_content(file, change, old.data, result)
+        data = _new_content(file, change, old.data, result, fuzz)
         new = Blob(change.mode or old.mode, data, old.stored_as if data is old.data else "")
         if change.binary.is_delta if change.binary else change.action is Action.COPY:
             growth.add(len(new.data), file, change)
@@ -72,10 +76,25 @@ def apply_commit(file: str, commit: Commit, tree: Tree, growth: Growth) -> Appli
             result.written[change.path] = new
         if change.action in (Action.DELETE, Action.RENAME):
             result.removed.add(change.source)
-    for change in commit.changes:
+    for change in changes:
         if change.action is not Action.MODIFY and change.path in result.written:
             _check_room(file, change, tree, result)
     return result
+
+
+def _settled(file: str, change: FileChange, tree: Tree, result: AppliedChanges) -> FileChange:
+    """Return the change with the path that the tree has, of those that its headers name, or as one that makes it."""
+    may_create = change.action is Action.MODIFY and len(change.hunks) == 1 and not change.hunks[0].old
+    if change.action not in (Action.MODIFY, Action.DELETE) or not (change.other_paths or may_create):
+        return change
+    paths = (change.path, *change.other_paths)
+    found = [path for path in paths if path in result.written or (path not in result.removed and tree.is_leaf(path))]
+    if not found:
+        return replace(change, action=Action.CREATE) if may_create else change
+    if len(found) > 1:
+        message = f"this diff names both {show(found[0])} and {show(found[1])}, and was applied to the first"
+        result.remarks.notes.append(Note(file, change.line, message))
+    return replace(change, source=found[0], path=found[0])
 
 
 def _source(file: str, change: FileChange, tree: Tree, result: AppliedChanges) -> Blob:
@@ -95,11 +114,13 @@ def _source(file: str, change: FileChange, tree: Tree, result: AppliedChanges) -
     return blob
 
 
-def _new_content(file: str, change: FileChange, old: bytes, result: AppliedChanges) -> bytes:
+def _new_content(file: str, change: FileChange, old: bytes, result: AppliedChanges, fuzz: int) -> bytes:
+    if change.action is Action.DELETE and old and not (change.hunks or change.binary) and len(change.old_id) >= 7:
+        if not blob_id(old).startswith(change.old_id):  # `git diff -D` leaves a deleted file's lines out
+            raise PatchError(file, change.line, f"cannot delete {show(change.path)}: it is another version of the file")
+        return b""
     if change.binary is None:
-        new, offsets = apply_hunks(file, change, old)
-        result.offsets += offsets
-        return new
+        return apply_hunks(file, change, old, result.remarks, fuzz)
     try:
         if change.action is not Action.CREATE and not blob_id(old).startswith(change.old_id):
             raise ValueError("it was made for another version of the file")

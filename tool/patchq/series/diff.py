@@ -1,61 +1,61 @@
-"""Read a diff, git's or a plain unified one, into file changes."""
+"""Read a diff, git's or a plain unified or context one, into file changes."""
 
-import codecs
 import re
+from dataclasses import replace
 
 from patchq import limits
 from patchq.series.binary import read_binary
+from patchq.series.context_hunks import STARS, read_context_hunks
 from patchq.series.cursor import Cursor
+from patchq.series.header_names import HeaderName, is_at_epoch, read_git_names, read_name, stripped, unquote
 from patchq.series.hunks import read_hunks
-from patchq.series.model import EXECUTABLE, REGULAR, SUBMODULE, SYMLINK, Action, FileChange
+from patchq.series.model import EXECUTABLE, REGULAR, SUBMODULE, SYMLINK, Action, FileChange, Hunk
 from patchq.treepath import is_git_metadata, leaves_tree, show
 
-_GIT = b"diff --git "
+GIT = b"diff --git "
 _FIELD = re.compile(
     rb"(old mode|new mode|deleted file mode|new file mode|(?:copy|rename) (?:from|to)|(?:dis)?similarity index|index) "
-    rb"(.*)\n"
+    rb"(.*?)\r?\n"
 )
-_QUOTED = re.compile(rb'"((?:[^"\\]|\\[0-3][0-7]{2}|\\[abtnvfr"\\])*)"')
-_EPOCH = re.compile(rb"\t(1970-01-01 \d\d:\d\d:00(\.0+)? \+|1969-12-31 \d\d:\d\d:00(\.0+)? -)\d\d:?\d\d")
-_NO_DATA = re.compile(rb"Binary files .* differ\n")
+_NO_DATA = re.compile(rb"Binary files .* differ\r?\n")
+_MAX_STRAY_LINES = 10  # between git's header and the `---` line
 
 
 def starts_change(cursor: Cursor) -> bool:
-    line = cursor.peek()
-    return line.startswith(_GIT) or (
-        line.startswith(b"--- ") and cursor.peek(1).startswith(b"+++ ") and cursor.peek(2).startswith(b"@@ ")
-    )
+    return cursor.peek().startswith(GIT) or _starts_plain(cursor)
 
 
-def read_changes(cursor: Cursor, strip: int) -> list[FileChange]:
-    """Every change from here to the end. `strip` is patch's -p: the number of leading folders to drop from names."""
-    changes = []
-    while line := cursor.peek():
-        if starts_change(cursor):
-            changes.append(read_change(cursor, strip))
-        elif line.startswith((b"@@ -", b"@@@ -")):
-            raise cursor.error("this hunk follows neither a file header nor another hunk")
-        else:
-            _refuse_missing_data(cursor)
-            cursor.take()
-    return changes
+def _starts_plain(cursor: Cursor, ahead: int = 0) -> bool:
+    first, second, third = (cursor.peek(ahead + index) for index in range(3))
+    if first.startswith(b"*** "):
+        return second.startswith(b"--- ") and third.startswith(STARS)
+    if third.startswith(b"index "):  # put back by hand, in the wrong place
+        third = cursor.peek(ahead + 3)
+    return first.startswith(b"--- ") and second.startswith(b"+++ ") and third.startswith(b"@@ ")
 
 
 def read_change(cursor: Cursor, strip: int) -> FileChange:
-    change = (_read_git if cursor.peek().startswith(_GIT) else _read_plain)(cursor, strip)
+    """Read one file's change. `strip` is patch's -p: the number of leading folders to drop from names."""
+    change = (_read_git if cursor.peek().startswith(GIT) else _read_plain)(cursor, strip)
     for path in (change.source, change.path):
-        if len(path) > limits.PATH_LENGTH.most:
-            raise cursor.error(f"this path is longer than the limit of {limits.PATH_LENGTH}", change.line)
-        if leaves_tree(path):
-            raise cursor.error(f"the path `{show(path)}` points outside the work tree", change.line)
-        if is_git_metadata(path):
-            raise cursor.error(f"the path `{show(path)}` points into a .git folder", change.line)
-        if any(len(part) > 255 for part in path.split(b"/")):
-            raise cursor.error("a name in this path is longer than the 255 bytes that file systems take", change.line)
+        if problem := _problem_with(path):
+            raise cursor.error(problem, change.line)
     return change
 
 
-def _refuse_missing_data(cursor: Cursor) -> None:
+def _problem_with(path: bytes) -> str:
+    if len(path) > limits.PATH_LENGTH.most:
+        return f"this path is longer than the limit of {limits.PATH_LENGTH}"
+    if leaves_tree(path):
+        return f"the path `{show(path)}` points outside the work tree"
+    if is_git_metadata(path):
+        return f"the path `{show(path)}` points into a .git folder"
+    if any(len(part) > 255 for part in path.split(b"/")):
+        return "a name in this path is longer than the 255 bytes that file systems take"
+    return ""
+
+
+def refuse_missing_data(cursor: Cursor) -> None:
     if _NO_DATA.fullmatch(cursor.peek()):
         raise cursor.error(
             "the patch says that a binary file differs, but does not hold its content",
@@ -63,34 +63,10 @@ def _refuse_missing_data(cursor: Cursor) -> None:
         )
 
 
-def _unquote(name: bytes) -> bytes:
-    match = _QUOTED.fullmatch(name)
-    return codecs.decode(match[1], "unicode_escape").encode("latin-1") if match else name
-
-
-def _strip(name: bytes, strip: int) -> bytes:
-    return name if name.startswith(b"/") else re.split(rb"/+", name, maxsplit=strip)[-1] if strip else name
-
-
-def _name(line: bytes, strip: int) -> bytes | None:
-    """The path in a `---` or `+++` line, or None if the file is absent on that side."""
-    name = _unquote(line[4:-1].partition(b"\t")[0])
-    return None if name == b"/dev/null" else _strip(name, strip)
-
-
-def _common_name(header: bytes, strip: int) -> bytes | None:
-    """The path in `a/NAME b/NAME`. A name may hold spaces, so the split is where both sides agree."""
-    for space in re.finditer(b" ", header):
-        left, right = (_strip(_unquote(side), strip) for side in (header[: space.start()], header[space.end() :]))
-        if left == right:
-            return left
-    return None
-
-
 def _mode(cursor: Cursor, text: bytes, line: int) -> int:
     mode = int(text, 8) if re.fullmatch(rb"[0-7]{6}", text) else 0
     if mode == SUBMODULE:
-        raise cursor.error("the patch changes a submodule, which a work tree cannot hold", line)
+        raise cursor.error("the patch changes a submodule's commit, and a series can change only its files", line)
     if mode != SYMLINK and mode >> 9 != REGULAR >> 9:
         raise cursor.error(f"`{show(text)}` is not the mode of a file or a symlink", line)
     return mode if mode == SYMLINK else EXECUTABLE if mode & 0o100 else REGULAR
@@ -98,72 +74,138 @@ def _mode(cursor: Cursor, text: bytes, line: int) -> int:
 
 def _read_git(cursor: Cursor, strip: int) -> FileChange:
     start = cursor.line
-    header = cursor.take()[len(_GIT) : -1]
+    header = cursor.take()[len(GIT) : -1].removesuffix(b"\r")
     if len(header) > 10 * limits.PATH_LENGTH.most:  # two names, and quoting makes four bytes of one
         raise cursor.error(f"these paths are longer than the limit of {limits.PATH_LENGTH}", start)
-    source = path = _common_name(header, strip)
     fields = {}
     while match := _FIELD.fullmatch(cursor.peek()):
         fields[match[1].decode()] = match[2]
         cursor.take()
 
-    action = Action.MODIFY
-    if "new file mode" in fields:
-        action = Action.CREATE
-    elif "deleted file mode" in fields:
-        action = Action.DELETE
-    for move in (Action.RENAME, Action.COPY):
-        if (old := fields.get(f"{move.value} from")) and (new := fields.get(f"{move.value} to")):
-            action, source, path = move, _unquote(old), _unquote(new)
-    if path is None and header != header.rstrip():
-        raise cursor.error("spaces have been added at the end of this line, and perhaps of the hunks' lines", start)
-    if source is None or path is None:
-        raise cursor.error(
-            "the two names in this header differ, and no rename follows",
-            start,
-            remedy="Make the patch with git's a/ and b/ prefixes, or list it with -p0 in a `series` file.",
-        )
-
     old_id, _, rest = show(fields.get("index", b"")).partition("..")
-    new_id, _, index_mode = rest.partition(" ")
+    new_id, index_mode = [*rest.split(), "", ""][:2]
     for known_mode in (index_mode.encode(), fields.get("deleted file mode")):
         if known_mode:
             _mode(cursor, known_mode, start)
     mode_text = fields.get("new file mode") or fields.get("new mode")
     mode = _mode(cursor, mode_text, start) if mode_text else None
+    action = Action.MODIFY
+    if "new file mode" in fields:
+        action = Action.CREATE
+    elif "deleted file mode" in fields:
+        action = Action.DELETE
+    stays_empty = action is not Action.MODIFY and "e69de29" in (old_id[:7], new_id[:7])
+    has_new_content = old_id != new_id and not stays_empty
+    moved = _moved(fields, strip)
+    promises_content = has_new_content or (action is Action.MODIFY and not mode and not moved)
 
+    if promises_content and action is not Action.DELETE:
+        _skip_stray_lines(cursor)
+    if _starts_plain(cursor) and (promises_content or _is_same_file(cursor, header, moved, strip)):
+        change = _read_plain(cursor, strip)
+        if header != header.rstrip() and all(line.endswith(b" \n") for line in change.hunks[0].lines):
+            raise cursor.error("spaces have been added at the end of this line, and of the hunks' lines", start)
+    else:
+        change = _read_without_names(cursor, header, moved, strip, start, is_deletion=action is Action.DELETE)
+        if promises_content and not (change.hunks or change.binary or (action is Action.DELETE and len(old_id) >= 7)):
+            raise cursor.error(f"the patch is truncated: no hunk follows the header for {show(change.path)}", start)
+
+    if moved:
+        change = replace(change, action=moved[0], source=moved[1], path=moved[2], other_paths=())
+    elif action is not Action.MODIFY:
+        change = replace(change, action=action)
+    return replace(change, line=start, mode=mode, old_id=old_id, new_id=new_id)
+
+
+def _moved(fields: dict[str, bytes], strip: int) -> tuple[Action, bytes, bytes] | None:
+    """A rename or a copy, with its two paths. git writes those with no `a/` or `b/`."""
+    for action in (Action.RENAME, Action.COPY):
+        if (old := fields.get(f"{action.value} from")) and (new := fields.get(f"{action.value} to")):
+            source, path = (stripped(unquote(name), max(strip - 1, 0)).path for name in (old, new))
+            return action, source, path
+    return None
+
+
+def _skip_stray_lines(cursor: Cursor) -> None:
+    """Pass over blank lines, or another tool's headers, between git's header and the `---` line."""
+    for ahead in range(_MAX_STRAY_LINES):
+        if _starts_plain(cursor, ahead):
+            cursor.index += ahead
+            return
+        if cursor.peek(ahead).startswith((GIT, b"@@ ", b"GIT binary patch", b"Binary files ")):
+            return
+
+
+def _is_same_file(cursor: Cursor, header: bytes, moved: tuple[Action, bytes, bytes] | None, strip: int) -> bool:
+    """Whether the `---` and `+++` lines below a header that needs none are its own, and not another diff's."""
+    names = read_git_names(header, strip)
+    own = moved[1:] if moved else (names[0].path,) if names else ()
+    found = (read_name(cursor.peek(ahead), strip) for ahead in (0, 1))
+    return not own or any(name and name.path in own for name in found)
+
+
+def _read_without_names(
+    cursor: Cursor, header: bytes, moved: tuple[Action, bytes, bytes] | None, strip: int, start: int, is_deletion: bool
+) -> FileChange:
+    """Read a change that only git's header names: of a mode, a binary file or an empty one, a rename or a copy."""
+    names = read_git_names(header, strip)
+    if not (names or moved):
+        raise cursor.error(
+            "the two names in this header differ, and no rename follows",
+            start,
+            remedy="Make the patch with git's a/ and b/ prefixes, or give its -p level as `strip` in patchq.toml.",
+        )
     binary = None
-    has_names = cursor.peek().startswith(b"--- ") and cursor.peek(1).startswith(b"+++ ")
-    if has_names:
-        names = _name(cursor.take(), strip), _name(cursor.take(), strip)
-        if names != (None if action is Action.CREATE else source, None if action is Action.DELETE else path):
-            raise cursor.error("the `---` and `+++` lines name other files than the header above them", start)
-    elif cursor.peek() == b"GIT binary patch\n":
+    if cursor.peek().startswith(b"--- ") and cursor.peek(1).startswith(b"+++ ") and not _starts_plain(cursor):
+        raise cursor.error("the patch is truncated: no hunk follows this header", start)
+    if cursor.peek() == b"GIT binary patch\n":
         cursor.take()
         binary = read_binary(cursor)
-    _refuse_missing_data(cursor)
-    hunks = read_hunks(cursor)
-
-    stays_empty = action in (Action.CREATE, Action.DELETE) and "e69de29" in (old_id[:7], new_id[:7])
-    promises_content = has_names or (old_id != new_id and not stays_empty) or (action is Action.MODIFY and not mode)
-    if promises_content and not (hunks or binary):
-        raise cursor.error(f"the patch is truncated: no hunk follows the header for {show(path)}", start)
-    return FileChange(start, action, source, path, hunks, binary, mode, old_id, new_id)
+    elif is_deletion and _NO_DATA.fullmatch(cursor.peek()):  # the `index` line says which file goes
+        cursor.take()
+    refuse_missing_data(cursor)
+    change = FileChange(start, Action.MODIFY, b"", b"", read_hunks(cursor), binary)
+    if names:
+        path = _path_of(names[1])
+        return replace(_with_names(change, *names), source=path, path=path)
+    return replace(change, prefixes=(b"a/", b"b/") if header.lstrip(b'"').startswith(b"a/") else ())
 
 
 def _read_plain(cursor: Cursor, strip: int) -> FileChange:
     start = cursor.line
     old_line, new_line = cursor.take(), cursor.take()
-    old, new = _name(old_line, strip), _name(new_line, strip)
-    hunks = read_hunks(cursor)
-    # `diff -N` marks an absent file by a time stamp at the epoch.
+    old, new = read_name(old_line, strip), read_name(new_line, strip)
+    if cursor.peek().startswith(b"index "):
+        cursor.take()
+    hunks = read_context_hunks(cursor) if old_line.startswith(b"*** ") else read_hunks(cursor)
     action = Action.MODIFY
-    if old is None or (_EPOCH.search(old_line) and not hunks[0].old):
+    if old is None or (is_at_epoch(old_line) and not hunks[0].old):
         action = Action.CREATE
-    elif new is None or (_EPOCH.search(new_line) and not hunks[0].new):
+    elif new is None or (is_at_epoch(new_line) and not hunks[0].new):
         action = Action.DELETE
     # As in `git apply`, the new name counts, unless it is the old one with a suffix such as `.new`.
-    path = old if new is None or (old and new.startswith(old)) else new
-    if path is None:
+    names = [name for name in ((old, new) if old and new and new.path.startswith(old.path) else (new, old)) if name]
+    if not names:
         raise cursor.error("both sides of this diff are /dev/null", start)
-    return FileChange(start, action, path, path, hunks)
+    # An absolute name can find a file that is there, but does not say where a new one goes.
+    paths = [name.path if action is not Action.CREATE else _path_of(name) for name in names]
+    paths += [name.first_word for name in names if name.first_word]
+    usable = [path for path in dict.fromkeys(paths) if not _problem_with(path)] or paths[:1]
+    change = FileChange(start, action, usable[0], usable[0], hunks, other_paths=tuple(usable[1:]))
+    if new_line.endswith(b"\r\n"):  # this file's part was saved with CRLF, though not the whole patch
+        change = replace(change, hunks=tuple(map(_without_carriage_returns, hunks)), line_ends_lost=True)
+    return _with_names(change, *names)
+
+
+def _path_of(name: HeaderName) -> bytes:
+    return name.prefix + name.path if name.is_absolute else name.path
+
+
+def _with_names(change: FileChange, *names: HeaderName) -> FileChange:
+    prefixes = tuple(name.prefix for name in names)
+    is_too_shallow = all(name.is_too_shallow for name in names)
+    return replace(change, prefixes=prefixes, is_too_shallow=is_too_shallow)
+
+
+def _without_carriage_returns(hunk: Hunk) -> Hunk:
+    return replace(hunk, lines=tuple(re.sub(rb"\r(?=\n?\Z)", b"", line) for line in hunk.lines))

@@ -3,43 +3,77 @@
 import hashlib
 import os
 import re
-from dataclasses import dataclass
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from patchq import limits
+from patchq.config import Config, Project
 from patchq.errors import PatchError, SeriesFileError, SeriesTooLargeError, UsageError, listing, suggest
 from patchq.series.quilt import SERIES, read_entry
 
 if TYPE_CHECKING:
     from patchq.series.model import Patch
 
-_SUFFIXES = (".patch", ".diff")
+SUFFIXES = (".patch", ".diff")
+GZIP = b"\x1f\x8b"
+_USUAL_PREFIX = re.compile(rb'^(diff --git|---|\+\+\+) "?[ab]/', re.MULTILINE)
 _NUMBERED = re.compile(r"([0-9]+)[-_. ]*(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class PatchFile:
     file: str  # from the patch folder
-    data: bytes
-    strip: int = 1
+    data: bytes  # of a gzip file, what it holds
+    strip: int | None = None  # the -p level, where one is given
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(b"-p%d\0" % self.strip)
+        digest = hashlib.sha256(b"-p%d\0" % (1 if self.strip is None else self.strip))
         digest.update(self.data)
         return digest.hexdigest()
 
-    def parse(self) -> "Patch":
+    def parse(self, strip: int | None = None) -> "Patch":
+        """Read it at this level, or else at its own, or else at the first at which it can be read."""
         from patchq.series.reader import read_patch  # late, as an apply with nothing to do parses nothing
 
-        return read_patch(self.file, self.data, self.strip)
+        level = self.strip if strip is None else strip
+        try:
+            return read_patch(self.file, self.data, 1 if level is None else level)
+        except PatchError:
+            if level is None and not _USUAL_PREFIX.search(self.data):
+                # Only a file that is in the tree can show that a deeper level is meant.
+                for patch in self.readings():
+                    if patch.strip == 0 or any(change.hunks and change.hunks[0].old for change in patch.changes):
+                        return patch
+            raise
+
+    def readings(self) -> list["Patch"]:
+        """Read it at each level that it may have, the lowest first."""
+        found = []
+        for level in range(limits.STRIP.most + 1) if self.strip is None else [self.strip]:
+            with suppress(PatchError):
+                patch = self.parse(level)
+                if level > 1 and self.strip is None and any(change.is_too_shallow for change in patch.changes):
+                    break
+                found.append(patch)
+        return found
+
+    @property
+    def possible_paths(self) -> set[bytes]:
+        """Every path that it may write or remove, on whatever tree."""
+        usual = self.parse()
+        readings = [usual] if usual.has_usual_prefixes else self.readings()
+        others = {path for patch in readings for change in patch.changes for path in change.other_paths}
+        return others.union(*(patch.paths for patch in readings))
 
     @cached_property
     def stem(self) -> str:
-        path = PurePosixPath(self.file)
-        return path.stem if path.suffix.lower() in _SUFFIXES else path.name
+        path = PurePosixPath(self.file.removesuffix(".gz"))
+        return path.stem if path.suffix.lower() in SUFFIXES else path.name
 
     @property
     def number(self) -> int | None:
@@ -56,59 +90,124 @@ class PatchFile:
         return number is None, number or 0, self.file
 
 
+def read_series(project: Project) -> list[PatchFile]:
+    """Read the project's patches in their order, each with the -p level that is given for it."""
+    return with_levels(read_folder(project.patches), project.config)
+
+
+def with_levels(files: list[PatchFile], config: Config) -> list[PatchFile]:
+    """Give each patch the level of its table in patchq.toml, or else of its `series` file, or else of the folder."""
+    own = {}
+    for reference, settings in config.patches.items():
+        if settings.strip is not None:
+            with suppress(UsageError):  # reading the tables reports that
+                own[select(files, reference).file] = settings.strip
+    if not own and config.queue.strip is None:
+        return files
+    return [replace(f, strip=own.get(f.file, config.queue.strip if f.strip is None else f.strip)) for f in files]
+
+
 def read_folder(folder: Path) -> list[PatchFile]:
     if not folder.is_dir():
         raise UsageError(
             f"the patch folder {folder} does not exist", hint="Create it, or correct `queue.patches` in patchq.toml."
         )
-    found = sorted(_patch_names(folder))
-    has_series = (folder / SERIES).is_file()
-    listed = _read_series(folder) if has_series else {file: 1 for file in found if "/" not in file}
-    mentioned = (folder / SERIES).read_bytes().decode(errors="surrogateescape") if has_series else ""
+    names = visible_files(folder)
+    found = [name for name in names if name.lower().endswith(SUFFIXES)]
+    lists = series_files(folder, names)
+    listed: dict[str, int | None] = {}
+    if SERIES not in lists:
+        listed = dict.fromkeys(sorted((f for f in found if "/" not in f), key=lambda f: PatchFile(f, b"").sort_key))
+    for name in lists:
+        _add_listed(folder, name, listed)
     for file in found:
-        if "/" in file and file not in listed and file not in mentioned:
-            remedy = "Move it up into the patch folder, or list it in a `series` file there."
+        if "/" in file and file not in listed and not is_mentioned(file, lists):
+            remedy = "Move it up into the patch folder, or list it in a `series` file."
             raise SeriesFileError(file, 1, "this patch is in a subfolder, and no `series` file lists it", remedy=remedy)
     _check_sizes(folder, list(listed))
-    patches = [PatchFile(file, (folder / file).read_bytes(), strip) for file, strip in listed.items()]
-    return patches if has_series else sorted(patches, key=lambda patch: patch.sort_key)
+    patches, total = [], 0
+    for file, strip in listed.items():
+        patches.append(PatchFile(file, _unpacked(file, (folder / file).read_bytes()), strip))
+        _check_total(file, total := total + len(patches[-1].data))
+    return patches
 
 
 def holds_patches(folder: Path) -> bool:
-    return folder.is_dir() and bool(_patch_names(folder) or (folder / SERIES).is_file())
+    names = visible_files(folder) if folder.is_dir() else []
+    return any(name == SERIES or name.lower().endswith(SUFFIXES) for name in names)
 
 
-def _patch_names(folder: Path) -> list[str]:
-    """Hidden files are editors' locks and macOS's resource forks."""
+def visible_files(folder: Path) -> list[str]:
+    """List the folder's files at any depth. Hidden ones are editors' locks and macOS's resource forks."""
     found = []
     for above, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         prefix = f"{os.path.relpath(above, folder)}/".removeprefix("./")
-        found += [prefix + name for name in files if name.lower().endswith(_SUFFIXES) and not name.startswith(".")]
-    return found
+        found += [prefix + name for name in files if not name.startswith(".")]
+    return sorted(found)
 
 
-def _read_series(folder: Path) -> dict[str, int]:
-    """quilt's list: each name with its -p level."""
-    listed = {}
-    text = (folder / SERIES).read_text(encoding="utf-8-sig", errors="surrogateescape")
+def series_files(folder: Path, names: list[str] | None = None) -> dict[str, str]:
+    """Return the text of each `series` file that counts, in the order in which they apply.
+
+    That of a subfolder does not count if the top one mentions anything in that folder.
+    """
+    lists: dict[str, str] = {}
+    paths = [PurePosixPath(name) for name in (visible_files(folder) if names is None else names)]
+    for path in sorted((path for path in paths if path.name == SERIES), key=lambda path: path.parent.parts):
+        is_covered = re.search(rf"(?<![^\s#/]){re.escape(str(path.parent))}/", lists.get(SERIES, ""))
+        if (folder / path).is_file() and not is_covered:
+            lists[str(path)] = (folder / path).read_text(encoding="utf-8-sig", errors="surrogateescape")
+    return lists
+
+
+def is_mentioned(file: str, lists: dict[str, str]) -> bool:
+    """Whether a `series` file names this one, if only behind a `#`, which is quilt's way to switch a patch off."""
+    for name, text in lists.items():
+        prefix = name.removesuffix(SERIES)
+        if file.startswith(prefix) and re.search(
+            rf"(?<![^\s#/]){re.escape(file.removeprefix(prefix))}(?![\w.-])", text
+        ):
+            return True
+    return False
+
+
+def _add_listed(folder: Path, name: str, listed: dict[str, int | None]) -> None:
+    """Add each patch of one `series` file, with its -p level."""
+    text = (folder / name).read_text(encoding="utf-8-sig", errors="surrogateescape")
     for number, line in enumerate(text.split("\n"), 1):
         if (entry := read_entry(line)) is None:
             continue
-        file, strip = entry
+        file = name.removesuffix(SERIES) + entry[0]
         if "\0" in file or not (folder / file).is_file():
-            raise SeriesFileError(SERIES, number, f"it lists {file!r}, and there is no such file")
+            raise SeriesFileError(name, number, f"it lists {entry[0]!r}, and there is no such file")
         if file in listed:
-            raise SeriesFileError(SERIES, number, f"it lists {file} twice")
-        listed[file] = strip
-    return listed
+            raise SeriesFileError(name, number, f"it lists {entry[0]} twice")
+        listed[file] = entry[1]
+
+
+def _unpacked(file: str, data: bytes) -> bytes:
+    if not data.startswith(GZIP):
+        return data
+    import gzip  # late, as few patches need it
+    import io
+
+    try:
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.PATCH_SIZE.most + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise PatchError(file, 1, f"this gzip file is damaged: {error}") from None
+    if len(data) > limits.PATCH_SIZE.most:
+        raise PatchError(file, 1, f"unpacked, the file is larger than the limit of {limits.PATCH_SIZE}")
+    return data
+
+
+_FOLD = "Fold patches together, or pin a commit of your fork that has the older ones."
 
 
 def _check_sizes(folder: Path, files: list[str]) -> None:
-    remedy = "Fold patches together, or pin a commit of your fork that has the older ones."
     if len(files) > limits.PATCH_COUNT.most:
         cause = f"the series has {len(files):,} patches, and the limit is {limits.PATCH_COUNT}"
-        raise SeriesTooLargeError(files[-1], 1, cause, remedy=remedy)
+        raise SeriesTooLargeError(files[-1], 1, cause, remedy=_FOLD)
     total = 0
     for file in files:
         if not (path := folder / file).is_file():
@@ -116,9 +215,13 @@ def _check_sizes(folder: Path, files: list[str]) -> None:
         total += (size := path.stat().st_size)
         if size > limits.PATCH_SIZE.most:
             raise PatchError(file, 1, f"the file is larger than the limit of {limits.PATCH_SIZE}")
-        if total > limits.SERIES_SIZE.most:
-            cause = f"with this file the series is larger than the limit of {limits.SERIES_SIZE}"
-            raise SeriesTooLargeError(file, 1, cause, remedy=remedy)
+        _check_total(file, total)
+
+
+def _check_total(file: str, total: int) -> None:
+    if total > limits.SERIES_SIZE.most:
+        cause = f"with this file the series is larger than the limit of {limits.SERIES_SIZE}"
+        raise SeriesTooLargeError(file, 1, cause, remedy=_FOLD)
 
 
 def select(patches: list[PatchFile], reference: str) -> PatchFile:

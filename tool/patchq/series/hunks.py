@@ -5,9 +5,11 @@ import re
 from patchq.series.cursor import Cursor
 from patchq.series.model import Hunk
 
-_HEADER = re.compile(rb"@@ -(\d{1,12})(?:,(\d{1,12}))? \+(\d{1,12})(?:,(\d{1,12}))? @@")
+_HEADER = re.compile(rb"@@ -(\d{1,12})(?:,(\d{1,12}))? ?\+(\d{1,12})(?:,(\d{1,12}))? ?@")
 # What may follow a hunk although it begins like a removed line: a mail's signature or separator, or the next file.
-_NOT_A_HUNK_LINE = re.compile(rb"---? ?\n|--- ")
+_NOT_A_HUNK_LINE = re.compile(rb"-{2,} ?\r?\n|--- ")
+# As in GNU patch: so many blank context lines may have been trimmed off the end of the file.
+_MAX_TRIMMED = 3
 
 
 def read_hunks(cursor: Cursor) -> tuple[Hunk, ...]:
@@ -22,10 +24,12 @@ def _read_hunk(cursor: Cursor) -> Hunk:
     if not (header := _HEADER.match(cursor.take())):
         raise cursor.error("this hunk header is not of the form `@@ -LINE,COUNT +LINE,COUNT @@`", start)
     old_start, old_left, new_start, new_left = (int(number or 1) for number in header.groups())
-    lines = []
+    lines, assumed = [], 0
     while old_left or new_left:
         line = cursor.take()
-        if line == b"\n" or line == b"\r\n":  # a blank context line whose space an editor trimmed
+        if not line and old_left == new_left <= _MAX_TRIMMED:
+            line, assumed = b"\n", assumed + 1
+        if line == b"\n" or line == b"\r\n" or line[:1] == b"\t":  # a context line whose space an editor trimmed
             line = b" " + line
         old_left -= line[:1] in (b" ", b"-")
         new_left -= line[:1] in (b" ", b"+")
@@ -37,10 +41,11 @@ def _read_hunk(cursor: Cursor) -> Hunk:
             cursor.take()
             line = line.removesuffix(b"\n")
         lines.append(line)
+    cursor.index -= assumed
     _refuse_surplus(cursor, start)
     if not any(line[:1] != b" " for line in lines):
-        raise cursor.error("this hunk changes nothing", start)
-    return Hunk(start, old_start, new_start, tuple(lines))
+        raise cursor.error("this hunk is truncated, or changes nothing", start)
+    return Hunk(start, old_start, new_start, tuple(lines), assumed)
 
 
 def _refuse_surplus(cursor: Cursor, start: int) -> None:

@@ -3,6 +3,7 @@
 import email
 import email.policy
 import email.utils
+import itertools
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from patchq.series.model import Author
 
 # The whole postmark, as a message may well have a line that begins with "From ".
 _POSTMARK = re.compile(rb"From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}\n")
+STAT_SUMMARY = re.compile(rb" \d+ files? changed\b.*\n")
 _HEADER = re.compile(rb"[\w-]+:[ \t\n]")
 # Other brackets, such as [SYCL], belong to the subject, as with `git am --keep-non-patch`.
 _SUBJECT_PREFIX = re.compile(r"^(?:[Rr][Ee]: ?)*((?:\[[^\]]*\] ?)*?)\[(?=[^\]]*PATCH)[^\]]*\] ?")
@@ -31,7 +33,33 @@ class Mail:
 
 def split_mails(file: str, lines: list[bytes]) -> list[Cursor]:
     starts = [i for i in range(1, len(lines) - 1) if _POSTMARK.fullmatch(lines[i]) and _HEADER.match(lines[i + 1])]
-    return [Cursor(file, lines[a:b], a + 1) for a, b in zip([0, *starts], [*starts, len(lines)], strict=True)]
+    spans = list(itertools.pairwise([0, *starts, len(lines)]))
+    starts = sorted(starts + [start for first, end in spans for start in _joined_mails(lines, first, end)])
+    return [Cursor(file, lines[a:b], a + 1) for a, b in itertools.pairwise([0, *starts, len(lines)])]
+
+
+def _joined_mails(lines: list[bytes], first: int, end: int) -> list[int]:
+    """Return where mails begin that have no postmark: at headers which follow a diff and lead to a diffstat.
+
+    Without a diffstat, no diff can be taken for a quotation, and the mails are read as one.
+    """
+    starts = []
+    headers = None  # the latest that follow a diff
+    follows_diff = is_mail = False
+    for index in range(first, end):
+        line = lines[index]
+        if line.startswith(b"@@ -"):
+            follows_diff, headers = is_mail, None
+        elif line.startswith(b"Subject:"):
+            is_mail = True
+            if follows_diff:
+                follows_diff, headers = False, index
+                while _HEADER.match(lines[headers - 1]) or lines[headers - 1].startswith(b"From "):
+                    headers -= 1
+        elif headers is not None and STAT_SUMMARY.fullmatch(line):
+            starts.append(headers)
+            headers = None
+    return starts
 
 
 def read_mail(cursor: Cursor) -> Mail | None:

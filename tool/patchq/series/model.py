@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import dataclass, field
 from enum import Enum
 
+from patchq.series.offset import Note
+
 REGULAR, EXECUTABLE, SYMLINK, SUBMODULE = 0o100644, 0o100755, 0o120000, 0o160000
 
 
@@ -27,6 +29,7 @@ class Hunk:
     old_start: int
     new_start: int
     lines: tuple[bytes, ...]  # each begins with " ", "-" or "+", and ends as it does in the source file
+    assumed: int = 0  # blank context lines at its end that the patch file lacks
 
     @property
     def old(self) -> list[bytes]:
@@ -64,6 +67,9 @@ class FileChange:
     old_id: str = ""  # from the `index` line, perhaps abbreviated
     new_id: str = ""
     line_ends_lost: bool = False  # the patch was saved with CRLF, which hides what the source's lines end in
+    other_paths: tuple[bytes, ...] = ()  # that the headers name too, and that count if there is no file at `path`
+    prefixes: tuple[bytes, ...] = ()  # what -p took off the names
+    is_too_shallow: bool = False  # the names have fewer folders than -p takes off
 
 
 @dataclass(frozen=True)
@@ -101,9 +107,20 @@ class Commit:
 class Patch:
     file: str
     commits: tuple[Commit, ...]
+    strip: int = 1  # the -p level at which it was read
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def changes(self) -> list[FileChange]:
+        return [change for commit in self.commits for change in commit.changes]
+
+    @property
+    def has_usual_prefixes(self) -> bool:
+        """Whether its names begin with `a/` and `b/`, which settles its level."""
+        return all({b"a/", b"b/"} & {*change.prefixes} for change in self.changes)
 
     @property
     def paths(self) -> set[bytes]:
         """Every path that the patch writes or removes."""
-        changes = [change for commit in self.commits for change in commit.changes]
+        changes = self.changes
         return {c.path for c in changes} | {c.source for c in changes if c.action is Action.RENAME}

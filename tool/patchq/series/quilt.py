@@ -7,16 +7,16 @@ from pathlib import PurePosixPath
 SERIES = "series"
 
 
-def read_entry(line: str) -> tuple[str, int] | None:
-    """The file and the -p level that a line gives."""
+def read_entry(line: str) -> tuple[str, int | None] | None:
+    """The file and the -p level, if any, that a line gives."""
     if not (entry := re.sub(r"(^|\s)#.*", "", line.removeprefix("\ufeff")).strip()):
         return None
     match = re.fullmatch(r"(.*?)(?:\s+-p\s*(\d))?", entry)
     assert match
-    return PurePosixPath(match[1]).as_posix(), int(match[2] or 1)
+    return PurePosixPath(match[1]).as_posix(), int(match[2]) if match[2] else None
 
 
-def rewrite_series(text: str, patches: list[tuple[str, str, int]]) -> str:
+def rewrite_series(text: str, patches: list[tuple[str, str, int | None]]) -> str:
     """List these patches: each one's old name, if any, new name and -p level. Comments move with the line below."""
     end = "\r\n" if "\r\n" in text else "\n"
     staying = {old for old, _, _ in patches}
@@ -35,7 +35,7 @@ def rewrite_series(text: str, patches: list[tuple[str, str, int]]) -> str:
         return text
     lines = top
     for old, new, strip in patches:
-        *comments, line = blocks[old] or [new + f" -p{strip}" * (strip != 1)]
+        *comments, line = blocks[old] or [new + f" -p{strip}" * (strip not in (None, 1))]
         lines += [*comments, line.replace(old, new, 1) if old else line]
     return "\ufeff" * text.startswith("\ufeff") + "".join(line + end for line in lines + loose)
 

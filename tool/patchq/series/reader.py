@@ -7,18 +7,23 @@ from pathlib import PurePosixPath
 
 from patchq import limits
 from patchq.errors import EmptyPatchError, PatchError
+from patchq.series.between_diffs import pass_over, reports_a_difference, starts_stray_hunk
 from patchq.series.cursor import Cursor, split_lines
-from patchq.series.diff import read_change, read_changes, starts_change
-from patchq.series.mail import author_in_prose, read_mail, split_mails
-from patchq.series.model import Commit, Layout, Patch
+from patchq.series.diff import GIT, read_change, starts_change
+from patchq.series.mail import STAT_SUMMARY, author_in_prose, read_mail, split_mails
+from patchq.series.model import Commit, FileChange, Layout, Patch
+from patchq.series.offset import Note
 
 _SEPARATOR = re.compile(rb"---[ \t]*\n")
-_STAT_SUMMARY = re.compile(rb" \d+ files? changed\b.*\n")
 # What quilt, svn and `diff -r` write above a file's diff. It is no part of the message.
 _PREAMBLE = re.compile(rb"Index: \S|={67}\n|diff -(?!-git )|Only in .*: ")
 # Lines that git ends in LF whatever the source file uses.
 _STRUCTURE_IN_CRLF = re.compile(rb"^(\xef\xbb\xbf)?(diff --git |\+\+\+ ).*\r$", re.MULTILINE)
 _STRUCTURE_IN_LF = re.compile(rb"^(diff --git |@@ -).*(?<!\r)\n", re.MULTILINE)
+
+
+_CONFLICT = re.compile(rb"^<{7} .*\n(?=(?s:.*?)^={7}\r?$(?s:.*?)^>{7} )", re.MULTILINE)
+_QUOTING = "Indent a diff that is only quoted, and put one that is meant below the `---` line."
 
 
 def read_patch(file: str, data: bytes, strip: int = 1) -> Patch:
@@ -31,13 +36,27 @@ def read_patch(file: str, data: bytes, strip: int = 1) -> Patch:
         raise PatchError(file, 1, "its lines end in CR alone, and must end in LF or CRLF")
     if data.count(b"\n") > limits.LINES.most:
         raise PatchError(file, 1, f"the file is longer than the limit of {limits.LINES}")
-    commits = [_read_commit(cursor, strip) for cursor in split_mails(file, clean_lines(data))]
+    notes: list[Note] = []
+    try:
+        commits = [_read_commit(cursor, strip, notes) for cursor in split_mails(file, clean_lines(data))]
+    except PatchError:
+        _refuse_conflict_markers(file, data, 0)
+        raise
     commits = [commit for commit in commits if commit.changes]  # a cover letter has none
+    # A message may quote a conflict.
+    _refuse_conflict_markers(file, data, commits[-1].layout.notes if commits and commits[-1].layout else 0)
     if not commits:
         raise EmptyPatchError(file, 1, "the file holds no diff", remedy="Make the patch again, or remove the file.")
     if is_saved_with_crlf(data):
         commits = [replace(c, changes=tuple(replace(x, line_ends_lost=True) for x in c.changes)) for c in commits]
-    return Patch(file, tuple(commits))
+    return Patch(file, tuple(commits), strip, tuple(notes))
+
+
+def _refuse_conflict_markers(file: str, data: bytes, from_line: int) -> None:
+    if b"<<<<<<< " in data and (start := _CONFLICT.search(data, len(b"".join(split_lines(data)[:from_line])))):
+        remedy = "Run `patchq resolve`, which merges the patched sources instead."
+        line = data.count(b"\n", 0, start.start()) + 1
+        raise PatchError(file, line, "a merge has left conflict markers in this patch file", remedy=remedy)
 
 
 def is_saved_with_crlf(data: bytes) -> bool:
@@ -50,7 +69,7 @@ def clean_lines(data: bytes) -> list[bytes]:
     return split_lines(text.replace(b"\r\n", b"\n") if is_saved_with_crlf(data) else text)
 
 
-def _read_commit(cursor: Cursor, strip: int) -> Commit:
+def _read_commit(cursor: Cursor, strip: int, notes: list[Note]) -> Commit:
     first = cursor.line - 1
     while cursor.peek() == b"\n":
         cursor.take()
@@ -59,8 +78,10 @@ def _read_commit(cursor: Cursor, strip: int) -> Commit:
     start = body.index
     if mail is None or (end := _find_separator_by_stat(body)) is None:
         end = _find_message_end(body, strip, is_mail=mail is not None)
-    body.index = end
-    changes = read_changes(body, strip)
+    is_separated = _SEPARATOR.fullmatch(body.lines[end] if end < len(body.lines) else b"") is not None
+    body.index = start
+    notes += _look_at_message(body, end, is_mail=mail is not None)
+    changes = _read_changes(body, strip, notes, may_quote=mail is not None and not is_separated)
     diff = changes[0].line - body.line + body.index if changes else end
     while diff > start and _PREAMBLE.match(body.lines[diff - 1]):
         diff -= 1
@@ -72,15 +93,59 @@ def _read_commit(cursor: Cursor, strip: int) -> Commit:
     return Commit(author, message, tuple(changes), layout if body is cursor else None)
 
 
+def _look_at_message(cursor: Cursor, end: int, is_mail: bool) -> list[Note]:
+    """Move the cursor to the end of the message, and say what in it looks like a change."""
+    notes = []
+    is_quoting = False
+    while cursor.index < end:
+        if not is_mail and reports_a_difference(cursor.peek()):
+            notes += _passed_over_in_prose(cursor)
+            continue
+        if starts_change(cursor) and not is_quoting:
+            message = "this diff is above the `---` line, so it is part of the message, and is not applied"
+            notes.append(Note(cursor.file, cursor.line, message, _QUOTING))
+            is_quoting = True
+        cursor.take()
+    return notes
+
+
+def _passed_over_in_prose(cursor: Cursor) -> list[Note]:
+    """Above the first diff, a line about a binary file may be prose, so it is no error."""
+    line = cursor.line
+    try:
+        return pass_over(cursor)
+    except PatchError as error:
+        cursor.take()
+        return [Note(cursor.file, line, error.cause, error.remedy)]
+
+
+def _read_changes(cursor: Cursor, strip: int, notes: list[Note], may_quote: bool) -> list[FileChange]:
+    """Read every change from here to the end. With `may_quote`, nothing marks the end of the message."""
+    changes: list[FileChange] = []
+    has_prose = False  # since the last change
+    while line := cursor.peek():
+        if not starts_change(cursor):
+            has_prose |= bool(changes and line.strip()) and not _PREAMBLE.match(line)
+            notes += pass_over(cursor)
+            continue
+        if may_quote and has_prose and line.startswith(GIT):
+            message = "prose follows this diff, so the message may only quote it. It was applied, as by `git am`"
+            notes.append(Note(cursor.file, changes[-1].line, message, _QUOTING))
+            may_quote = False
+        changes.append(read_change(cursor, strip))
+        has_prose = False
+    return changes
+
+
 def _find_separator_by_stat(cursor: Cursor) -> int | None:
     """The `---` line above the diffstat. Whatever the message quotes, even half a diff, lies above that."""
     lines = cursor.lines
     found = separator = summary = None
     for i in range(cursor.index, len(lines)):
         if lines[i][:1] in (b" ", b"\n"):
-            summary = i if separator is not None and _STAT_SUMMARY.fullmatch(lines[i]) else summary
+            summary = i if separator is not None and STAT_SUMMARY.fullmatch(lines[i]) else summary
             continue
-        if summary is not None and lines[i].startswith(b"diff --git "):
+        if summary is not None and lines[i].startswith(GIT):
             if found is not None:
                 raise cursor.error(
                     "a second diffstat: the diff above it may be quoted, or may be a patch of its own",
@@ -99,7 +164,7 @@ def _find_message_end(cursor: Cursor, strip: int, is_mail: bool) -> int:
     """
     first_change = separator = None
     while line := cursor.peek():
-        if starts_change(cursor) or line.startswith(b"@@ -"):
+        if starts_change(cursor) or starts_stray_hunk(cursor):
             first_change = cursor.index if first_change is None else first_change
             if separator is not None or not is_mail:
                 return first_change if separator is None else separator

@@ -1,67 +1,125 @@
-"""Apply text hunks by `git apply`'s rules: exact context, at the nearest place where it is found."""
+"""Apply text hunks: with exact context, wherever `git apply` or GNU patch would put them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from patchq import limits
-from patchq.errors import PatchError
+from patchq.errors import HunkError, PatchError
 from patchq.series.cursor import split_lines
 from patchq.series.mismatch import explain
 from patchq.series.model import FileChange, Hunk, blob_id
-from patchq.series.offset import Offset
+from patchq.series.offset import Fuzzed, Note, Offset
+from patchq.series.placement import Free, place_as_git, place_as_gnu, place_with_fuzz
 from patchq.treepath import show
 
+MAX_FUZZ = 3
 
-def apply_hunks(file: str, change: FileChange, data: bytes) -> tuple[bytes, list[Offset]]:
+
+@dataclass
+class Remarks:
+    """All that there is to say of where hunks went."""
+
+    offsets: list[Offset] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    fuzzed: list[Fuzzed] = field(default_factory=list)
+
+
+def apply_hunks(file: str, change: FileChange, data: bytes, remarks: Remarks, fuzz: int = 0) -> bytes:
     if not change.hunks:
-        return data, []
+        return data
     if data.count(b"\n") > limits.LINES.most:
         raise PatchError(file, change.line, f"{show(change.source)} is longer than the limit of {limits.LINES}")
-    lines = split_lines(data)
-    # The same lines with None for those that a hunk has claimed, as hunks may not overlap.
-    free: list[bytes | None] = list(lines)
-    offsets = []
+    target = _Target(file, change, data, remarks)
     for number, hunk in enumerate(change.hunks, 1):
-        expected = max(hunk.new_start - 1, 0)
-        for candidate in _readings(hunk, change, data):
-            if (start := _find(free, candidate, expected)) is not None:
-                break
-        else:
-            line, cause, columns = explain(lines, hunk, expected)
-            where = f"hunk {number} does not apply to {show(change.path)}:{line}"
-            raise PatchError(file, hunk.line, f"{where}: {cause}", detail=columns)
-        old, new = candidate.old, candidate.new
-        lines[start : start + len(old)] = new
-        free[start : start + len(old)] = [None] * len(new)
-        if start != expected and new:
-            offsets.append(Offset(file, hunk.line, show(change.path), start - expected))
-    return b"".join(lines), offsets
+        if not (target.apply_exactly(hunk) or target.apply_with_fuzz(hunk, fuzz)):
+            raise target.failure(number, hunk)
+    return b"".join(target.lines)
 
 
-def _readings(hunk: Hunk, change: FileChange, data: bytes) -> list[Hunk]:
-    """A patch saved with CRLF may be for a CRLF file. The file tells, or for a new one its id on the `index` line."""
-    if not change.line_ends_lost:
-        return [hunk]
-    crlf = replace(hunk, lines=tuple(line.replace(b"\n", b"\r\n") for line in hunk.lines))
-    if not data and change.new_id and blob_id(b"".join(crlf.new)).startswith(change.new_id):
-        return [crlf]
-    return [hunk, crlf]
+class _Target:
+    """A file that takes one hunk after another."""
+
+    def __init__(self, file: str, change: FileChange, data: bytes, remarks: Remarks) -> None:
+        self._file, self._change, self._remarks, self._is_empty = file, change, remarks, not data
+        self.lines = split_lines(data)
+        self._free: Free = list(self.lines)
+        self._grown = 0  # the lines that the hunks so far have added
+        self._drift = 0  # how far the last hunk was from its `-` line, which GNU patch expects of the next too
+
+    def apply_exactly(self, hunk: Hunk) -> bool:
+        for reading in self._readings(hunk):
+            if (start := self._place(reading)) is not None:
+                offset = start - _by_new_line(hunk)
+                if offset and reading.new:
+                    self._remarks.offsets.append(Offset(self._file, hunk.line, show(self._change.path), offset))
+                self._drift = start - self._by_old_line(hunk)
+                self._replace(start, reading)
+                return True
+        return False
+
+    def apply_with_fuzz(self, hunk: Hunk, most: int) -> bool:
+        if not (found := self._find_with_fuzz(hunk, most)):
+            return False
+        start, rest, fuzz = found
+        self._remarks.fuzzed.append(Fuzzed(self._file, hunk.line, show(self._change.path), start + 1, fuzz))
+        self._replace(start, rest)
+        return True
+
+    def failure(self, number: int, hunk: Hunk) -> HunkError:
+        line, cause, columns = explain(self.lines, hunk, _by_new_line(hunk))
+        if hunk.assumed:
+            cause = "the patch is truncated, and the lines that it lacks are not blank ones"
+        where = f"hunk {number} does not apply to {show(self._change.path)}:{line}"
+        found = self._find_with_fuzz(hunk, MAX_FUZZ)
+        return HunkError(self._file, hunk.line, f"{where}: {cause}", detail=columns, fuzz=found[2] if found else 0)
+
+    def _by_old_line(self, hunk: Hunk) -> int:
+        """Where the hunk's `-` line puts it. With no old lines, that is the line after which it goes."""
+        return hunk.old_start - bool(hunk.old) + self._grown
+
+    def _place(self, hunk: Hunk) -> int | None:
+        by_old_line = self._by_old_line(hunk)
+        git = place_as_git(self._free, hunk, _by_new_line(hunk))
+        if git == by_old_line and not self._drift:
+            return git
+        gnu = place_as_gnu(self._free, hunk, by_old_line + self._drift)
+        if git is None and not hunk.old and gnu is not None:
+            if hunk.old_start == 0 and len(self._change.hunks) == 1:  # this is meant to make the file
+                return None
+            self._note(hunk, "this hunk has no context lines, so only its line number places it")
+        if git is None or gnu is None or git == gnu:
+            return gnu if git is None else git
+        # Taking a hunk out by hand spoils the `+` lines of those below it, and never their `-` lines.
+        taken, tool = (gnu, "GNU patch") if gnu == by_old_line else (git, "git apply")
+        places = (
+            f"`git apply` puts this hunk at line {git + 1} of {show(self._change.path)}, and GNU patch at {gnu + 1}"
+        )
+        self._note(hunk, f"{places}. It went where {tool} puts it")
+        return taken
+
+    def _find_with_fuzz(self, hunk: Hunk, most: int) -> tuple[int, Hunk, int] | None:
+        expected = self._by_old_line(hunk) + self._drift
+        places = (place_with_fuzz(self._free, reading, expected, most) for reading in self._readings(hunk))
+        return next(filter(None, places), None)
+
+    def _readings(self, hunk: Hunk) -> list[Hunk]:
+        """A patch saved with CRLF may be for a CRLF file. The file tells, or for a new one its `index` line."""
+        if not self._change.line_ends_lost:
+            return [hunk]
+        crlf = replace(hunk, lines=tuple(line.replace(b"\n", b"\r\n") for line in hunk.lines))
+        new_id = self._change.new_id
+        if self._is_empty and new_id and blob_id(b"".join(crlf.new)).startswith(new_id):
+            return [crlf]
+        return [hunk, crlf]
+
+    def _replace(self, start: int, hunk: Hunk) -> None:
+        old, new = hunk.old, hunk.new
+        self.lines[start : start + len(old)] = new
+        self._free[start : start + len(old)] = [None] * len(new)
+        self._grown += len(new) - len(old)
+
+    def _note(self, hunk: Hunk, message: str) -> None:
+        self._remarks.notes.append(Note(self._file, hunk.line, message))
 
 
-def _find(free: list[bytes | None], hunk: Hunk, expected: int) -> int | None:
-    old = hunk.old
-    last = len(free) - len(old)
-    if last < 0:
-        return None
-    # A hunk at line 1 belongs at the start, and one with no context below it at the end.
-    at_start, at_end = hunk.old_start <= 1 and (hunk.old_start == 0 or bool(old)), hunk.lines[-1][:1] != b" "
-    if at_start or at_end:
-        start = 0 if at_start else last
-        # Without any old line, git would append the hunk wherever it was meant to go.
-        fits = free[start : start + len(old)] == old and (start == last or not at_end) and (old or start == expected)
-        return start if fits else None
-    expected = min(expected, last)
-    for distance in range(max(expected, last - expected) + 1):
-        for start in (expected + distance, expected - distance):
-            if 0 <= start <= last and free[start] == old[0] and free[start : start + len(old)] == old:
-                return start
-    return None
+def _by_new_line(hunk: Hunk) -> int:
+    return max(hunk.new_start - 1, 0)

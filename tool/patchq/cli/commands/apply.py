@@ -7,6 +7,7 @@ from patchq.cli.complete import patch_names
 from patchq.cli.console import Console, count, nearby, say, say_json
 from patchq.cli.options import json_option, pass_console, verbose_option
 from patchq.config import find_project
+from patchq.series.unlisted import find_unlisted
 from patchq.stack.operations.apply import apply_folder
 
 
@@ -29,6 +30,8 @@ def command(console: Console, to: str | None, force: bool, as_json: bool) -> Non
     project = find_project(Path.cwd())
     applied, series = apply_folder(project, console, to, force=force)
     record = applied.record
+    for note in find_unlisted(project.patches, series):
+        console.warn(f"{note.file}: {note.message}")
     console.clear()
     if as_json:
         say_json(
@@ -40,6 +43,7 @@ def command(console: Console, to: str | None, force: bool, as_json: bool) -> Non
                 "tree": record.tree,
                 "patches": [{"file": patch.file, "commit": patch.commit} for patch in record.patches],
                 "offsets": [asdict(offset) for offset in record.offsets],
+                "notes": [asdict(note) for note in record.notes],
                 "saved": [asdict(saved) for saved in applied.saved],
             }
         )

@@ -10,7 +10,7 @@ from patchq.cli.console import Console, nearby, say, say_json
 from patchq.cli.options import build_options, json_option, pass_console, verbose_option
 from patchq.config import find_project
 from patchq.errors import UsageError
-from patchq.series.folder import read_folder
+from patchq.series.folder import read_series
 
 if TYPE_CHECKING:
     from patchq.build.plan import BuildPlan
@@ -43,7 +43,7 @@ def command(console: Console, /, dry_run: bool, as_json: bool, **options: Any) -
     project = find_project(Path.cwd())
     if not (project.config.build.project or project.config.build.command):
         raise UsageError("patchq.toml does not say how to build", hint="Set `project` or `command` under [build].")
-    files, asked = read_folder(project.patches), Options(**options)
+    files, asked = read_series(project), Options(**options)
     if dry_run:
         _show_plan(console, plan(plan_workspace(project, files, asked, console)), as_json)
         return

@@ -5,7 +5,7 @@ import click
 from patchq.cli.console import Console, say, say_json
 from patchq.cli.options import json_option, pass_console, verbose_option
 from patchq.config import find_project
-from patchq.series.folder import read_folder
+from patchq.series.folder import read_series
 from patchq.stack.operations.source import prepare_source
 
 
@@ -23,7 +23,7 @@ def command(console: Console, as_json: bool) -> None:
       cmake -S "$(patchq source)" -B build
     """
     project = find_project(Path.cwd())
-    source = prepare_source(project, read_folder(project.patches), console)
+    source = prepare_source(project, read_series(project), console)
     console.clear()
     if as_json:
         say_json(source.as_json())

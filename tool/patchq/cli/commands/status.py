@@ -7,7 +7,7 @@ from patchq.cli.console import nearby, say, say_json
 from patchq.cli.options import json_option
 from patchq.config import find_project
 from patchq.errors import listing
-from patchq.series.folder import read_folder
+from patchq.series.folder import read_series
 from patchq.stack.operations.status import PatchState, State, read_status
 from patchq.stack.replay.conflict import kind_note
 
@@ -35,7 +35,7 @@ def command(as_json: bool) -> None:
     """
     project = find_project(Path.cwd())
     upstream = project.config.upstream
-    status = read_status(project, read_folder(project.patches))
+    status = read_status(project, read_series(project))
     if as_json:
         pin = {"commit": upstream.commit or None, "tree": upstream.tree or None}
         patches = [{"file": file, "state": state} for file, state in status.patches.items()]

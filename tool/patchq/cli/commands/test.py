@@ -10,7 +10,7 @@ from patchq.cli.console import Console, say, say_json
 from patchq.cli.options import build_options, json_option, pass_console, verbose_option
 from patchq.cli.reports import show_log
 from patchq.config import find_project
-from patchq.series.folder import read_folder, select
+from patchq.series.folder import read_series, select
 
 _COLOURS = {"passed": "green", "failed": "red"}
 
@@ -41,7 +41,7 @@ def command(console: Console, /, references: tuple[str, ...], as_json: bool, **o
 
     project = find_project(Path.cwd())
     require_test_command(project.config)
-    files = read_folder(project.patches)
+    files = read_series(project)
     chosen = {select(files, reference).file for reference in references}
     patches = [patch for patch in read_metadata(files, project.config.patches) if patch.file in chosen or not chosen]
     results = []

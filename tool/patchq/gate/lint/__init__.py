@@ -13,7 +13,7 @@ from patchq.gate.lint.twins import check_twins
 from patchq.gate.lint.workflows import check_workflows
 from patchq.gate.trees import Trees, open_trees
 from patchq.reporter import Reporter
-from patchq.series.folder import PatchFile, select
+from patchq.series.folder import PatchFile, select, with_levels
 from patchq.series.metadata import Metadata, describe, settings_by_file
 
 
@@ -39,19 +39,22 @@ class Linted:
 def lint(project: Project, reporter: Reporter) -> Linted:
     config = project.config
     files, findings = read_past_errors(project.patches)
+    files = with_levels(files, config)
     was_read = bool(files) or not findings
     settings = settings_by_file(files, config.patches) if was_read else {}
     trees = open_trees(project, files, reporter)
     applies = not findings and not any(layer.error for layer in trees.layers)
-    findings += check_folder(project.patches, files) if was_read else []
+    findings += list(check_folder(project.patches, files, findings)) if was_read else []
 
     patches, metadata = {}, {}
-    for file in files:
-        findings += check_markers(file)
+    for file, layer in zip(files, trees.layers, strict=True):
+        markers = list(check_markers(file))
+        findings += markers
         try:
-            patches[file.file] = file.parse()
+            patches[file.file] = file.parse(layer.strip)
         except PatchError as error:
-            findings.append(unreadable(error))
+            if not any(marker.line == error.line for marker in markers):
+                findings.append(unreadable(error))
             continue
         metadata[file.file] = describe(patches[file.file], settings[file.file])
         findings += check_message(project, files, trees, file, metadata[file.file])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from patchq.config import Project
-from patchq.errors import EmptyPatchError, PatchError
+from patchq.errors import EmptyPatchError, HunkError, PatchError
 from patchq.gate.lint.finding import Finding, from_error, line_of
 from patchq.gate.lint.undone import find_undoers
 from patchq.gate.mutants import apply_mutants, find_mutants
@@ -22,7 +22,8 @@ def check_markers(file: PatchFile) -> Iterator[Finding]:
     if match := _MARKER.search(file.data):
         line = file.data.count(b"\n", 0, match.start()) + 1
         message = "it adds conflict markers to the source" if match[1] else "the patch file has conflict markers"
-        yield Finding("conflict-markers", file.file, line, message, "Finish the merge, and make the patch again.")
+        remedy = "Finish the merge, and make the patch again." if match[1] else "Run `patchq resolve`."
+        yield Finding("conflict-markers", file.file, line, message, remedy)
 
 
 def unreadable(error: PatchError) -> Finding:
@@ -49,12 +50,16 @@ def check_layers(trees: Trees, patches: dict[str, Patch]) -> Iterator[Finding]:
             yield Finding("undone", file, line, f"{other} wholly undoes {file}", remedy, other=other)
         for offset in layer.offsets:
             message = f"this hunk applies to {offset.path} at offset {offset.offset:+d}"
-            yield Finding("offset", file, offset.line, message, "Check the place, and make the patch again.")
+            yield Finding("offset", file, offset.line, message, "Check the place, then run `patchq refresh`.")
+        for note in layer.notes:
+            yield Finding("ambiguous", file, note.line, note.message, note.remedy)
 
 
 def _does_not_apply(error: PatchError, earlier: str) -> Finding:
     """`earlier` is a patch to the same file that does not apply either, if there is one."""
     remedy = "Correct the hunk. If the pin was changed by hand, put it back and move it with `patchq rebase`."
+    if isinstance(error, HunkError):
+        remedy = f"{error.ways_out} If the pin was changed by hand, put it back and move it with `patchq rebase`."
     finding = from_error("does-not-apply", error, remedy)
     if not earlier:
         return finding

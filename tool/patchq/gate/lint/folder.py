@@ -10,6 +10,8 @@ from pathlib import Path
 from patchq.errors import PatchError, SeriesFileError, SeriesTooLargeError
 from patchq.gate.lint.finding import Finding, from_error
 from patchq.series.folder import PatchFile, read_folder
+from patchq.series.quilt import SERIES
+from patchq.series.unlisted import find_unlisted
 
 
 def read_past_errors(folder: Path) -> tuple[list[PatchFile], list[Finding]]:
@@ -37,15 +39,22 @@ def read_past_errors(folder: Path) -> tuple[list[PatchFile], list[Finding]]:
 
 def _take_out(mirror: Path, error: PatchError) -> None:
     path = mirror / error.file
-    lines = path.read_bytes().splitlines() if error.file == "series" else []
+    lines = path.read_bytes().splitlines() if path.name == SERIES else []
     path.unlink()
     if any(lines[error.line - 1 : error.line]):
         lines[error.line - 1] = b""
         path.write_bytes(b"\n".join(lines))
 
 
-def check_folder(folder: Path, files: list[PatchFile]) -> Iterator[Finding]:
-    yield from _unlisted(folder, files) if (folder / "series").is_file() else _duplicate_numbers(files)
+def check_folder(folder: Path, files: list[PatchFile], unread: list[Finding]) -> Iterator[Finding]:
+    """`unread` are the findings of `read_past_errors`."""
+    left_out = list(_unlisted(folder, files)) if (folder / SERIES).is_file() else []
+    yield from left_out
+    if not (folder / SERIES).is_file():
+        yield from _duplicate_numbers([file for file in files if "/" not in file.file])
+    for note in find_unlisted(folder, files):
+        if all(finding.file != note.file for finding in (*left_out, *unread)):
+            yield Finding("unlisted", note.file, note.line, note.message, note.remedy)
 
 
 def _unlisted(folder: Path, files: list[PatchFile]) -> Iterator[Finding]:

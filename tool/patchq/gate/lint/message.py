@@ -60,5 +60,5 @@ def _is_in_tree(trees: Trees, file: PatchFile, path: str) -> bool:
     """Whether the patched tree has the path, or would have if this patch applied."""
     name = os.fsencode(os.path.normpath(path))
     return trees.store.entry(trees.top, name) is not None or (
-        trees.layers[trees.index(file.file)].error is not None and name in file.parse().paths
+        trees.layers[trees.index(file.file)].error is not None and name in file.possible_paths
     )

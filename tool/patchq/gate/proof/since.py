@@ -18,7 +18,7 @@ from patchq.gate.lint import Linted
 from patchq.gate.mutants import find_mutants
 from patchq.gate.proof.inputs import Inputs, is_below
 from patchq.git import GitError
-from patchq.series.folder import PatchFile, read_folder
+from patchq.series.folder import PatchFile, read_folder, with_levels
 from patchq.series.metadata import Metadata, read_metadata
 
 
@@ -41,8 +41,9 @@ def find_change(project: Project, linted: Linted, inputs: Inputs, revision: str)
 
     try:
         old, new = _tables(_old(base, top, root / FILE_NAME) or b""), _tables((root / FILE_NAME).read_bytes())
-        old_files = _old_series(project, base, top, changed)
-        old_metadata = read_metadata(old_files, schema.load(Config, old).patches)
+        old_config = schema.load(Config, old)
+        old_files = with_levels(_old_series(project, base, top, changed), old_config)
+        old_metadata = read_metadata(old_files, old_config.patches)
     except (PatchError, UsageError, ValueError):
         return Impact(everything, f"the project cannot be read as it was at {revision}")
     if tables := sorted(_differing(_bearing_on_proofs(old), _bearing_on_proofs(new))):
@@ -117,7 +118,7 @@ def _is_own(inputs: Inputs, patch: Metadata, paths: Collection[str]) -> bool:
 
 def _sharing_files(old: list[PatchFile], new: list[PatchFile]) -> set[str]:
     """Return the patches to any file whose patches have changed or moved, and those that share a file with them."""
-    touched = {file.digest: file.parse().paths for file in (*old, *new)}
+    touched = {file.digest: file.possible_paths for file in (*old, *new)}
     histories: dict[bytes, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for side, files in enumerate((old, new)):
         for file in files:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from patchq.config import Project, find_project
 from patchq.errors import PatchqError
 from patchq.reporter import Reporter
-from patchq.series.folder import PatchFile, read_folder, select
-from patchq.stack.store.record import Record
+from patchq.series.folder import PatchFile, read_series, select
+from patchq.stack.store.record import APPLIER_VERSION, Record
 from patchq.stack.transaction.journal import journal_of
 from patchq.stack.transaction.lock import exclusive
 from patchq.stack.worktree.worktree import WorkTree
@@ -31,7 +31,12 @@ def apply_for_build(project: Project, files: list[PatchFile], reporter: Reporter
     with exclusive(project, reporter):
         record = _last_record(project)
         is_usable = record and (record.begins(upstream, files) if record.editing else record.is_of(upstream, files))
-        if record and is_usable and WorkTree(project.worktree).survey():
+        if (
+            record
+            and is_usable
+            and (record.editing or record.applier == APPLIER_VERSION)
+            and WorkTree(project.worktree).survey()
+        ):
             return Applied(record)
 
     from patchq.stack.transaction.transaction import transaction  # late, as it loads pygit2
@@ -39,7 +44,7 @@ def apply_for_build(project: Project, files: list[PatchFile], reporter: Reporter
     with transaction(project, reporter) as change:
         if change.finished not in ("", "apply"):
             raise PatchqError(f"`patchq {change.finished}` has changed the series", hint="Run the command again.")
-        return _apply(change, files)
+        return _apply(change, files, for_build=True)
 
 
 def apply_folder(
@@ -50,7 +55,7 @@ def apply_folder(
     with exclusive(project, reporter):
         project = find_project(project.root)
         if record := _last_record(project):
-            series = read_folder(project.patches)
+            series = read_series(project)
             files, editing = _up_to(series, to, edit)
             if _is_record_of(record, project, files, editing):
                 survey = WorkTree(project.worktree).survey()
@@ -60,7 +65,7 @@ def apply_folder(
     from patchq.stack.transaction.transaction import transaction  # late, as it loads pygit2
 
     with transaction(project, reporter, overrule_journal=force) as change:
-        latest = read_folder(change.project.patches)
+        latest = read_series(change.project)
         if latest != series:  # otherwise the first reading is kept, as its files have been hashed
             series = latest
         files, editing = _up_to(series, to, edit)
@@ -79,10 +84,20 @@ def _up_to(series: list[PatchFile], to: str | None, edit: bool) -> tuple[list[Pa
 
 
 def _is_record_of(record: Record, project: Project, files: list[PatchFile], editing: str) -> bool:
-    return record.editing == editing and record.is_of(project.config.upstream, files)
+    return (
+        record.applier == APPLIER_VERSION and record.editing == editing and record.is_of(project.config.upstream, files)
+    )
 
 
-def _apply(change: "Transaction", files: list[PatchFile], editing: str = "", *, force: bool = False) -> Applied:
+def _is_from_older_applier(record: Record, project: Project, files: list[PatchFile], editing: str) -> bool:
+    return record.applier != APPLIER_VERSION and _is_record_of(
+        replace(record, applier=APPLIER_VERSION), project, files, editing
+    )
+
+
+def _apply(
+    change: "Transaction", files: list[PatchFile], editing: str = "", *, force: bool = False, for_build: bool = False
+) -> Applied:
     from patchq.stack.replay.conflict import refuse_conflict
     from patchq.stack.replay.model import Step
 
@@ -93,6 +108,12 @@ def _apply(change: "Transaction", files: list[PatchFile], editing: str = "", *, 
         refuse_conflict(change.worktree)
         change.refuse_foreign_folder()
     record = replace(change.compute(files), editing=editing)
+    for note in record.notes:
+        change.reporter.warn(f"{note.file}:{note.line}: {note.message}")
+    if last and last.head == record.head and _is_from_older_applier(last, change.project, files, editing):
+        change.worktree.write_record(record)  # it made the same commits, so there is no step to take or to undo
+        if not force and (for_build or change.survey.is_exactly(record.head)):
+            return Applied(record)
     before = change.position(otherwise=change.compute([], record.base_tree))
     change.commit(Step("edit" if editing else "apply", before, change.at(record)), force=force)
     for offset in record.offsets:

@@ -3,7 +3,7 @@
 from patchq.config import Project
 from patchq.errors import ConflictError, PatchError, listing
 from patchq.reporter import Reporter
-from patchq.series.folder import PatchFile, read_folder, select
+from patchq.series.folder import PatchFile, read_series, select
 from patchq.stack.operations.finish_replay import SeriesReport, conclude, write_plan
 from patchq.stack.replay.conflict import refuse_conflict
 from patchq.stack.replay.model import PickOutcome, Replay, Step
@@ -21,7 +21,7 @@ def drop(project: Project, references: list[str], reporter: Reporter) -> SeriesR
         if change.finished == command:
             return SeriesReport(command, upstream)
         refuse_conflict(change.worktree)
-        files = read_folder(change.project.patches)
+        files = read_series(change.project)
         dropped = {select(files, reference).file for reference in references}
         try:
             series = change.compute(files)

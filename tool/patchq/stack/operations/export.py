@@ -5,7 +5,7 @@ from dataclasses import replace
 from patchq.config import Project
 from patchq.errors import ConflictError, PatchqError, WouldLoseWorkError, listing
 from patchq.reporter import Reporter
-from patchq.series.folder import PatchFile, read_folder
+from patchq.series.folder import PatchFile, read_series
 from patchq.stack.operations.finish_replay import SeriesReport, conclude, plan_series
 from patchq.stack.operations.rebase import resume
 from patchq.stack.replay.conflict import read_conflict, refuse_conflict
@@ -23,7 +23,7 @@ def export(project: Project, reporter: Reporter) -> SeriesReport:
     with transaction(project, reporter) as change:
         if (waiting := read_conflict(change.worktree)) and waiting.command == "export":
             return resume(change, waiting)
-        files = read_folder(change.project.patches)
+        files = read_series(change.project)
         replay = _begin(change, files)
         survey = change.worktree.survey(untracked=True) or change.survey
         left_out = survey.untracked + survey.edited * (replay.start.files == survey.head)
@@ -36,7 +36,7 @@ def export(project: Project, reporter: Reporter) -> SeriesReport:
 def check_export(project: Project, reporter: Reporter) -> tuple[SeriesReport, list[str]]:
     """What `export` would change, and the other ways in which the work tree differs from the series."""
     with transaction(project, reporter) as change:
-        files = read_folder(change.project.patches)
+        files = read_series(change.project)
         try:
             replay = _begin(change, files)
         except WouldLoseWorkError as error:

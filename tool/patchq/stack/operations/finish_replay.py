@@ -20,7 +20,7 @@ from patchq.stack.transaction.transaction import Transaction
 from patchq.stack.worktree.rescue import keep_commit
 from patchq.stack.worktree.worktree import conflict_style
 from patchq.stack.writeback.patch_folder import FolderChange, FolderPlan, named, plan
-from patchq.stack.writeback.patch_text import render
+from patchq.stack.writeback.patch_text import Wishes, render
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,9 @@ def _differences(store: Store, pick: Pick) -> list[Difference]:
 def plan_series(transaction: Transaction, replay: Replay, files: list[PatchFile]) -> FolderPlan:
     project = transaction.project
     moves_pin = replay.upstream != project.config.upstream
-    rendered = render(transaction.store, replay.picks, files, set(replay.series.offsets) if moves_pin else None)
+    known = set(replay.series.offsets) if moves_pin else None
+    wishes = Wishes(replay.series.levels, project.config.queue.strip, known, replay.refreshed)
+    rendered = render(transaction.store, replay.picks, files, wishes)
     return plan(project, files, named(project, files, rendered), replay.upstream if moves_pin else None)
 
 

@@ -28,9 +28,7 @@ class Started:
 def init(root: Path, wanted: Wanted, queue: Queue, fork: str, branch: str, reporter: Reporter) -> Started:
     """A folder that `queue` leaves empty is chosen here. patchq.toml comes last, so a failure leaves no project."""
     patches = queue.patches or (Queue().patches if fork else _find_patches(root))
-    queue = Queue(
-        *(_from_root(root, path) for path in (patches, queue.worktree or _free_folder(root, wanted, patches)))
-    )
+    queue = Queue(_from_root(root, patches), _from_root(root, queue.worktree or _free_folder(root, wanted, patches)))
     folder = root / queue.patches
     if fork:
         if holds_patches(folder):

@@ -11,7 +11,7 @@ from patchq.config.pin import Upstream
 from patchq.errors import ConflictError, UsageError, WouldLoseWorkError, listing
 from patchq.git import Git
 from patchq.reporter import Reporter
-from patchq.series.folder import PatchFile, read_folder
+from patchq.series.folder import PatchFile, read_series
 from patchq.stack.operations.finish_replay import SeriesReport, carried, conclude
 from patchq.stack.replay.conflict import conflict_error, read_conflict, refuse_conflict
 from patchq.stack.replay.model import Pick, PickOutcome, Position, Replay, Step
@@ -39,7 +39,7 @@ def new_pin(project: Project, revision: str, archive: str, subdir: str | None, r
 def rebase(project: Project, revision: str, archive: str, subdir: str | None, reporter: Reporter) -> SeriesReport:
     with transaction(project, reporter) as change:
         refuse_conflict(change.worktree)
-        files = read_folder(change.project.patches)
+        files = read_series(change.project)
         series = change.compute(files)
         change.refuse_losses(series.head)
         upstream = new_pin(change.project, revision, archive, subdir, reporter)
@@ -49,7 +49,7 @@ def rebase(project: Project, revision: str, archive: str, subdir: str | None, re
 
 def dry_run(project: Project, upstream: Upstream, reporter: Reporter) -> SeriesReport:
     """In a repository of its own, so that it needs no work tree and changes nothing."""
-    files = read_folder(project.patches)
+    files = read_series(project)
     with tempfile.TemporaryDirectory() as folder:
         make_git_dir(git_dir := Path(folder, "git"))
         moved = Project(project.root, replace(project.config, upstream=upstream))
@@ -141,7 +141,7 @@ def _waiting(change: Transaction) -> Replay:
 
 
 def _unchanged_files(change: Transaction, replay: Replay) -> list[PatchFile]:
-    files = read_folder(change.project.patches)
+    files = read_series(change.project)
     if not replay.series.is_of(change.project.config.upstream, files):
         raise WouldLoseWorkError(
             f"the pin or the patch files have changed since `patchq {replay.command}` began",

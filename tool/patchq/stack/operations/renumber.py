@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from patchq.config import Project
 from patchq.reporter import Reporter
-from patchq.series.folder import read_folder
+from patchq.series.folder import read_series
 from patchq.series.names import usual_width, with_number
 from patchq.series.quilt import SERIES
 from patchq.stack.operations.finish_replay import SeriesReport, write_plan
@@ -20,7 +20,7 @@ def renumber(project: Project, reporter: Reporter) -> SeriesReport:
     with transaction(project, reporter) as change:
         refuse_conflict(change.worktree)
         project, record = change.project, change.record
-        files, names_are_free = read_folder(project.patches), (project.patches / SERIES).is_file()
+        files, names_are_free = read_series(project), (project.patches / SERIES).is_file()
         numbered = [file.file for file in files if file.number is not None or not names_are_free]
         width = max(usual_width(numbered), len(str(len(numbered))))
         names = {file: with_number(file, number, width) for number, file in enumerate(numbered, 1)}

@@ -93,6 +93,7 @@ class Replay:
     marked: str = ""  # a commit of the files with their conflict markers
     stages: list[str] = field(default_factory=list)  # as `git ls-files --unmerged` lists them
     is_remembered: bool = False  # `marked` has an earlier resolution in place of the markers
+    refreshed: list[str] = field(default_factory=list)  # patches to write again, though their text may still apply
 
     @property
     def stopped_at(self) -> Pick | None:

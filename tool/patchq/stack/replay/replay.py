@@ -45,11 +45,13 @@ def settle(store: Store, replay: Replay, pick: Pick, tree: str, outcome: PickOut
 
 def advance(store: Store, replay: Replay, files: list[PatchFile], *, past_conflicts: bool = False) -> Replay:
     """Go on to the first conflict, or the end. Past a conflict, the patch's side of it stands in for a resolution."""
-    by_name = {file.file: file for file in files}
+    by_name, levels = {file.file: file for file in files}, replay.series.levels
     for position, pick in enumerate(replay.picks):
         if pick.outcome != PickOutcome.WAITING:
             continue
-        text = by_name[pick.file].parse().commits[pick.index] if pick.file and _has_moved(store, replay, pick) else None
+        text = None
+        if pick.file and _has_moved(store, replay, pick):
+            text = by_name[pick.file].parse(levels[pick.file]).commits[pick.index]
         tried, merged = _try(store, replay, position, text)
         if tried.outcome != PickOutcome.CONFLICT:
             replay = settle(store, replay, pick, merged.tree, PickOutcome(tried.outcome))

@@ -15,9 +15,7 @@ from patchq.series.model import Author
 from patchq.series.offset import Offset
 from patchq.stack.store.entry import Entry
 from patchq.stack.store.objects import Store
-
-# Raise it whenever the reader or the applier would give another result for the same bytes.
-_APPLIER_VERSION = 1
+from patchq.stack.store.record import APPLIER_VERSION
 
 
 class Effect(NamedTuple):
@@ -63,7 +61,7 @@ class ApplyCache:
 
 
 def _key(file: PatchFile) -> str:
-    return f"{_APPLIER_VERSION} {file.digest} {file.file}"
+    return f"{APPLIER_VERSION} {file.strip} {file.digest} {file.file}"
 
 
 def _named(entries: dict[bytes, Entry]) -> dict[str, Entry]:

@@ -1,14 +1,28 @@
 """Turn the series into commits. Only objects are written; no ref and no file changes."""
 
+from dataclasses import dataclass, field, replace
+
 from patchq.errors import PatchError
 from patchq.series.apply import Growth, apply_commit
 from patchq.series.folder import PatchFile
-from patchq.series.model import Commit
-from patchq.series.offset import Offset
+from patchq.series.level import has_known_level, read_to_fit
+from patchq.series.model import Commit, Patch
+from patchq.series.offset import Fuzzed, Offset
+from patchq.series.text import Remarks
 from patchq.stack.store.apply_cache import ApplyCache, Effect
 from patchq.stack.store.entry import Entry
 from patchq.stack.store.objects import Store, TreeView
-from patchq.stack.store.record import AppliedPatch, Record
+from patchq.stack.store.record import APPLIER_VERSION, AppliedPatch, Record
+
+Steps = list[tuple[Effect, str]]  # for each commit of a patch: its effect, and the tree that it gives
+
+
+@dataclass
+class Fuzz:
+    """How many context lines the hunks of some patches may lose at each end, and which hunks did."""
+
+    most: dict[str, int] = field(default_factory=dict)  # by file
+    used: list[Fuzzed] = field(default_factory=list)
 
 
 def base_commit(store: Store, base_tree: str) -> str:
@@ -16,19 +30,28 @@ def base_commit(store: Store, base_tree: str) -> str:
     return store.commit(base_tree, "", "Upstream at the pin\n")
 
 
-def patched(store: Store, tree: str, file: str, commit: Commit) -> tuple[str, list[Offset]]:
+def patched(store: Store, tree: str, file: str, commit: Commit) -> tuple[str, Remarks]:
     """The tree with one commit of a patch file applied."""
-    effect = _effect(store, tree, file, commit, Growth())
-    return store.edit(tree, effect.changes), effect.offsets
+    remarks = Remarks()
+    return store.edit(tree, _effect(store, tree, file, commit, Growth(), remarks, 0).changes), remarks
 
 
 def offsets_giving(store: Store, before: str, after: str, file: str, commit: Commit) -> list[Offset] | None:
     """None unless the commit's text, as it stands, turns the one tree into the other."""
     try:
-        tree, offsets = patched(store, before, file, commit)
+        tree, remarks = patched(store, before, file, commit)
     except PatchError:
         return None
-    return offsets if tree == after else None
+    return remarks.offsets if tree == after else None
+
+
+def read_for(store: Store, tree: str, file: PatchFile, fuzz: int = 0) -> Patch:
+    """Read a patch at the -p level that fits this tree."""
+
+    def result(patch: Patch) -> str:
+        return _apply(store, tree, patch, Growth(), Remarks(), fuzz)[-1][1]
+
+    return read_to_fit(file, TreeView(store, tree), result)
 
 
 def commit_series(
@@ -38,39 +61,51 @@ def commit_series(
     files: list[PatchFile],
     growth: Growth | None = None,
     cache: ApplyCache | None = None,
+    fuzz: Fuzz | None = None,
 ) -> Record:
-    tree, head, growth = base_tree, base_commit(store, base_tree), growth or Growth()
-    applied, offsets = [], []
+    growth, fuzz = growth or Growth(), fuzz or Fuzz()
+    record = Record(pin, base_tree, base_commit(store, base_tree), base_tree, [], [], applier=APPLIER_VERSION)
+    tree, head = base_tree, record.head
     for file in files:
-        grown = growth.total
-        steps = (cache and _repeat(store, tree, cache.recall(file))) or _apply(store, tree, file, growth)
+        strip, may_keep = 1 if file.strip is None else file.strip, True
+        if not (steps := _repeat(store, tree, cache.recall(file) if cache else [])):
+            grown, remarks, most = growth.total, Remarks(), fuzz.most.get(file.file, 0)
+            patch = read_for(store, tree, file, most)
+            steps, strip = _apply(store, tree, patch, growth, remarks, most), patch.strip
+            record.notes.extend([*patch.notes, *remarks.notes])
+            fuzz.used += remarks.fuzzed
+            # What counts toward the limit must be counted every time, and what was said must be said again.
+            is_plain = growth.total == grown and not (patch.notes or remarks.notes or remarks.fuzzed)
+            may_keep = is_plain and has_known_level(file, patch)
         for effect, tree in steps:
             head = store.commit(tree, head, effect.message, effect.author)
-            offsets += effect.offsets
-        if cache and growth.total == grown:  # what counts toward the limit must be counted every time
+            record.offsets.extend(effect.offsets)
+        if cache and may_keep:
             cache.keep(file, [effect for effect, _ in steps])
-        applied.append(AppliedPatch(file.file, file.digest, head))
-    return Record(pin, base_tree, head, tree, applied, offsets)
+        record.patches.append(AppliedPatch(file.file, file.digest, head, strip, file.strip is not None))
+    return replace(record, head=head, tree=tree)
 
 
-def _effect(store: Store, tree: str, file: str, commit: Commit, growth: Growth) -> Effect:
+def _effect(store: Store, tree: str, file: str, commit: Commit, growth: Growth, remarks: Remarks, fuzz: int) -> Effect:
     view = TreeView(store, tree)
-    result = apply_commit(file, commit, view, growth)
+    result = apply_commit(file, commit, view, growth, fuzz)
     changes: dict[bytes, Entry] = dict.fromkeys(result.removed)
     changes |= {path: store.add_blob(blob) for path, blob in result.written.items()}
-    return Effect(view.seen, changes, commit.message, commit.author, result.offsets)
+    remarks.offsets += result.remarks.offsets
+    remarks.notes += result.remarks.notes
+    remarks.fuzzed += result.remarks.fuzzed
+    return Effect(view.seen, changes, commit.message, commit.author, result.remarks.offsets)
 
 
-def _apply(store: Store, tree: str, file: PatchFile, growth: Growth) -> list[tuple[Effect, str]]:
-    """Apply a patch, and return each of its commits' effect with the tree that it gives."""
+def _apply(store: Store, tree: str, patch: Patch, growth: Growth, remarks: Remarks, fuzz: int) -> Steps:
     steps = []
-    for commit in file.parse().commits:
-        effect = _effect(store, tree, file.file, commit, growth)
+    for commit in patch.commits:
+        effect = _effect(store, tree, patch.file, commit, growth, remarks, fuzz)
         steps.append((effect, tree := store.edit(tree, effect.changes)))
     return steps
 
 
-def _repeat(store: Store, tree: str, effects: list[Effect]) -> list[tuple[Effect, str]]:
+def _repeat(store: Store, tree: str, effects: list[Effect]) -> Steps:
     """Apply a patch by replaying its cached effect. Return nothing if a file that it read has changed."""
     steps = []
     for effect in effects:

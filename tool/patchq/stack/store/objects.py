@@ -189,6 +189,9 @@ class TreeView:
     def is_leaf(self, path: bytes) -> bool:
         return self._leaf(path) is not None
 
+    def is_folder(self, path: bytes) -> bool:
+        return self._leaf(path) is None and self.seen[path] is not None
+
     def read(self, path: bytes) -> Blob | None:
         entry = self._leaf(path)
         if not entry or entry[0] == FileMode.COMMIT:

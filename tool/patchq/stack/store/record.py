@@ -1,10 +1,13 @@
 """What the last apply made, and from what."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from patchq.config.pin import Upstream
 from patchq.series.folder import PatchFile
-from patchq.series.offset import Offset
+from patchq.series.offset import Note, Offset
+
+# Raise it whenever the reader or the applier would give another result for the same bytes and the same pin.
+APPLIER_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -12,6 +15,12 @@ class AppliedPatch:
     file: str
     digest: str
     commit: str
+    strip: int | None = None  # the -p level at which it applied
+    is_strip_given: bool | None = None  # which the digest does not tell from a level of 1 that was found
+
+    def is_of(self, file: PatchFile) -> bool:
+        is_same_level = self.is_strip_given in (None, file.strip is not None)
+        return (self.file, self.digest) == (file.file, file.digest) and is_same_level
 
 
 @dataclass(frozen=True)
@@ -23,13 +32,20 @@ class Record:
     patches: list[AppliedPatch]
     offsets: list[Offset]
     editing: str = ""  # the patch that `edit` stopped at
+    notes: list[Note] = field(default_factory=list)
+    applier: int = 1
+
+    @property
+    def levels(self) -> dict[str, int | None]:
+        """Return the -p level of each patch."""
+        return {patch.file: patch.strip for patch in self.patches}
 
     def is_of(self, upstream: Upstream, files: list[PatchFile]) -> bool:
         return len(files) == len(self.patches) and self.begins(upstream, files)
 
     def begins(self, upstream: Upstream, files: list[PatchFile]) -> bool:
         """Whether it was made from this pin and the first patches of this series, or all of them."""
-        same = [(p.file, p.digest) for p in self.patches] == [(f.file, f.digest) for f in files[: len(self.patches)]]
+        same = len(files) >= len(self.patches) and all(map(AppliedPatch.is_of, self.patches, files))
         return same and self.pin == pin_of(upstream)
 
 

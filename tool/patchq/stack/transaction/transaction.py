@@ -16,9 +16,9 @@ from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile
 from patchq.stack.replay.model import Position, Step
 from patchq.stack.store.apply_cache import ApplyCache
-from patchq.stack.store.apply_series import base_commit, commit_series
+from patchq.stack.store.apply_series import Fuzz, base_commit, commit_series
 from patchq.stack.store.objects import Store
-from patchq.stack.store.record import Record, pin_of
+from patchq.stack.store.record import APPLIER_VERSION, Record, pin_of
 from patchq.stack.transaction.checkout import check_out
 from patchq.stack.transaction.history import (
     MAX_STEPS,
@@ -85,16 +85,17 @@ class Transaction:
         return Store(staging)
 
     def base_tree(self, upstream: Upstream) -> str:
-        if self.record and self.record.pin == pin_of(upstream):
+        if self.record and self.record.pin == pin_of(upstream) and self.record.applier == APPLIER_VERSION:
             return self.record.base_tree
         from patchq.upstream.cache import import_pin  # late, as the modules that download take a tenth of an apply
 
         project = Project(self.project.root, replace(self.project.config, upstream=upstream))
         return import_pin(project, Git(self.store.git_dir), self.reporter)
 
-    def compute(self, files: list[PatchFile], base_tree: str = "") -> Record:
+    def compute(self, files: list[PatchFile], base_tree: str = "", fuzz: Fuzz | None = None) -> Record:
         upstream, cache = self.project.config.upstream, ApplyCache(self.store.git_dir) if files else None
-        record = commit_series(self.store, pin_of(upstream), base_tree or self.base_tree(upstream), files, cache=cache)
+        base_tree = base_tree or self.base_tree(upstream)
+        record = commit_series(self.store, pin_of(upstream), base_tree, files, cache=cache, fuzz=fuzz)
         if cache:
             cache.save()
         return record

@@ -1,5 +1,6 @@
 """Put a new series into the patch folder: its files' names, the `series` file, and what patchq.toml says of them."""
 
+import gzip
 import itertools
 import os
 from dataclasses import dataclass, replace
@@ -8,8 +9,7 @@ from pathlib import Path, PurePosixPath
 from patchq.config import FILE_NAME, Project
 from patchq.config.pin import Upstream
 from patchq.errors import UsageError, WouldLoseWorkError
-from patchq.files import content_of
-from patchq.series.folder import PatchFile, select
+from patchq.series.folder import GZIP, PatchFile, select, series_files
 from patchq.series.names import in_order, usual_width, with_number
 from patchq.series.quilt import SERIES, rewrite_series
 from patchq.stack.writeback.patch_text import Rendered
@@ -34,20 +34,50 @@ class FolderPlan:
 
 
 def named(project: Project, old: list[PatchFile], series: list[Rendered]) -> list[Rendered]:
-    """With names that give this order. A `series` file gives it whatever the names, so then no file is renamed."""
+    """With names that give this order. A `series` file gives it whatever the names, so then no file is renamed.
+
+    Subfolders with such a file apply after the top folder, so a patch that follows one of theirs moves in with it.
+    """
+    lists = list(series_files(project.patches))
+    tops = ["", *(name.removesuffix(SERIES) for name in lists if name != SERIES)]
+    groups: dict[str, list[Rendered]] = {top: [] for top in tops}
+    reached = 0
+    for item in series:
+        own = _top_of(item.new.file, tops)
+        reached = max(reached, tops.index(own))
+        name = item.new.file if tops[reached] == own else tops[reached] + PurePosixPath(item.new.file).name
+        groups[tops[reached]].append(replace(item, new=replace(item.new, file=name)))
+    return [
+        item
+        for top, group in groups.items()
+        for item in _named_within(
+            project, old, [f for f in old if _top_of(f.file, tops) == top], group, top + SERIES in lists
+        )
+    ]
+
+
+def _top_of(file: str, tops: list[str]) -> str:
+    """Return the innermost of these folders that holds the file."""
+    return max((top for top in tops if file.startswith(top)), key=len)
+
+
+def _named_within(
+    project: Project, everything: list[PatchFile], old: list[PatchFile], series: list[Rendered], is_listed: bool
+) -> list[Rendered]:
     width, names = usual_width([file.file for file in old]), [item.new.file for item in series]
-    fresh = [index for index, item in enumerate(series) if item.old is None]
-    if (project.patches / SERIES).is_file():
+    own = {file.file for file in old}
+    fresh = [index for index, item in enumerate(series) if not item.old or item.old.file not in own]
+    if is_listed:
         numbers = itertools.count(max((file.number or 0 for file in old), default=0) + 1)
         for index in fresh if not old or any(file.number is not None for file in old) else ():
             names[index] = with_number(names[index], next(numbers), width)
-    taken = {item.old.file for item in series if item.old}
+    taken = {item.old.file for item in series if item.old and item.old.file in own}
     for index in fresh:
         stem = names[index].removesuffix(".patch")
-        candidates = (f"{stem}{f'-{n}' * (n > 1)}.patch" for n in itertools.count(1))
-        names[index] = next(name for name in candidates if name not in taken and not _is_foreign(project, old, name))
+        candidates = itertools.chain([names[index]], (f"{stem}-{n}.patch" for n in itertools.count(2)))
+        names[index] = next(n for n in candidates if n not in taken and not _is_foreign(project, everything, n))
         taken.add(names[index])
-    if not (project.patches / SERIES).is_file():
+    if not is_listed:
         follows_unnumbered = any(item.old and item.old.number is None for item in series)
         names = in_order(names, width, set() if follows_unnumbered else set(fresh))
     return [replace(item, new=replace(item.new, file=name)) for item, name in zip(series, names, strict=True)]
@@ -71,10 +101,7 @@ def plan(
             kind = "renamed" if item.old.data == item.new.data else "changed"
             changes.append(FolderChange(kind, name, item.old.file * (item.old.file != name)))
 
-    if (listed := content_of(folder / SERIES)) is not None:
-        entries = [(item.old.file if item.old else "", item.new.file, item.new.strip) for item in series]
-        text = rewrite_series(listed.decode(errors="surrogateescape"), entries)
-        contents |= with_data(folder / SERIES, text.encode(errors="surrogateescape"))
+    contents |= _listings(folder, series)
     removed_settings = []
     if upstream or (changes and project.config.patches):
         from patchq.config.rewrite import Settings  # late, as tomlkit is slow to load
@@ -88,15 +115,33 @@ def plan(
     return FolderPlan(files, contents, changes, removed_settings)
 
 
+def _listings(folder: Path, series: list[Rendered]) -> Contents:
+    """Return the change that makes each `series` file list its patches."""
+    lists = list(series_files(folder))
+    tops = ["", *(name.removesuffix(SERIES) for name in lists)]
+    contents: Contents = {}
+    for name in lists:
+        top, entries = name.removesuffix(SERIES), []
+        for item in (item for item in series if _top_of(item.new.file, tops) == top):
+            was = item.old.file if item.old and _top_of(item.old.file, tops) == top else ""
+            entries.append((was.removeprefix(top), item.new.file.removeprefix(top), item.new.strip))
+        text = rewrite_series((folder / name).read_bytes().decode(errors="surrogateescape"), entries)
+        contents |= with_data(folder / name, text.encode(errors="surrogateescape"))
+    return contents
+
+
 def _placed(folder: Path, item: Rendered) -> Contents:
-    """Return the change that writes a patch. Under a new name too, its file keeps its mode, or stays a link."""
+    """Return the change that writes a patch. Renamed too, its file keeps its mode and gzip, or stays a link."""
     path = folder / item.new.file
     old = read_project_file(folder / item.old.file) if item.old else None
     if not (item.old and old):
         return {path: new_file(item.new.data)}
-    if not old.is_link:
-        return {path: replace(old, data=item.new.data)}
-    return {path: old} | (with_data(folder / item.old.file, item.new.data) if item.new.data != item.old.data else {})
+    if item.new.data == item.old.data:
+        return {path: old}
+    data = item.new.data
+    if (folder / item.old.file).read_bytes().startswith(GZIP):
+        data = gzip.compress(data, mtime=0)
+    return {path: old} | with_data(folder / item.old.file, data) if old.is_link else {path: replace(old, data=data)}
 
 
 def _is_foreign(project: Project, old: list[PatchFile], name: str) -> bool:

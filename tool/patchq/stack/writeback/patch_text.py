@@ -1,8 +1,8 @@
 """From commits back to patch files. A file whose text still gives its commits is kept, byte for byte."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from patchq.errors import PatchError, PatchqError
 from patchq.series.folder import PatchFile
@@ -12,7 +12,7 @@ from patchq.series.offset import Offset
 from patchq.series.reader import clean_lines, tidy
 from patchq.series.writer import Draft, mail_date, rewrite, saved_like, write_mail
 from patchq.stack.replay.model import Pick
-from patchq.stack.store.apply_series import offsets_giving, patched
+from patchq.stack.store.apply_series import offsets_giving, patched, read_for
 from patchq.stack.store.diffs import stat_and_diff
 from patchq.stack.store.objects import Store, StoredCommit
 
@@ -23,20 +23,28 @@ class Rendered:
     new: PatchFile  # under its old name, or one without a number
 
 
-def render(store: Store, picks: list[Pick], files: list[PatchFile], known: set[Offset] | None = None) -> list[Rendered]:
-    """Given the `known` offsets, a patch that would apply with any other gets new line numbers."""
+@dataclass(frozen=True)
+class Wishes:
+    """How the patches are to be written."""
+
+    levels: Mapping[str, int | None] = field(default_factory=dict)  # the -p level at which each old one applied
+    new_level: int | None = None  # the one that is given for a new patch
+    known: set[Offset] | None = None  # a patch that would apply with any other offset gets new line numbers
+    refreshed: Collection[str] = ()  # these get new diffs in any case
+
+
+def render(store: Store, picks: list[Pick], files: list[PatchFile], wishes: Wishes = Wishes()) -> list[Rendered]:
     by_name, used = {file.file: file for file in files}, set()
     rendered = []
     for _, group in itertools.groupby((pick for pick in picks if pick.new), lambda pick: pick.file or pick.new):
         members = [(store.read_commit(pick.new), pick) for pick in group]
         old = by_name.get(members[0][1].file)
-        fresh = PatchFile(slug(members[0][0].message) + ".patch", b"", old.strip if old else 1)
+        fresh = PatchFile(slug(members[0][0].message) + ".patch", b"", old.strip if old else wishes.new_level)
         is_first = old is not None and old.file not in used  # its mails may have been parted
         commits = [commit for commit, _ in members]
-        texts = _texts(store, members, old, known) if old else iter(())
-        data = _first_that_reads_back(
-            store, fresh, commits, itertools.chain(texts, _mails(store, commits, fresh.strip))
-        )
+        texts = _texts(store, members, old, wishes) if old else iter(())
+        mails = _mails(store, commits, 1 if fresh.strip is None else fresh.strip)
+        data = _first_that_reads_back(store, fresh, commits, itertools.chain(texts, mails))
         rendered.append(
             Rendered(old, replace(old, data=data)) if old and is_first else Rendered(None, replace(fresh, data=data))
         )
@@ -58,38 +66,39 @@ def _mails(store: Store, commits: list[StoredCommit], strip: int) -> Iterator[by
     yield b"\n".join(write_mail(_draft(store, commit, strip)) for commit in commits)
 
 
-def _texts(
-    store: Store, members: list[tuple[StoredCommit, Pick]], old: PatchFile, known: set[Offset] | None
-) -> Iterator[bytes]:
+def _texts(store: Store, members: list[tuple[StoredCommit, Pick]], old: PatchFile, wishes: Wishes) -> Iterator[bytes]:
     """Texts for these commits, the one that is closest to the old file first."""
-    originals = old.parse().commits
+    patch = old.parse(wishes.levels.get(old.file))
+    originals = patch.commits
 
     def is_unchanged(commit: StoredCommit, original: Commit) -> bool:
-        if (commit.author, tidy(commit.message)) != (original.author, original.message):
+        if (commit.author, tidy(commit.message)) != (original.author, original.message) or old.file in wishes.refreshed:
             return False
         offsets = offsets_giving(store, store.tree_of(commit.parent), commit.tree, old.file, original)
-        return offsets is not None and (known is None or known.issuperset(offsets))
+        return offsets is not None and (wishes.known is None or wishes.known.issuperset(offsets))
 
     unchanged = [is_unchanged(commit, originals[pick.index]) for commit, pick in members]
     if all(unchanged) and [pick.index for _, pick in members] == list(range(len(originals))):
         yield old.data
     lines = clean_lines(old.data)
-    parts = lines[: originals[0].layout.start] if originals[0].layout else []  # a cover letter
-    for (commit, pick), stays in zip(members, unchanged, strict=True):
-        original = originals[pick.index]
-        if stays and original.layout:
-            parts += lines[original.layout.start : original.layout.end]
-        else:
-            parts.append(rewrite(_draft(store, commit, old.strip), original, lines))
-    yield saved_like(b"".join(parts), old.data)
-    yield b"".join(parts)
+    # A level that was only found is kept where it would be found again. With `a/` and `b/` there is no doubt.
+    for strip in [0, 1] if old.strip is None and patch.strip == 0 else [1 if old.strip is None else old.strip]:
+        parts = lines[: originals[0].layout.start] if originals[0].layout else []  # a cover letter
+        for (commit, pick), stays in zip(members, unchanged, strict=True):
+            original = originals[pick.index]
+            if stays and original.layout and strip == patch.strip:
+                parts += lines[original.layout.start : original.layout.end]
+            else:
+                parts.append(rewrite(_draft(store, commit, strip), original, lines))
+        yield saved_like(b"".join(parts), old.data)
+        yield b"".join(parts)
 
 
 def _first_that_reads_back(store: Store, file: PatchFile, commits: list[StoredCommit], texts: Iterator[bytes]) -> bytes:
     cause = "it would be read back as another change, message or author"
     for data in texts:
         try:
-            found = replace(file, data=data).parse().commits
+            found = read_for(store, store.tree_of(commits[0].parent), replace(file, data=data)).commits
             trees = [
                 patched(store, store.tree_of(c.parent), file.file, text)[0]
                 for c, text in zip(commits, found, strict=False)

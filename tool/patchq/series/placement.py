@@ -1,0 +1,65 @@
+"""Find where a hunk goes in a file: by the rules of `git apply`, by those of GNU patch, and with fuzz."""
+
+from dataclasses import replace
+
+from patchq.series.model import Hunk
+
+# A file's lines, with None for those that a hunk has claimed, as hunks may not overlap.
+Free = list[bytes | None]
+
+
+def place_as_git(free: Free, hunk: Hunk, expected: int) -> int | None:
+    """Return the nearest place. A hunk at line 1 belongs at the start, and one with no context below at the end."""
+    old = hunk.old
+    at_start, at_end = hunk.old_start <= 1 and (hunk.old_start == 0 or bool(old)), hunk.lines[-1][:1] != b" "
+    if not (at_start or at_end):
+        return _nearest(free, old, expected)
+    start = _anchored(free, old, at_start, at_end)
+    # Without any old line, git would append the hunk wherever it was meant to go.
+    return start if old or start == expected else None
+
+
+def place_as_gnu(free: Free, hunk: Hunk, expected: int) -> int | None:
+    """Return the nearest place. Only less context on one side than on the other ties a hunk to an end."""
+    old = hunk.old
+    if not old:
+        return expected if 0 <= expected <= len(free) else None
+    above, below = context_of(hunk)
+    at_start, at_end = above < below and hunk.old_start <= 1, below < above
+    return _anchored(free, old, at_start, at_end) if at_start or at_end else _nearest(free, old, expected)
+
+
+def place_with_fuzz(free: Free, hunk: Hunk, expected: int, most: int) -> tuple[int, Hunk, int] | None:
+    """Return the place, what is left of the hunk, and the least number of context lines that had to go at each end."""
+    above, below = context_of(hunk)
+    for fuzz in range(1, min(most, max(above, below)) + 1):
+        first = min(fuzz, above)
+        rest = replace(hunk, lines=hunk.lines[first : len(hunk.lines) - min(fuzz, below)])
+        # With so little context, a hunk that only adds lines would fit a second time.
+        if not rest.old or (len(rest.new) > len(rest.old) and _nearest(free, rest.new, expected) is not None):
+            return None
+        if (start := _nearest(free, rest.old, expected + first)) is not None:
+            return start, rest, fuzz
+    return None
+
+
+def context_of(hunk: Hunk) -> tuple[int, int]:
+    """Return the number of context lines above the hunk's first change, and below its last."""
+    changed = [index for index, line in enumerate(hunk.lines) if line[:1] != b" "]
+    return changed[0], len(hunk.lines) - 1 - changed[-1]
+
+
+def _anchored(free: Free, old: list[bytes], at_start: bool, at_end: bool) -> int | None:
+    last = len(free) - len(old)
+    start = 0 if at_start else last
+    return start if last >= 0 and free[start : start + len(old)] == old and (start == last or not at_end) else None
+
+
+def _nearest(free: Free, old: list[bytes], expected: int) -> int | None:
+    last = len(free) - len(old)
+    expected = max(min(expected, last), 0)
+    for distance in range(max(expected, last - expected) + 1):
+        for start in (expected + distance, expected - distance):
+            if 0 <= start <= last and free[start] == old[0] and free[start : start + len(old)] == old:
+                return start
+    return None
