@@ -142,10 +142,10 @@ class Queue:
         """The patch files alone, in a work tree made afresh, give the very same commits."""
         head = git_line(self.worktree, "rev-parse", "HEAD")
         assert git(self.worktree, "status", "--porcelain", "--untracked-files=no") == b""
-        aside = self.worktree.rename(self.worktree.with_name("aside"))
-        assert self.json("apply")["head"] == head
-        shutil.rmtree(self.worktree)
-        aside.rename(self.worktree)
+        derived = shutil.ignore_patterns("vendor", "third_party", ".patchq")
+        copy = shutil.copytree(self.root, self.root.with_name("afresh"), symlinks=True, ignore=derived)
+        assert self.json("apply", cwd=copy)["head"] == head
+        shutil.rmtree(copy)
 
     def read(self, name):
         return Path(self.worktree, name).read_bytes()

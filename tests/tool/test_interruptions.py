@@ -14,7 +14,7 @@ from support.queue import Queue, commit, git, numbers, write
 
 CUT_OFF = Path(__file__).parents[1] / "support" / "cut_off.py"
 SMALL_DISK = os.environ.get("SMALL_DISK")
-COMMANDS = ["first apply", "apply", "apply --force", "export", "rebase", "undo"]
+COMMANDS = ["first apply", "apply", "apply --force", "export", "rebase", "undo", "pick"]
 
 
 class Trial:
@@ -48,6 +48,8 @@ class Trial:
             write(queue.worktree, {"notes.txt": None})
             commit(queue.worktree, {"added.c": "int added;\n"}, "Added")
             write(queue.worktree, {"notes.txt": "mine\n"})
+        elif name == "pick":
+            self.arguments.append(queue.advance_upstream({"theirs.c": "x\n"}))
         else:
             newer = queue.advance_upstream({"src/b.c": "long b;\n", "theirs.c": "x\n"} | numbers_file(_7="seven"))
             queue.run("rebase", newer, *["--dry-run"] * (name == "rebase"))

@@ -22,6 +22,7 @@ class BuildInfo:
     backends: list[Backend]
     lib_dir: Path
     include_dir: Path
+    rev: str | None = None  # the tag or branch by which the commit was pinned
 
 
 def build_info() -> BuildInfo:

@@ -41,7 +41,8 @@ def build_inputs(workspace: Workspace) -> str:
     settings, toolchain = workspace.project.config.build, workspace.toolchain
     files = _file_hashes(workspace, workspace.project.path(settings.project)) if settings.project else {}
     packing = [toolchain.dependencies, toolchain.table.external, toolchain.table.contains]
-    what = [workspace.options.target, workspace.components, asdict(settings)]
+    pin = workspace.project.config.upstream
+    what = [workspace.options.target, workspace.components, asdict(settings), pin.commit, pin.rev]
     return digest_of(what, _settings(workspace), packing, files)
 
 

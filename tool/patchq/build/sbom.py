@@ -41,7 +41,7 @@ def _patched_source(workspace: Workspace) -> dict[str, Any]:
     described = {patch.file: patch for patch in read_metadata(read_series(project), project.config.patches)}
     pedigree: dict[str, Any] = {
         "ancestors": [upstream],
-        "commits": [{"uid": source.upstream}] if source.upstream else [],
+        "commits": [{"uid": source.pin.commit}] if source.pin.commit else [],
         "patches": [_patch(described[file.file], hashlib.sha256(file.data).hexdigest()) for file in source.patches],
     }
     if source.dirty:

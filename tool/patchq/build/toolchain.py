@@ -94,6 +94,8 @@ def discover(project: Project, options: Options) -> Toolchain:
         require_table("components", name, project.config.components)
     values = option_values(options.target, table, options.values)
     placeholders = {"project": str(project.root), "toolchains": str(toolchain_folder()), "machine": platform.machine()}
+    upstream = project.config.upstream
+    placeholders |= {"pin.commit": upstream.commit, "pin.rev": upstream.rev, "pin.number": upstream.number}
     found: dict[str, Found | None] = {}
     for name, tool in tools_for(table, values).items():
         found[name] = here = find(tool, placeholders) if table.system in ("", SYSTEM) else None

@@ -95,6 +95,8 @@ class Workspace:
             env["CMAKE_BUILD_PARALLEL_LEVEL"] = str(self.options.jobs)
         return env | {
             "PATCHQ_SOURCE": str(self.source.path),
+            "PATCHQ_COMMIT": self.project.config.upstream.commit,
+            "PATCHQ_REV": self.project.config.upstream.rev,
             "PATCHQ_BUILD": str(self.build_dir),
             "PATCHQ_TARGET": self.options.target,
             "PATCHQ_COMPONENTS": " ".join(self.components),
@@ -141,7 +143,7 @@ def plan_workspace(project: Project, files: list[PatchFile], options: Options, r
             hint = "Put `{defines}` into `build.command` in patchq.toml."
             raise UsageError(f"{flag} would have no effect", hint=hint)
     folder = _area_root(project, options) / ".patchq" / "targets" / options.target
-    source = PatchedSource(project.worktree, project.config.upstream.commit, "", False, files)
+    source = PatchedSource(project.worktree, project.config.upstream, "", False, files)
     environment = Environment(folder, options.isolated, reporter)
     return Workspace(project, source, options, toolchain, folder, environment, reporter)
 

@@ -9,6 +9,7 @@ from patchq.errors import listing
 if TYPE_CHECKING:
     from patchq.stack.operations.finish_replay import Carried, SeriesReport
 
+RESOLVED = "Resolved and staged. Go on with git: `git commit`, or `git rebase --continue`."
 _COLOURS = {"clean": "green", "new": "green", "conflict": "red", "removed": "red", "waiting": None}
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchq.config import schema
@@ -45,6 +45,10 @@ class Project:
     root: Path
     config: Config
 
+    def at(self, upstream: Upstream) -> "Project":
+        """Return the same project with another pin."""
+        return Project(self.root, replace(self.config, upstream=upstream))
+
     def path(self, configured: str) -> Path:
         return (self.root / os.path.expanduser(configured)).resolve()  # noqa: PTH111 - Path's raises on ~unknown
 
@@ -69,8 +73,8 @@ class Project:
         return folder
 
 
-def find_project(start: Path) -> Project:
-    """The nearest project at or above `start`."""
+def find_root(start: Path) -> Path:
+    """The nearest folder at or above `start` that has a patchq.toml."""
     start = start.resolve()
     root = next((folder for folder in (start, *start.parents) if (folder / FILE_NAME).is_file()), None)
     if root is None:
@@ -78,6 +82,11 @@ def find_project(start: Path) -> Project:
             f"no {FILE_NAME} in {start} or any folder above it",
             hint="Change to your project's folder, or run `patchq init` to start one here.",
         )
+    return root
+
+
+def find_project(start: Path) -> Project:
+    root = find_root(start)
     file = root / FILE_NAME
     try:
         project = Project(root, schema.load(Config, tomllib.loads(file.read_text(encoding="utf-8-sig"))))
@@ -85,7 +94,9 @@ def find_project(start: Path) -> Project:
     except UnicodeDecodeError as error:
         raise UsageError(f"{file} is not UTF-8: {error}", hint="Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{file}: {error}") from None
+        is_unmerged = re.search(rb"^<{7} ", file.read_bytes(), re.MULTILINE)
+        hint = "A merge has left conflict markers in it. Run `patchq resolve`." if is_unmerged else ""
+        raise UsageError(f"{file}: {error}", hint=hint) from None
     except UsageError as error:
         raise UsageError(f"{file}: {error.message}", hint=error.hint) from None
     return project
@@ -98,3 +109,8 @@ def check_folders(project: Project) -> None:
     require(not project.patches.is_relative_to(worktree), "`queue.patches` lies inside `queue.worktree`", hint)
     for folder in (project.root / ".git", project.root / ".patchq", project.patches):
         require(not worktree.is_relative_to(folder), f"`queue.worktree` lies inside {folder.name}", hint)
+    for overlay in project.config.upstream.overlays:
+        folder = project.path(overlay.folder)
+        is_apart = not (folder.is_relative_to(worktree) or worktree.is_relative_to(folder))
+        is_apart = is_apart and not project.root.is_relative_to(folder)
+        require(is_apart, f"the overlay `{overlay.folder}` holds the project or the work tree, or lies in that", hint)

@@ -19,6 +19,7 @@ RULES = {
     "no-test": "error",
     "missing-test": "error",
     "series-file": "error",
+    "other-pin": "error",
     "bad-trailer": "error",
     "bad-mutant": "error",
     "no-explanation": "warning",

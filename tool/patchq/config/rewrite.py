@@ -9,7 +9,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import AoT, Table
 
-from patchq.config.pin import Queue, Upstream
+from patchq.config.pin import OtherPlace, Queue, Upstream
 from patchq.urls import without_credentials
 
 # tomlkit takes the comments above a table for the end of the table before it. So a table is removed by leaving only
@@ -29,13 +29,15 @@ class Settings:
     def new(cls, upstream: Upstream, queue: Queue) -> "Settings":
         settings = cls(tomlkit.dumps({"upstream": _set({"git": upstream.git})}).encode())
         settings.set_pin(upstream)
+        if upstream.also_in:
+            settings.data = settings.data.rstrip() + b"\n\n" + places_as_toml(upstream.also_in).encode()
         settings.data = settings.data.rstrip() + b"\n\n" + tomlkit.dumps({"queue": _set(asdict(queue))}).encode()
         return settings
 
     def set_pin(self, upstream: Upstream) -> None:
         with self._document() as document:
             table = document["upstream"]
-            _update(table, {"commit": upstream.commit, "tree": upstream.tree})
+            _update(table, {"commit": upstream.commit, "tree": upstream.tree, "rev": upstream.rev})
             wanted = [
                 {key: getattr(archive, key) for key in ("pypi", "url", "path", "sha256", "subdir")}
                 for archive in upstream.archives
@@ -82,6 +84,13 @@ class Settings:
         if after != before:
             after = after.replace("\n", "\r\n") if "\r\n" in text else after
             self.data = ("\ufeff" * text.startswith("\ufeff") + after).encode()
+
+
+def places_as_toml(places: list[OtherPlace]) -> str:
+    tables = [_set(asdict(place)) for place in places]
+    for table in (table for table in tables if "'" not in table.get("match", "'")):
+        table["match"] = tomlkit.string(table["match"], literal=True)
+    return tomlkit.dumps({"upstream": {"also_in": tables}})
 
 
 def _set(values: dict[str, Any]) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from patchq.errors import PatchError, UsageError
 from patchq.files import locked
 from patchq.git import Git, GitError
 from patchq.reporter import Reporter
-from patchq.series.folder import PatchFile, read_series
+from patchq.series.folder import read_series
 from patchq.stack.store.apply_series import commit_series
+from patchq.stack.store.base_tree import with_overlays, with_submodules
 from patchq.stack.store.objects import Store
 from patchq.treepath import parents, show
 from patchq.upstream.remote import fetch_history, find_commit, locate
@@ -36,14 +37,22 @@ def bisect_upstream(project: Project, revision: str, reporter: Reporter) -> Brea
         fetch_history(location, end := find_commit(location, revision, reporter), git, reporter)
     commits = _line_of_descent(git, upstream.commit, end, revision)
     store = Store(git.git_dir)
-    if error := _try(store, upstream.commit, files):
-        raise error
-    if not _try(store, end, files):
-        return Breakage(end, len(commits), last_good=end)
-
     paths = {change.source for file in files for change in file.parse().changes}
     paths = paths.union(*(file.possible_paths for file in files))
     folders = {folder for path in paths for folder in parents(path)}
+
+    def failure_at(commit: str) -> PatchError | None:
+        tree = with_submodules(project, store, store.tree_of(commit), reporter, folders.__contains__)
+        try:
+            commit_series(store, "", with_overlays(project, store, tree), files)
+        except PatchError as error:
+            return error
+        return None
+
+    if error := failure_at(upstream.commit):
+        raise error
+    if not failure_at(end):
+        return Breakage(end, len(commits), last_good=end)
 
     def state(commit: str) -> list[object]:
         """A file where the series needs a folder stops it too."""
@@ -53,7 +62,7 @@ def bisect_upstream(project: Project, revision: str, reporter: Reporter) -> Brea
     good, known = upstream.commit, state(upstream.commit)
     for done, commit in enumerate(commits):
         reporter.progress(done, len(commits), "commits")
-        if known != (known := state(commit)) and (error := _try(store, commit, files)):
+        if known != (known := state(commit)) and (error := failure_at(commit)):
             subject = show(git.run("log", "-1", "--format=%s", commit)).strip()
             return Breakage(end, len(commits), commit, subject, good, error)
         good = commit
@@ -69,11 +78,3 @@ def _line_of_descent(git: Git, pin: str, end: str, revision: str) -> list[str]:
         raise UsageError(f"`{revision}` does not descend from the pin, {pin[:12]}", hint=hint) from None
     descendants = set(git.line("rev-list", "--ancestry-path", f"{pin}..{end}").split())
     return [c for c in git.line("rev-list", "--first-parent", "--reverse", f"{pin}..{end}").split() if c in descendants]
-
-
-def _try(store: Store, commit: str, files: list[PatchFile]) -> PatchError | None:
-    try:
-        commit_series(store, "", store.tree_of(commit), files)
-    except PatchError as error:
-        return error
-    return None

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from patchq.build.options import Options
 from patchq.config import Project
-from patchq.errors import UsageError, suggest
-from patchq.gate.enclosing import top_folder
+from patchq.enclosing import top_folder
+from patchq.errors import PatchqError, UsageError, suggest
 from patchq.gate.lint import Linted, lint
 from patchq.gate.outcome import Verdict
 from patchq.gate.proof.bench import open_bench
@@ -16,13 +16,14 @@ from patchq.gate.proof.fixed_upstream import mark_fixed_upstream
 from patchq.gate.proof.inputs import Inputs
 from patchq.gate.proof.misplaced import doubt_about_source, misplaced_in_settings
 from patchq.gate.proof.prove import prove
-from patchq.gate.proof.since import Impact, find_change
+from patchq.gate.proof.since import Impact, find_change, fork_point
 from patchq.gate.proof.verdict import Proof, ProofResult
 from patchq.gate.report.entries import describe_patch
 from patchq.gate.report.model import Report
 from patchq.gate.run import excuse, require_test_command
 from patchq.reporter import Reporter
 from patchq.series.folder import select
+from patchq.stack.replay.series_diff import SeriesDiff, diff_since
 from patchq.stack.transaction.history import previous_pin
 
 
@@ -79,7 +80,18 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         patches=[describe_patch(linted, file, results[file]) for file in chosen if file in results],
         unaffected=unaffected,
         findings=findings,
+        series_diff=_series_diff(project, linted, request.since, reporter) if request.since is not None else None,
     )
+
+
+def _series_diff(project: Project, linted: Linted, revision: str, reporter: Reporter) -> SeriesDiff | None:
+    """Return how the series has changed, or None if either version of it cannot be applied."""
+    try:
+        commit = fork_point(project.root, revision)
+        return diff_since(project, linted.trees.store, linted.files, commit, reporter) if linted.applies else None
+    except PatchqError as error:
+        reporter.warn(f"the series cannot be compared with that of {revision}: {error.message}")
+        return None
 
 
 def _require_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:

@@ -1,7 +1,7 @@
 """The series as trees in a repository of the gate's own, so that nothing here touches the user's work tree."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,14 +10,15 @@ from patchq.config import Project
 from patchq.errors import PatchError
 from patchq.files import locked
 from patchq.git import Git
+from patchq.overlays import read_overlays
 from patchq.reporter import Reporter
 from patchq.series.apply import Growth
 from patchq.series.folder import PatchFile
 from patchq.series.offset import Note, Offset
-from patchq.stack.store.apply_series import base_commit, commit_series
+from patchq.stack.store.apply_series import base_commit, commit_series, refuse_changes_to
+from patchq.stack.store.base_tree import import_base
 from patchq.stack.store.merge import merge
 from patchq.stack.store.objects import Store
-from patchq.upstream.cache import import_pin
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,20 @@ def open_trees(project: Project, files: list[PatchFile], reporter: Reporter) -> 
     git = Git(project.scratch() / "gate.git")
     with locked(project.scratch() / "gate.lock", str(git.git_dir), reporter):
         git.init()
-        base = import_pin(project, git, reporter)
-    store, layers, growth = Store(git.git_dir), list[Layer](), Growth()
+        store = Store(git.git_dir)
+        base = import_base(project, store, reporter)
+    layers, growth, overlays = list[Layer](), Growth(), read_overlays(project)
     for file in files:
-        layers.append(add_layer(store, layers[-1].after if layers else base, file, growth))
+        layers.append(add_layer(store, layers[-1].after if layers else base, file, growth, overlays))
     return Trees(git.git_dir, store, base, layers)
 
 
-def add_layer(store: Store, tree: str, file: PatchFile, growth: Growth | None = None) -> Layer:
+def add_layer(
+    store: Store, tree: str, file: PatchFile, growth: Growth | None = None, reserved: Collection[bytes] = ()
+) -> Layer:
     try:
         record = commit_series(store, "", tree, [file], growth)
+        refuse_changes_to(store, reserved, record)
     except PatchError as error:
         return Layer(file, tree, tree, error=error)
     steps = [commit.tree for commit in store.chain(base_commit(store, tree), record.head)]

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from patchq.build.target import option_values, require_table, target_table, tools_for
 from patchq.config import Project
+from patchq.enclosing import top_folder
 from patchq.errors import WouldLoseWorkError
-from patchq.gate.enclosing import top_folder
 from patchq.gate.needs import check_needs
 from patchq.series.folder import read_series
 from patchq.series.metadata import read_metadata

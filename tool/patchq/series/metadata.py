@@ -9,6 +9,7 @@ from patchq.series.folder import PatchFile, select
 from patchq.series.model import Patch
 
 _TRAILER = re.compile(r"^([\w-]+): *(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
+_OWN_TRAILER = re.compile(r"^(test|test-needs|depends-on|upstream-status|kind):.*(\n[ \t]+.*)*\n?", re.I | re.MULTILINE)
 _WAIVER = re.compile(r"none(?:\s*\((.*)\))?", re.IGNORECASE)
 # A line of prose may begin with a word and a colon too, so only these are left out of an explanation.
 _NOT_PROSE = re.compile(
@@ -73,6 +74,23 @@ def describe(patch: Patch, settings: PatchSettings) -> Metadata:
         depends=names("depends-on", settings.depends),
         mutants=tuple(settings.mutants),
     )
+
+
+def with_trailer(message: str, key: str, value: str) -> str:
+    """Return the message with this trailer at its end, in a paragraph of trailers."""
+    *above, last = message.rstrip().split("\n\n")
+    is_trailers = bool(above) and all(_TRAILER.match(line) or line[:1] in " \t" for line in last.split("\n"))
+    return message.rstrip() + ("\n" if is_trailers else "\n\n") + f"{key}: {value}\n"
+
+
+def without_own_trailers(message: str) -> str:
+    """Return the message without the trailers that are for patchq. Others, such as Signed-off-by, stay."""
+    paragraphs = message.split("\n\n")
+    for index in reversed(range(1, len(paragraphs))):
+        if not _TRAILER.search(paragraphs[index]):
+            break
+        paragraphs[index] = _OWN_TRAILER.sub("", paragraphs[index])
+    return "\n\n".join(paragraphs)
 
 
 def named_path(test: str) -> str:

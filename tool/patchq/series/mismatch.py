@@ -20,6 +20,19 @@ def explain(lines: list[bytes], hunk: Hunk, expected_at: int) -> tuple[int, str,
     return start + 1, _cause(lines, hunk, found), _columns(old, lines, start)
 
 
+def likeliest_span(lines: list[bytes], old: list[bytes], expected_at: int) -> tuple[int, int]:
+    """Return the start and the end of the lines that a hunk's old ones have most likely become."""
+    start = _likeliest(lines, old, expected_at)
+    slack = min(len(old), _MAX_COMPARED) // 2
+    first = max(start - slack, 0)
+    near = [line.strip() for line in lines[first : start + len(old) + slack]]
+    matcher = SequenceMatcher(None, [line.strip() for line in old[: 10 * _MAX_COMPARED]], near, autojunk=False)
+    if not (blocks := matcher.get_matching_blocks()[:-1]):
+        return start, min(start + len(old), len(lines))
+    top, bottom = blocks[0], blocks[-1]
+    return max(first + top.b - top.a, 0), min(first + bottom.b + len(old) - bottom.a, len(lines))
+
+
 def _likeliest(lines: list[bytes], old: list[bytes], expected_at: int) -> int:
     """Each line that the file shares with the hunk votes for a start, and rare lines count for more."""
     places = defaultdict(list)

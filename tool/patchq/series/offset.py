@@ -5,6 +5,8 @@ They stand apart so that an apply with nothing to do need not load the applier.
 
 from dataclasses import dataclass
 
+_REFRESH = "Check the result. `patchq refresh` then rewrites the patch so that it has one meaning."
+
 
 @dataclass(frozen=True)
 class Offset:
@@ -34,4 +36,8 @@ class Note:
     file: str
     line: int
     message: str
-    remedy: str = "Check the result. `patchq refresh` then rewrites the patch so that it has one meaning."
+    remedy: str = _REFRESH
+
+    @property
+    def is_cured_by_refresh(self) -> bool:
+        return self.remedy == _REFRESH

@@ -76,6 +76,15 @@ def tree_from(source: Source, reporter: Reporter) -> str:
         return TreeCache(cache, reporter).tree_of(source)
 
 
+def import_source(source: Source, repository: Git, reporter: Reporter) -> str:
+    """Make sure that `repository` holds the tree that a source gives, and return its id."""
+    with using_cache() as cache:
+        trees = TreeCache(cache, reporter)
+        if not repository.has_objects(tree := trees.tree_of(source)):
+            trees.copy_to(source, repository)
+        return tree
+
+
 def _sources(project: Project, cache: Path) -> list[Source]:
     upstream = project.config.upstream
     sources: list[Source] = [ArchiveSource(archive, project, cache / "downloads") for archive in upstream.archives]

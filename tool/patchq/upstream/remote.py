@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from patchq.git import Git, GitError, user_environment
@@ -15,6 +16,7 @@ from patchq.upstream.source import SourceError
 from patchq.urls import without_credentials
 
 _RECEIVING = re.compile(r"Receiving objects: +\d+% \((\d+)/(\d+)\)")
+_SHA256 = "it has SHA-256 object ids, and patchq reads only SHA-1 ones. Pin an archive of it instead"
 _CHATTER = re.compile(r"(remote: )?(\w+ (objects|deltas)|Total )")
 
 
@@ -26,6 +28,7 @@ class NoSuchRevisionError(SourceError):
 class GitSource:
     location: str
     commit: str
+    is_from_user: bool = True  # git allows fewer protocols for a URL that upstream's files give
 
     @property
     def name(self) -> str:
@@ -36,15 +39,18 @@ class GitSource:
         return self.commit
 
     def fetch(self, repository: Git, reporter: Reporter) -> str:
+        fetch = partial(_fetch, repository, reporter, is_from_user=self.is_from_user)
         try:
-            _fetch(repository, reporter, "--depth=1", "--", self.location, self.commit)
+            fetch("--depth=1", "--", self.location, self.commit)
         except SourceError as error:
+            if "mismatched algorithms" in str(error):
+                raise SourceError(_SHA256) from None
             if "not our ref" in str(error):
                 raise NoSuchRevisionError(f"it has no commit {self.commit}") from None
             # Old and dumb servers give only whole branches.
             if not re.search("unadvertised object|dumb http", str(error)):
                 raise
-            _fetch(repository, reporter, "--update-shallow", "--", self.location, "+refs/*:refs/fetched/*")
+            fetch("--update-shallow", "--", self.location, "+refs/*:refs/fetched/*")
         try:
             return repository.line("rev-parse", "--verify", f"{self.commit}^{{commit}}^{{tree}}")
         except GitError:
@@ -67,6 +73,12 @@ def is_commit_id(revision: str) -> bool:
 
 def find_commit(location: str, revision: str, reporter: Reporter) -> str:
     """The full id of a branch, a tag or a short id. Only the last needs a remote repository's history."""
+    if len(commit := _find_commit(location, revision, reporter)) != 40:
+        raise SourceError(_SHA256)
+    return commit
+
+
+def _find_commit(location: str, revision: str, reporter: Reporter) -> str:
     if is_commit_id(revision):
         return revision.lower()
     if not is_url(location) and Path(location).is_dir():
@@ -99,6 +111,10 @@ def fetch_history(location: str, commit: str, repository: Git, reporter: Reporte
     _fetch(repository, reporter, "--update-shallow", "--", location, f"{commit}:refs/fetched/{commit}")
 
 
+def fetch_with_parent(location: str, commit: str, repository: Git, reporter: Reporter) -> None:
+    _fetch(repository, reporter, "--depth=2", "--", location, commit)
+
+
 def _parse(repository: Git, revision: str) -> str:
     try:
         return repository.line("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
@@ -108,9 +124,9 @@ def _parse(repository: Git, revision: str) -> str:
         raise NoSuchRevisionError(f"it has no branch, tag or commit `{revision}`") from None
 
 
-def _fetch(repository: Git, reporter: Reporter, *args: str) -> None:
+def _fetch(repository: Git, reporter: Reporter, *args: str, is_from_user: bool = True) -> None:
     said = []
-    env = user_environment() | {"LC_ALL": "C"}
+    env = user_environment() | {"LC_ALL": "C"} | ({} if is_from_user else {"GIT_PROTOCOL_FROM_USER": "0"})
     options = ("--progress", "--keep", "--no-tags", "--no-auto-gc", "--no-recurse-submodules")
     with repository.start("fetch", *options, *args, stdin=subprocess.DEVNULL, env=env) as process:
         assert process.stderr

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchq.config import Config, Project
@@ -30,7 +30,15 @@ class Wanted:
 
 
 def resolve_pin(root: Path, wanted: Wanted, reporter: Reporter) -> Upstream:
-    """The pinned tree is in the cache afterwards."""
+    """Return the pin, with the name that it was asked for by. Its tree is in the cache afterwards."""
+    pin = _resolve(root, wanted, reporter)
+    # Neither a commit's id nor an expression such as `main~2` is a name that another tool could be given.
+    is_id = len(wanted.revision) >= 7 and pin.commit.startswith(wanted.revision.lower())
+    is_name = wanted.revision != "HEAD" and not is_id and not re.search(r"[~^:]|@\{", wanted.revision)
+    return replace(pin, rev=wanted.revision if is_name else "")
+
+
+def _resolve(root: Path, wanted: Wanted, reporter: Reporter) -> Upstream:
     location = locate(root, wanted.git)
     if not wanted.archive:
         if not location:

@@ -52,8 +52,8 @@ def command(console: Console, /, **options: Any) -> None:
         name: options.pop(name) for name in ("references", "prove", "strict", "since", "needing", "shard", "reuse")
     }
     request = Request(**asked, outputs=tuple(output.files.values()))
-    if not request.prove and (request.strict or request.since is not None):
-        console.warn(f"{'--strict' if request.strict else '--since'} has no effect without --prove")
+    if request.strict and not request.prove:
+        console.warn("--strict has no effect without --prove")
     with output.as_plain_text():
         report = check(project, request, Options(**options), console)
     output.finish(report)

@@ -6,6 +6,7 @@ from patchq.cli.complete import patch_names
 from patchq.cli.console import Console, count, nearby, say, say_json
 from patchq.cli.options import json_option, pass_console, verbose_option
 from patchq.config import find_project
+from patchq.errors import PatchError
 from patchq.stack.operations.apply import apply_folder
 
 
@@ -18,13 +19,21 @@ def command(console: Console, patch: str, as_json: bool) -> None:
     """Stop the work tree at a patch, to change it.
 
     `patchq export` then writes the patch and carries the later ones over. `patchq apply` leaves without a change.
+    A patch that does not apply is opened as a conflict.
 
     \b
     Example:
       patchq edit 3
     """
     project = find_project(Path.cwd())
-    applied, series = apply_folder(project, console, patch, edit=True)
+    try:
+        applied, series = apply_folder(project, console, patch, edit=True)
+    except PatchError as error:
+        from patchq.cli.changes import show_report
+        from patchq.stack.operations.edit_broken import edit_broken
+
+        show_report(console, edit_broken(project, patch, error, console), as_json, "")
+        return
     record = applied.record
     later = [file.file for file in series[len(record.patches) :]]
     console.clear()

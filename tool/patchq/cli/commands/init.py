@@ -1,3 +1,4 @@
+from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -14,10 +15,11 @@ from patchq.errors import UsageError
 @click.option("--rev", "--commit", "revision", metavar="REV", default="", help="The commit, tag or branch to pin.")
 @click.option("--archive", metavar="SOURCE", default="", help="Take upstream from pypi:NAME==VERSION, a URL or a file.")
 @click.option("--subdir", metavar="FOLDER", default="", help="Where the tree is in the archive.")
-@click.option("--patches", metavar="FOLDER", default="", help="The patch folder; by default, the one called patches.")
+@click.option("--patches", metavar="FOLDER", default="", help="The patch folder; by default, the one that has patches.")
 @click.option("--worktree", metavar="FOLDER", default="", help="Where the patched tree goes.")
 @click.option("--fork", metavar="URL", default="", help="Make the patches from this repository's own commits.")
 @click.option("--branch", metavar="NAME", default="", help="The fork's branch; by default, its HEAD.")
+@click.option("--also-in", is_flag=True, help="Keep the pin in step with the other places where it is found.")
 @click.option("--ci", type=click.Choice(["github"]), help="Write CI workflows, for an existing project too.")
 @json_option
 @verbose_option
@@ -32,6 +34,7 @@ def command(
     worktree: str,
     fork: str,
     branch: str,
+    also_in: bool,
     ci: str | None,
     as_json: bool,
 ) -> None:
@@ -58,23 +61,31 @@ def command(
         raise click.UsageError("Say where upstream is, with --git or --archive.")
     if (branch and not fork) or (subdir and not archive):
         raise click.UsageError("--branch needs --fork, and --subdir needs --archive.")
+    from patchq.config.rewrite import places_as_toml
     from patchq.stack.operations.init import init
     from patchq.upstream.resolve import Wanted
 
-    started = init(root, Wanted(git, revision, archive, subdir), Queue(patches, worktree), fork, branch, console)
+    wanted = Wanted(git, revision, archive, subdir)
+    started = init(root, wanted, Queue(patches, worktree), fork, branch, console, also_in=also_in)
     project, upstream = started.project, started.project.config.upstream
     console.clear()
     written = started.written + (_write_workflows(project, as_json) if ci else [])
     if as_json:
         pin = {"commit": upstream.commit or None, "tree": upstream.tree}
+        places = [{key: value for key, value in asdict(place).items() if value} for place in started.places]
         names = [file.file for file in started.files]
-        say_json({"pin": pin, "worktree": project.worktree, "patches": names, "written": written})
+        say_json({"pin": pin, "worktree": project.worktree, "patches": names, "written": written, "also_in": places})
         return
     pinned = f"commit {upstream.commit[:12]}" if upstream.commit else f"tree {upstream.tree[:12]}"
     series = count(len(started.files), "patch", "patches")
     say(f"Wrote {FILE_NAME}: {pinned}, and {series} in {nearby(project.patches)}.")
     if root / ".gitignore" in started.written:
         say("Added the work tree to .gitignore.")
+    if started.places and also_in:
+        say(f"`patchq rebase` will move the pin in {', '.join(place.path for place in started.places)} too.")
+    elif started.places:
+        say(f"The pin is in other places too. To have `patchq rebase` move them, add this to {FILE_NAME}:\n")
+        say(places_as_toml(started.places))
     say(f"Next, run `patchq apply`, which makes {nearby(project.worktree)}. Commit there, then run `patchq export`.")
 
 

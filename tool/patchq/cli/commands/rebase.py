@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from patchq.cli.changes import changed_files, show_report
+from patchq.cli.changes import RESOLVED, changed_files, show_report
 from patchq.cli.console import Console
 from patchq.cli.options import json_option, pass_console, verbose_option
 from patchq.config import find_project
@@ -56,15 +56,17 @@ def command(
     else:
         report = rebase.rebase(project, revision, archive, subdir, console)
 
-    new = report.upstream
+    old, new = project.config.upstream, report.upstream
     pin = f"commit {new.commit[:12]}" if new.commit else f"tree {new.tree[:12]}"
     if abort:
         closing = f"Everything is as it was before `patchq {report.command}`."
     elif dry_run:
         closing = f"No patch would conflict at {pin}. Nothing has changed."
+    elif report.command == "resolve":
+        closing = RESOLVED
     elif report.command != "rebase":
         closing = f"Exported: {changed_files(report)} changed."
-    elif new == project.config.upstream:
+    elif (new.commit, new.tree, new.archives) == (old.commit, old.tree, old.archives):
         closing = f"The pin is at {pin} already."
     else:
         closing = f"\nRebased to {pin}: {changed_files(report)} changed. `patchq undo` takes it back.\n"

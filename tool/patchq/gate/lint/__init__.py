@@ -9,6 +9,7 @@ from patchq.gate.lint.changes import check_layers, check_markers, check_mutants,
 from patchq.gate.lint.finding import Finding
 from patchq.gate.lint.folder import check_folder, read_past_errors
 from patchq.gate.lint.message import check_message
+from patchq.gate.lint.other_pins import check_other_pins
 from patchq.gate.lint.twins import check_twins
 from patchq.gate.lint.workflows import check_workflows
 from patchq.gate.trees import Trees, open_trees
@@ -64,6 +65,7 @@ def lint(project: Project, reporter: Reporter) -> Linted:
     if levels["forgotten-twin"] != "off":
         findings += check_twins(trees, patches, config.check.siblings)
 
+    findings += check_other_pins(project)
     findings += check_workflows(project) if was_read and levels["stale-workflow"] != "off" else []
 
     order = {file.file: index for index, file in enumerate(files)}

@@ -126,7 +126,7 @@ def open_bench(
     project: Project, trees: Trees, inputs: Inputs, options: Options, reporter: Reporter, *, reuse: bool = True
 ) -> Iterator[Bench]:
     options, files = replace(options, area="proofs"), [layer.file for layer in trees.layers]
-    source = PatchedSource(area_source(project, options), project.config.upstream.commit, trees.top, False, files)
+    source = PatchedSource(area_source(project, options), project.config.upstream, trees.top, False, files)
     with open_workspace(project, files, options, reporter, source=source) as workspace:
         bench = Bench(workspace, trees, inputs, reuse)
         yield bench

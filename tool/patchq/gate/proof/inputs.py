@@ -11,8 +11,8 @@ from functools import cached_property
 from pathlib import Path
 
 from patchq.config import FILE_NAME, Project
+from patchq.enclosing import repository_files
 from patchq.files import digest_of, sha256_of
-from patchq.gate.enclosing import repository_files
 from patchq.gate.mutants import find_mutants
 from patchq.gate.patterns import matcher
 from patchq.series.metadata import Metadata, named_path

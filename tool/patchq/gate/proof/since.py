@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from patchq.config import FILE_NAME, Config, Project, schema
+from patchq.enclosing import ask_git, ask_paths, top_folder
 from patchq.errors import PatchError, UsageError
-from patchq.gate.enclosing import ask_git, ask_paths, top_folder
 from patchq.gate.lint import Linted
 from patchq.gate.mutants import find_mutants
 from patchq.gate.proof.inputs import Inputs, is_below
@@ -33,7 +33,7 @@ class Impact:
 def find_change(project: Project, linted: Linted, inputs: Inputs, revision: str) -> Impact:
     """Compare the files as they stand, committed or not, with the commit where HEAD left `revision`."""
     root, top, everything = project.root, top_folder(project.root), set(linted.metadata)
-    base = _fork_point(root, revision)
+    base = fork_point(root, revision)
     difference = ("--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=none", base, "--")
     untracked = ask_paths(top, "ls-files", "--others", "--exclude-standard")
     added = {top / name for name in untracked + ask_paths(top, "diff", "--diff-filter=A", *difference)}
@@ -51,6 +51,9 @@ def find_change(project: Project, linted: Linted, inputs: Inputs, revision: str)
         return Impact(everything, f"[{tables[0]}] changed in {FILE_NAME}", pin_changed=pin_changed)
 
     paths = {os.path.relpath(file, root): file in added for file in changed}
+    overlays = [project.path(overlay.folder) for overlay in project.config.upstream.overlays]
+    if overlaid := next((file for file in changed if any(map(file.is_relative_to, overlays))), None):
+        return Impact(everything, f"{os.path.relpath(overlaid, root)} changed, which is copied into the tree")
     if shared := _shared_change(project, linted, inputs, paths):
         return Impact(everything, f"{shared} changed, which any test may depend on")
     before = {(file.digest, _settings(patch)) for file, patch in zip(old_files, old_metadata, strict=True)}
@@ -143,7 +146,7 @@ def _with_dependencies(linted: Linted, affected: set[str]) -> set[str]:
     return affected
 
 
-def _fork_point(root: Path, revision: str) -> str:
+def fork_point(root: Path, revision: str) -> str:
     try:
         commit = ask_git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").decode().strip()
     except GitError as error:

@@ -12,6 +12,8 @@ from patchq.gate.report.saved import as_json
 from patchq.gate.templating import render
 from patchq.printable import printable
 
+_MAX_LINES, _MAX_WIDTH = 100, 200
+
 
 def saved(report: Report) -> str:
     return json.dumps(as_json(report, texts=True), indent=2) + "\n"
@@ -41,7 +43,7 @@ def junit(report: Report) -> str:
 
 
 def markdown(report: Report) -> str:
-    return render("summary.md", {"text": _markdown_text}, report=report)
+    return render("summary.md", {"text": _markdown_text, "block": _markdown_block}, report=report)
 
 
 def _markdown_text(text: str) -> str:
@@ -49,6 +51,16 @@ def _markdown_text(text: str) -> str:
     text = " ".join(text.split()).replace("|", "\\|")
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if text else ""
+
+
+def _markdown_block(text: str) -> str:
+    """A fenced diff, cut short enough for GitHub's limit on a summary."""
+    lines = text.removesuffix("\n").split("\n")
+    shown = [line[:_MAX_WIDTH] for line in lines[:_MAX_LINES]]
+    if len(lines) > _MAX_LINES:
+        shown.append(f"... and {len(lines) - _MAX_LINES} more lines")
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return "\n".join([f"{fence}diff", *shown, fence])
 
 
 def html(report: Report) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from patchq.config.values import require
 from patchq.gate.lint.finding import Finding
 from patchq.gate.proof.verdict import FAULTS, Proof
+from patchq.stack.replay.series_diff import SeriesDiff
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Report:
     patches: list[PatchEntry]
     unaffected: list[str]
     findings: list[Finding]
+    series_diff: SeriesDiff | None = None  # with --since
 
     def __post_init__(self) -> None:
         require(len(self.shard) == 2, "`shard` must be two numbers")

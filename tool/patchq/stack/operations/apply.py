@@ -27,10 +27,9 @@ class Applied:
 
 def apply_for_build(project: Project, files: list[PatchFile], reporter: Reporter) -> Applied:
     """Apply these patches, unless the work tree was made from them. It is then left as it stands, edits and all."""
-    upstream = project.config.upstream
     with exclusive(project, reporter):
         record = _last_record(project)
-        is_usable = record and (record.begins(upstream, files) if record.editing else record.is_of(upstream, files))
+        is_usable = record and (record.begins(project, files) if record.editing else record.is_of(project, files))
         if (
             record
             and is_usable
@@ -84,9 +83,7 @@ def _up_to(series: list[PatchFile], to: str | None, edit: bool) -> tuple[list[Pa
 
 
 def _is_record_of(record: Record, project: Project, files: list[PatchFile], editing: str) -> bool:
-    return (
-        record.applier == APPLIER_VERSION and record.editing == editing and record.is_of(project.config.upstream, files)
-    )
+    return record.applier == APPLIER_VERSION and record.editing == editing and record.is_of(project, files)
 
 
 def _is_from_older_applier(record: Record, project: Project, files: list[PatchFile], editing: str) -> bool:
@@ -118,4 +115,6 @@ def _apply(
     change.commit(Step("edit" if editing else "apply", before, change.at(record)), force=force)
     for offset in record.offsets:
         change.reporter.warn(f"{offset.file}:{offset.line}: hunk applied to {offset.path} at offset {offset.offset:+d}")
+    if record.offsets:
+        change.reporter.step("`patchq refresh` writes those line numbers into the patches.")
     return Applied(record, True, change.files_written, change.saved)

@@ -16,12 +16,13 @@ from patchq.stack.store.apply_series import base_commit
 from patchq.stack.store.objects import StoredCommit
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.worktree.worktree import APPLIED
+from patchq.stack.writeback.overlay_edits import with_overlay_edits_apart
 from patchq.treepath import show
 
 
 def export(project: Project, reporter: Reporter) -> SeriesReport:
     with transaction(project, reporter) as change:
-        if (waiting := read_conflict(change.worktree)) and waiting.command == "export":
+        if (waiting := read_conflict(change.worktree)) and waiting.command in ("export", "edit"):
             return resume(change, waiting)
         files = read_series(change.project)
         replay = _begin(change, files)
@@ -43,7 +44,7 @@ def check_export(project: Project, reporter: Reporter) -> tuple[SeriesReport, li
             return SeriesReport("export", change.project.config.upstream), [error.message]
         store = change.store
         others = [f"{show(path)} has uncommitted edits" for path in change.survey.edited]
-        applied = {commit.id for commit in store.chain(replay.base, replay.start.applied)}
+        applied = {commit.id for commit in store.chain(replay.start.base, replay.start.applied)}
         others += [f"{patch.file} is not applied" for patch in replay.series.patches if patch.commit not in applied]
         if (replay := advance(store, replay, files)).stopped_at:
             return SeriesReport("export", replay.upstream), [
@@ -79,7 +80,8 @@ def _begin(change: Transaction, files: list[PatchFile]) -> Replay:
             change.reporter.warn(f"`{commit.subject}` changes nothing, and is left out")
     own = match(store, commits, [pick for pick in picks if pick.file in applied])
     later = [pick for pick in picks if pick.file not in applied]
-    return Replay("export", change.project.config.upstream, series, start, base, base, own + later)
+    replay = Replay("export", change.project.config.upstream, series, start, base, base, own + later)
+    return with_overlay_edits_apart(change.project, store, replay, commits[-1].tree if commits else series.base_tree)
 
 
 def _check_worktree(change: Transaction) -> None:

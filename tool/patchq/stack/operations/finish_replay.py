@@ -1,5 +1,6 @@
 """End a replay: write its commits as the series, or leave its conflict in the work tree."""
 
+import os
 import textwrap
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
@@ -19,8 +20,11 @@ from patchq.stack.store.record import Record, pin_of
 from patchq.stack.transaction.transaction import Transaction
 from patchq.stack.worktree.rescue import keep_commit
 from patchq.stack.worktree.worktree import conflict_style
+from patchq.stack.writeback.other_pins import moved_files, moved_submodules
+from patchq.stack.writeback.overlay_edits import overlays_after
 from patchq.stack.writeback.patch_folder import FolderChange, FolderPlan, named, plan
 from patchq.stack.writeback.patch_text import Wishes, render
+from patchq.stack.writeback.project_file import read_project_file
 
 
 @dataclass(frozen=True)
@@ -79,12 +83,22 @@ def _differences(store: Store, pick: Pick) -> list[Difference]:
 
 
 def plan_series(transaction: Transaction, replay: Replay, files: list[PatchFile]) -> FolderPlan:
-    project = transaction.project
-    moves_pin = replay.upstream != project.config.upstream
-    known = set(replay.series.offsets) if moves_pin else None
+    project, old = transaction.project, transaction.project.config.upstream
+    moves_pin = replace(replay.upstream, rev=old.rev) != old
+    known = set(replay.series.offsets) if moves_pin or replay.command == "resolve" else None
     wishes = Wishes(replay.series.levels, project.config.queue.strip, known, replay.refreshed)
     rendered = render(transaction.store, replay.picks, files, wishes)
-    return plan(project, files, named(project, files, rendered), replay.upstream if moves_pin else None)
+    new = plan(project, files, named(project, files, rendered), replay.upstream if replay.upstream != old else None)
+    overlaid = overlays_after(project, transaction.store, replay)[1]
+    changes = [
+        FolderChange(
+            "removed" if not file else "changed" if os.path.lexists(path) else "new",
+            os.path.relpath(path, project.patches),
+        )
+        for path, file in overlaid.items()
+    ]
+    other_pins = moved_files(project, replay.upstream) if replay.command == "rebase" else {}
+    return replace(new, contents=new.contents | overlaid | other_pins, changes=new.changes + changes)
 
 
 def conclude(
@@ -103,16 +117,22 @@ def conclude(
         )
 
     new = plan_series(transaction, replay, files)
-    record = commit_series(store, pin_of(replay.upstream), store.tree_of(replay.base), new.files)
+    project = transaction.project
+    pin = pin_of(project.at(replay.upstream), overlays_after(project, store, replay)[0])
+    links = moved_submodules(project, replay.upstream) if replay.command == "rebase" else []
+    record = commit_series(store, pin, store.tree_of(replay.base), new.files)
     assert record.tree == store.tree_of(replay.head)
-    if new.changes or (replay.upstream, record, record.head) != (old_pin, transaction.record, survey.head):
+    writes = links or any(read_project_file(path) != file for path, file in new.contents.items())
+    if writes or (replay.upstream, record, record.head) != (old_pin, transaction.record, survey.head):
         step = Step(
             replay.command,
             replay.start,
             Position.at(replay.base, record),
-            old_pin=old_pin if old_pin != replay.upstream else None,
+            old_pin=old_pin if old_pin != replace(replay.upstream, rev=old_pin.rev) else None,
             keeps_edits=bool(survey.edited) and survey.on_branch and store.tree_of(survey.head) == record.tree,
             known=known,
+            gitlinks=links,
+            continues=replay.command == "resolve",
         )
         _keep_unwritten_commits(transaction, replay, record)
         write_plan(transaction, step, new, force=force)

@@ -6,12 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from patchq.config import FILE_NAME, Config, Project, check_folders
-from patchq.config.pin import Queue
+from patchq.config.pin import OtherPlace, Queue
 from patchq.config.rewrite import Settings
+from patchq.enclosing import gitlink_at
 from patchq.errors import UsageError, WouldLoseWorkError, listing
 from patchq.files import content_of, write_whole
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, holds_patches, read_folder
+from patchq.series.quilt import SERIES
+from patchq.series.unlisted import find_unlisted
+from patchq.stack.operations.find_places import folders_with_patches, places_with_pin
 from patchq.stack.operations.fork import read_fork
 from patchq.stack.worktree.worktree import WorkTree
 from patchq.upstream.remote import locate
@@ -23,27 +27,34 @@ class Started:
     project: Project
     files: list[PatchFile]
     written: list[Path]
+    places: list[OtherPlace]  # that were found to hold the pin too
 
 
-def init(root: Path, wanted: Wanted, queue: Queue, fork: str, branch: str, reporter: Reporter) -> Started:
+def init(
+    root: Path, wanted: Wanted, queue: Queue, fork: str, branch: str, reporter: Reporter, *, also_in: bool
+) -> Started:
     """A folder that `queue` leaves empty is chosen here. patchq.toml comes last, so a failure leaves no project."""
     patches = queue.patches or (Queue().patches if fork else _find_patches(root))
     queue = Queue(_from_root(root, patches), _from_root(root, queue.worktree or _free_folder(root, wanted, patches)))
     folder = root / queue.patches
+    listing_file: dict[Path, bytes] = {}
     if fork:
         if holds_patches(folder):
             raise WouldLoseWorkError(f"{folder} has patches already", hint="Give another folder with `--patches`.")
-        upstream = locate(root, wanted.git or fork)
-        base, files = read_fork(locate(root, fork), branch or "HEAD", upstream, wanted.revision or "HEAD", reporter)
+        location = locate(root, wanted.git or fork)
+        base, files = read_fork(locate(root, fork), branch or "HEAD", location, wanted.revision or "HEAD", reporter)
         wanted = replace(wanted, git=wanted.git or fork, revision=base)
     else:
         files = read_folder(folder) if folder.is_dir() else []
-        if files and not (wanted.revision or wanted.archive):
+        listing_file = _listing_others(folder, files) if folder.is_dir() else {}
+        if (files or listing_file) and not (wanted.revision or wanted.archive):
             raise UsageError(f"{folder} has patches", hint="Say which upstream commit they apply to, with `--rev`.")
-    project = Project(root, Config(resolve_pin(root, wanted, reporter), queue))
+    upstream = resolve_pin(root, wanted, reporter)
+    places = places_with_pin(root, upstream, folder)
+    project = Project(root, Config(replace(upstream, also_in=places if also_in else []), queue))
     check_folders(project)
 
-    contents = {folder / file.file: file.data for file in files if fork}
+    contents = {folder / file.file: file.data for file in files if fork} | listing_file
     if not files and not any(folder.glob("*")):
         contents[folder / ".gitkeep"] = b""
     contents |= _ignoring(project)
@@ -51,7 +62,7 @@ def init(root: Path, wanted: Wanted, queue: Queue, fork: str, branch: str, repor
     folder.mkdir(parents=True, exist_ok=True)
     for path, data in contents.items():
         write_whole(path, data)
-    return Started(project, files, list(contents))
+    return Started(project, read_folder(folder) if listing_file else files, list(contents), places)
 
 
 def _from_root(root: Path, path: str) -> str:
@@ -59,20 +70,33 @@ def _from_root(root: Path, path: str) -> str:
 
 
 def _find_patches(root: Path) -> str:
+    """Return the one folder with patches. Where there are several, one that is called `patches` goes first."""
     if holds_patches(root / Queue().patches):
         return Queue().patches
-    folders = (path.relative_to(root) for depth in (1, 2, 3) for path in root.glob("*/" * depth + "patches"))
-    found = sorted(str(path) for path in folders if not re.search(r"(^|/)\.", str(path)) and holds_patches(root / path))
+    found = folders_with_patches(root)
+    found = [folder for folder in found if Path(folder).name == Queue().patches] or found
     if len(found) > 1:
         raise UsageError("several folders have patches:", detail=listing(found), hint="Choose one with `--patches`.")
     return found[0] if found else Queue().patches
+
+
+def _listing_others(folder: Path, files: list[PatchFile]) -> dict[Path, bytes]:
+    """A `series` file for a folder that has only patches with names such as patch-foo, which need one."""
+    names = [note.file for note in find_unlisted(folder, files) if not note.file.endswith((".xz", ".bz2", ".zst"))]
+    if files or not names or (folder / SERIES).exists():
+        return {}
+    names.sort(key=lambda name: PatchFile(name, b"").sort_key)
+    return {folder / SERIES: os.fsencode("".join(f"{name}\n" for name in names))}
 
 
 def _free_folder(root: Path, wanted: Wanted, patches: str) -> str:
     """Named after upstream, unless the patches or an old checkout are there."""
     name = PurePosixPath(wanted.git.rpartition(":")[2].removesuffix(".git") or wanted.subdir).name.strip(".")
     usual = f"third_party/{name}" if name else Queue().worktree
-    is_free = WorkTree(root / usual).is_vacant() and not (root / patches).is_relative_to(root / usual)
+    is_submodule = bool(gitlink_at(root, usual))  # whose folder may still be empty
+    is_free = (
+        WorkTree(root / usual).is_vacant() and not is_submodule and not (root / patches).is_relative_to(root / usual)
+    )
     return usual if is_free else f"{usual}-patched"
 
 

@@ -9,21 +9,25 @@ from pathlib import Path
 from patchq.config import Project
 from patchq.config.pin import Upstream
 from patchq.errors import ConflictError, UsageError, WouldLoseWorkError, listing
-from patchq.git import Git
+from patchq.overlays import read_overlays
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, read_series
 from patchq.stack.operations.finish_replay import SeriesReport, carried, conclude
+from patchq.stack.operations.undo import undo_last
 from patchq.stack.replay.conflict import conflict_error, read_conflict, refuse_conflict
 from patchq.stack.replay.model import Pick, PickOutcome, Position, Replay, Step
 from patchq.stack.replay.remembered import remember
 from patchq.stack.replay.replay import advance, picks_of, settle
 from patchq.stack.replay.resolution import resolved_tree
 from patchq.stack.store.apply_series import base_commit, commit_series
+from patchq.stack.store.base_tree import import_base, import_upstream
 from patchq.stack.store.objects import Store
 from patchq.stack.store.record import Record, pin_of
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.worktree.worktree import make_git_dir
-from patchq.upstream.cache import import_pin
+from patchq.stack.writeback.merged_folder import mark_resolved
+from patchq.stack.writeback.other_pins import moved_files
+from patchq.treepath import show
 from patchq.upstream.resolve import Wanted, resolve_pin
 
 
@@ -32,8 +36,9 @@ def new_pin(project: Project, revision: str, archive: str, subdir: str | None, r
     subdir = next((archive.subdir for archive in old.archives), "") if subdir is None else subdir
     new = resolve_pin(project.root, Wanted(old.git, revision, archive, subdir), reporter)
     if new.tree == old.tree or (new.commit and new.commit == old.commit):  # its archives are still good
-        return replace(new, archives=new.archives + [a for a in old.archives if a not in new.archives])
-    return new
+        new = replace(new, archives=new.archives + [a for a in old.archives if a not in new.archives])
+        new = replace(new, rev=new.rev or old.rev)
+    return replace(old, commit=new.commit, tree=new.tree, archives=new.archives, rev=new.rev)
 
 
 def rebase(project: Project, revision: str, archive: str, subdir: str | None, reporter: Reporter) -> SeriesReport:
@@ -43,8 +48,21 @@ def rebase(project: Project, revision: str, archive: str, subdir: str | None, re
         series = change.compute(files)
         change.refuse_losses(series.head)
         upstream = new_pin(change.project, revision, archive, subdir, reporter)
+        moved_files(change.project, upstream)  # so that a place which cannot take it is known before any conflict
+        _warn_of_hidden_changes(change, upstream)
         replay = _begin(change.store, upstream, change.base_tree(upstream), series, change.position(otherwise=series))
         return conclude(change, advance(change.store, replay, files), files, [series.head])
+
+
+def _warn_of_hidden_changes(change: Transaction, upstream: Upstream) -> None:
+    """Name each file that upstream has changed and that an overlay replaces."""
+    if not (overlays := read_overlays(change.project)):
+        return
+    sides = (change.project, change.project.at(upstream))
+    old, new = (import_upstream(side, change.store, change.reporter) for side in sides)
+    for path, file in overlays.items():
+        if change.store.entry(old, path) != change.store.entry(new, path):
+            change.reporter.warn(f"upstream has changed {show(path)}, which {file.source} replaces")
 
 
 def dry_run(project: Project, upstream: Upstream, reporter: Reporter) -> SeriesReport:
@@ -52,10 +70,9 @@ def dry_run(project: Project, upstream: Upstream, reporter: Reporter) -> SeriesR
     files = read_series(project)
     with tempfile.TemporaryDirectory() as folder:
         make_git_dir(git_dir := Path(folder, "git"))
-        moved = Project(project.root, replace(project.config, upstream=upstream))
-        old_tree, new_tree = (import_pin(side, Git(git_dir), reporter) for side in (project, moved))
         store = Store(git_dir)
-        series = commit_series(store, pin_of(project.config.upstream), old_tree, files)
+        old_tree, new_tree = (import_base(side, store, reporter) for side in (project, project.at(upstream)))
+        series = commit_series(store, pin_of(project), old_tree, files)
         replay = _begin(store, upstream, new_tree, series, Position.at(base_commit(store, old_tree), series))
         patches = carried(store, advance(store, replay, files, past_conflicts=True).picks)
     conflicts = sum(patch.outcome is PickOutcome.CONFLICT for patch in patches)
@@ -93,7 +110,10 @@ def resume(change: Transaction, replay: Replay, *, skip: bool = False) -> Series
                 change.reporter.warn(f"this resolution brings back {path}, which upstream deleted")
         replay = settle(store, replay, pick, tree, PickOutcome.RESOLVED)
     # Whatever the user had made of a conflict that is skipped is saved.
-    return conclude(change, advance(store, replay, files), files, known, force=skip)
+    report = conclude(change, advance(store, replay, files), files, known, force=skip)
+    if replay.command == "resolve" and not report.error:
+        mark_resolved(change.project)
+    return report
 
 
 def _staged(change: Transaction) -> str:
@@ -127,6 +147,8 @@ def abort(project: Project, reporter: Reporter) -> SeriesReport:
         else:
             known.append(replay.marked)
         change.commit(Step("rebase --abort", None, replay.start, known=known, is_undoable=False), force=True)
+        if replay.command == "resolve":  # which had taken the markers out of the patch files
+            undo_last(change)
         return SeriesReport(replay.command, change.project.config.upstream)
 
 
@@ -142,7 +164,7 @@ def _waiting(change: Transaction) -> Replay:
 
 def _unchanged_files(change: Transaction, replay: Replay) -> list[PatchFile]:
     files = read_series(change.project)
-    if not replay.series.is_of(change.project.config.upstream, files):
+    if not replay.series.is_of(change.project, files):
         raise WouldLoseWorkError(
             f"the pin or the patch files have changed since `patchq {replay.command}` began",
             hint="Put them back, or run `patchq rebase --abort` and begin again.",

@@ -28,7 +28,7 @@ def renumber(project: Project, reporter: Reporter) -> SeriesReport:
             project, files, [Rendered(file, replace(file, file=names.get(file.file, file.file))) for file in files]
         )
         step = Step("renumber", None, None)
-        if new.changes and record and record.begins(project.config.upstream, files):
+        if new.changes and record and record.begins(project, files):
             renamed = change.compute(new.files[: len(record.patches)])
             renamed = replace(renamed, editing=names.get(record.editing, record.editing))
             before = change.position(otherwise=record)

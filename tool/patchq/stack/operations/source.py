@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from patchq.config import Project
+from patchq.config.pin import Upstream
+from patchq.errors import PatchqError
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile
 from patchq.stack.operations.apply import apply_for_build
@@ -14,7 +16,7 @@ from patchq.stack.worktree.worktree import WorkTree
 @dataclass(frozen=True)
 class PatchedSource:
     path: Path
-    upstream: str  # the pinned commit; empty if the pin names none
+    pin: Upstream
     tree: str  # of the files as they stand
     dirty: bool
     patches: list[PatchFile]
@@ -22,14 +24,18 @@ class PatchedSource:
     def as_json(self) -> dict[str, Any]:
         return {
             "source": str(self.path),
-            "upstream": self.upstream or None,
+            "upstream": self.pin.commit or None,
+            **({"rev": self.pin.rev} if self.pin.rev else {}),
             "tree": self.tree,
             "dirty": self.dirty,
             "patches": [patch.file for patch in self.patches],
         }
 
 
-def prepare_source(project: Project, files: list[PatchFile], reporter: Reporter) -> PatchedSource:
+def prepare_source(
+    project: Project, files: list[PatchFile], reporter: Reporter, *, strict: bool = False
+) -> PatchedSource:
+    """With `strict`, a work tree that is not exactly the whole series is an error."""
     applied = apply_for_build(project, files, reporter)
     if applied.changed:
         reporter.step(f"Applied the series to {project.worktree}")
@@ -38,5 +44,9 @@ def prepare_source(project: Project, files: list[PatchFile], reporter: Reporter)
     clean = survey and survey.is_exactly(record.head) and not survey.untracked
     tree = record.tree if clean else worktree.tree_on_disk()
     if dirty := tree != record.tree or len(record.patches) < len(files):
+        if strict:
+            problem = f"is stopped at {record.editing}" if record.editing else "has edits that are in no patch"
+            hint = "`patchq status` shows them. Run `patchq export`, or `patchq apply`."
+            raise PatchqError(f"the work tree is not the series: it {problem}", hint=hint)
         reporter.warn("the work tree differs from the series, and is used as it stands. `patchq status` shows how.")
-    return PatchedSource(worktree.root, project.config.upstream.commit, tree, dirty, files[: len(record.patches)])
+    return PatchedSource(worktree.root, project.config.upstream, tree, dirty, files[: len(record.patches)])

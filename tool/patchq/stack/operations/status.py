@@ -48,7 +48,7 @@ class Status:
 
 
 def read_status(project: Project, files: list[PatchFile]) -> Status:
-    worktree, upstream = WorkTree(project.worktree), project.config.upstream
+    worktree = WorkTree(project.worktree)
     status = Status(State.STALE, {file.file: PatchState.NOT_APPLIED for file in files})
     if journal_of(project).exists():
         status.state = State.INTERRUPTED
@@ -76,12 +76,12 @@ def read_status(project: Project, files: list[PatchFile]) -> Status:
             state = PatchState.APPLIED if next(order) == applied.file else PatchState.MOVED
             state = state if digests[applied.file] == applied.digest else PatchState.CHANGED
         status.patches[applied.file] = state
-    status.tree, status.pin_changed = record.tree, record.pin != pin_of(upstream)
+    status.tree, status.pin_changed = record.tree, record.pin != pin_of(project)
     status.head_moved = survey.head != record.head or not survey.on_branch or bool(survey.operation)
     if status.head_moved and survey.head:
         status.commits = show(worktree.git.run("log", "--format=%h %s", f"{record.head}..HEAD", "--")).splitlines()
-    if record.editing and record.begins(upstream, files):
+    if record.editing and record.begins(project, files):
         status.state, status.stopped_at = State.EDITING, record.editing
-    elif record.is_of(upstream, files):
+    elif record.is_of(project, files):
         status.state = State.CURRENT if survey.is_exactly(record.head) else State.EDITED
     return status

@@ -1,6 +1,6 @@
 """Take back the last step: pin, patch files and work tree together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from patchq.config import Project
 from patchq.errors import MachineError, UsageError, WouldLoseWorkError, listing
@@ -27,26 +27,35 @@ def undo(project: Project, reporter: Reporter) -> Undone:
         if change.finished.startswith("undo "):  # whoever runs it again wants that one step undone, not two
             return Undone(change.finished.removeprefix("undo "), [], len(numbers))
         refuse_conflict(change.worktree)
-        if not numbers:
-            raise UsageError("there is nothing to undo")
-        folder, root = change.history.folder(numbers[0]), change.project.root
-        if (step := read_step(folder)) is None:
-            raise MachineError(
-                f"{folder} is damaged, so the last step cannot be undone",
-                hint="Nothing has changed. Remove that folder to reach the steps before it.",
-            )
-        if changed := changed_since(root, step):
-            raise WouldLoseWorkError(
-                f"these have changed since `patchq {step.command}`, and undoing it would overwrite them:",
-                detail=listing(changed),
-                hint="Put them back as it left them, then run `patchq undo`.",
-            )
-        contents: Contents = {}
-        for rewrite in step.rewrites:
-            contents |= stored_version(folder, root / rewrite.path, rewrite.before, rewrite.before_mode)
-        reverse = _reverse(change, step, numbers[0])
-        change.commit(reverse, contents, force=_has_only_restored_work(change, reverse))
-        return Undone(step.command, [rewrite.path for rewrite in step.rewrites], len(numbers) - 1)
+        return undo_last(change)
+
+
+def undo_last(change: Transaction) -> Undone:
+    numbers = change.history.numbers()
+    if not numbers:
+        raise UsageError("there is nothing to undo")
+    folder, root = change.history.folder(numbers[0]), change.project.root
+    if (step := read_step(folder)) is None:
+        raise MachineError(
+            f"{folder} is damaged, so the last step cannot be undone",
+            hint="Nothing has changed. Remove that folder to reach the steps before it.",
+        )
+    if changed := changed_since(root, step):
+        raise WouldLoseWorkError(
+            f"these have changed since `patchq {step.command}`, and undoing it would overwrite them:",
+            detail=listing(changed),
+            hint="Put them back as it left them, then run `patchq undo`.",
+        )
+    contents: Contents = {}
+    for rewrite in step.rewrites:
+        contents |= stored_version(folder, root / rewrite.path, rewrite.before, rewrite.before_mode)
+    links = [replace(link, before=link.after, after=link.before) for link in step.gitlinks]
+    reverse = replace(_reverse(change, step, numbers[0]), gitlinks=links)
+    change.commit(reverse, contents, force=_has_only_restored_work(change, reverse))
+    files = [rewrite.path for rewrite in step.rewrites]
+    if step.continues and len(numbers) > 1:
+        files = list(dict.fromkeys(files + undo_last(change).files))
+    return Undone(step.command, files, len(change.history.numbers()))
 
 
 def _reverse(change: Transaction, step: Step, number: int) -> Step:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from patchq.errors import ConflictError, listing
 from patchq.json_state import read_state
-from patchq.stack.replay.model import Pick, Place, Replay
+from patchq.stack.replay.model import ConflictKind, Pick, Place, Replay
 from patchq.stack.worktree.worktree import WorkTree
 
 
@@ -25,6 +25,8 @@ def conflict_error(worktree: WorkTree, replay: Replay) -> ConflictError:
     paths = listing(f"{worktree.root / path}{kind_note(pick.kinds, path)}" for path in pick.conflicts)
     if replay.is_remembered:
         advice = "The files are as you resolved this conflict before. Check them, then run `patchq rebase --continue`."
+    elif ConflictKind.STALE in pick.kinds.values():
+        advice = "The patch's context is stale, but it merged. Check the files, then run `patchq rebase --continue`."
     elif replay.stages:
         advice = "Resolve it, then run `patchq rebase --continue`."
     else:
@@ -33,8 +35,11 @@ def conflict_error(worktree: WorkTree, replay: Replay) -> ConflictError:
         )
         advice += "and run `patchq rebase --continue`."
     ways_out = "`patchq rebase --skip` drops this patch, and `patchq rebase --abort` puts everything back."
+    # A fixup is folded into the patch before it.
+    before = [other.file for other in replay.picks[: replay.picks.index(pick)] if not other.is_fixup]
+    name = pick.file or (before[-1] if pick.is_fixup and before and replay.command == "resolve" else "")
     return ConflictError(
-        f"`patchq {replay.command}` has stopped at a conflict in {pick.file or 'commit ' + pick.old[:10]}:",
+        f"`patchq {replay.command}` has stopped at a conflict in {name or 'commit ' + pick.old[:10]}:",
         detail="\n".join([paths, *show_places(pick.places)]),
         hint="\n".join([*revival_warnings(pick), advice, ways_out]),
     )

@@ -45,6 +45,7 @@ class ConflictKind(StrEnum):
     RENAMED_BY_BOTH = "renamed by both"
     RENAMED_BUT_DELETED = "renamed by the patch, deleted upstream"
     FILE_AND_FOLDER = "file against folder"
+    STALE = "merged despite stale context"
     LOOK_ALIKE = "perhaps upstream already"
 
 
@@ -94,6 +95,7 @@ class Replay:
     stages: list[str] = field(default_factory=list)  # as `git ls-files --unmerged` lists them
     is_remembered: bool = False  # `marked` has an earlier resolution in place of the markers
     refreshed: list[str] = field(default_factory=list)  # patches to write again, though their text may still apply
+    overlaid: list[str] = field(default_factory=list)  # paths at which `base` has an overlay's file as it is to be
 
     @property
     def stopped_at(self) -> Pick | None:
@@ -113,6 +115,15 @@ class Rewrite:
 
 
 @dataclass(frozen=True)
+class Gitlink:
+    """A submodule of the project, with its commits."""
+
+    path: str  # from the project's root
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
 class Step:
     command: str
     before: Position | None  # None where the work tree is left alone
@@ -124,3 +135,5 @@ class Step:
     known: list[str] = field(default_factory=list)  # commits whose content is safe to overwrite
     is_undoable: bool = True
     undoes: int = 0  # the number of a step in the history
+    gitlinks: list[Gitlink] = field(default_factory=list)
+    continues: bool = False  # it is the second half of the step before it, and `undo` takes back both

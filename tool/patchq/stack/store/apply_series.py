@@ -1,5 +1,6 @@
 """Turn the series into commits. Only objects are written; no ref and no file changes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from patchq.errors import PatchError
@@ -13,6 +14,7 @@ from patchq.stack.store.apply_cache import ApplyCache, Effect
 from patchq.stack.store.entry import Entry
 from patchq.stack.store.objects import Store, TreeView
 from patchq.stack.store.record import APPLIER_VERSION, AppliedPatch, Record
+from patchq.treepath import show
 
 Steps = list[tuple[Effect, str]]  # for each commit of a patch: its effect, and the tree that it gives
 
@@ -84,6 +86,17 @@ def commit_series(
             cache.keep(file, [effect for effect, _ in steps])
         record.patches.append(AppliedPatch(file.file, file.digest, head, strip, file.strip is not None))
     return replace(record, head=head, tree=tree)
+
+
+def refuse_changes_to(store: Store, reserved: Collection[bytes], record: Record) -> None:
+    """Raise if a patch changes one of these files, which are overlays'."""
+    below = base_commit(store, record.base_tree)
+    for patch in record.patches if reserved else ():
+        changed = store.differences(store.tree_of(below), store.tree_of(patch.commit))
+        if path := next((path for path in changed if path in reserved), None):
+            remedy = "Make that change in the overlay's file, and take it out of the patch."
+            raise PatchError(patch.file, 1, f"it changes {show(path)}, which comes from an overlay", remedy=remedy)
+        below = patch.commit
 
 
 def _effect(store: Store, tree: str, file: str, commit: Commit, growth: Growth, remarks: Remarks, fuzz: int) -> Effect:

@@ -16,6 +16,7 @@ _WHOLE_IDS = re.compile(rb"^index (\w{7})\w{33}\.\.(\w{7})\w{33}(?=.*\n(?!GIT bi
 def _diff_tree(store: Store, old: str, new: str, *options: str) -> bytes:
     """With no files and no index, there are no attributes either."""
     nowhere = store.git_dir / "patchq"
+    nowhere.mkdir(exist_ok=True)
     settings = (word for setting in (*_SETTINGS, "core.compression=1") for word in ("-c", setting))
     return Git(store.git_dir, nowhere).run(*settings, "diff-tree", "-p", *options, old, new, index=nowhere / "no-index")
 
@@ -25,6 +26,11 @@ def stat_and_diff(store: Store, old: str, new: str, strip: int = 1) -> tuple[byt
     text = _diff_tree(store, old, new, *options, f"--src-prefix={'a/' * strip}", f"--dst-prefix={'b/' * strip}")
     stat, _, diff = text.partition(b"\n\n")
     return stat + b"\n", _WHOLE_IDS.sub(rb"index \1..\2", diff)
+
+
+def plain_diff(store: Store, old: str, new: str) -> bytes:
+    """For reading: with no prefixes, and without the content of binary files."""
+    return _diff_tree(store, old, new, "-M", "--no-prefix")
 
 
 def changed_lines(store: Store, commit: str) -> Counter[tuple[str, str]]:

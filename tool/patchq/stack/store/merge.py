@@ -1,6 +1,7 @@
 """Three-way merges of trees, away from the work tree."""
 
 import os
+import re
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -72,6 +73,22 @@ def merge(
         tree = git.line("write-tree", index=index)
     placed = {path + b"~file" * store.is_folder(tree, path): entry for path, entry in unmerged.items()}
     return Merged(store.edit(tree, placed), stages)
+
+
+def merge_bytes(base: bytes, ours: bytes, theirs: bytes, *, union: bool = False) -> tuple[bytes, bool]:
+    """Merge three texts by lines, and say whether they conflict. With `union`, a conflict keeps both sides."""
+    with tempfile.TemporaryDirectory() as name:
+        paths = [Path(name, side) for side in ("ours", "base", "theirs")]
+        for path, data in zip(paths, (ours, base, theirs), strict=True):
+            path.write_bytes(data)
+        options = ["--union"] if union else []
+        with Git(Path(name, "none")).start("merge-file", "--stdout", *options, *map(str, paths)) as process:
+            merged = process.communicate()[0]
+    return merged, process.returncode != 0
+
+
+def has_markers(data: bytes) -> bool:
+    return all(re.search(pattern, data, re.MULTILINE) for pattern in (rb"^<{7} ", rb"^>{7} "))
 
 
 def _is_untouched(store: Store, base: str, ours: str, path: bytes) -> bool:

@@ -177,6 +177,13 @@ class Store:
         raw = f"tree {tree}\n{parents}author {person}\ncommitter {person}\n\n{message}"
         return str(self.repository.write(ObjectType.COMMIT, raw.encode(errors="replace")))
 
+    def hold(self, commits: list[str], tree: str) -> str:
+        """Write a commit that has these as its parents, so that one ref keeps them all."""
+        person = "patchq <patchq@localhost> 0 +0000"
+        parents = "".join(f"parent {commit}\n" for commit in dict.fromkeys(commits))
+        raw = f"tree {tree}\n{parents}author {person}\ncommitter {person}\n\nCommits that wait\n"
+        return str(self.repository.write(ObjectType.COMMIT, raw.encode()))
+
 
 class TreeView:
     """One stored tree, as `series.apply` reads it. `seen` has all that the answers depended on."""

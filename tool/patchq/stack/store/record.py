@@ -1,8 +1,10 @@
 """What the last apply made, and from what."""
 
+import hashlib
 from dataclasses import dataclass, field
 
-from patchq.config.pin import Upstream
+from patchq.config import Project
+from patchq.overlays import OverlayFile, read_overlays
 from patchq.series.folder import PatchFile
 from patchq.series.offset import Note, Offset
 
@@ -40,14 +42,23 @@ class Record:
         """Return the -p level of each patch."""
         return {patch.file: patch.strip for patch in self.patches}
 
-    def is_of(self, upstream: Upstream, files: list[PatchFile]) -> bool:
-        return len(files) == len(self.patches) and self.begins(upstream, files)
+    def is_of(self, project: Project, files: list[PatchFile]) -> bool:
+        return len(files) == len(self.patches) and self.begins(project, files)
 
-    def begins(self, upstream: Upstream, files: list[PatchFile]) -> bool:
+    def begins(self, project: Project, files: list[PatchFile]) -> bool:
         """Whether it was made from this pin and the first patches of this series, or all of them."""
         same = len(files) >= len(self.patches) and all(map(AppliedPatch.is_of, self.patches, files))
-        return same and self.pin == pin_of(upstream)
+        return same and self.pin == pin_of(project)
 
 
-def pin_of(upstream: Upstream) -> str:
-    return f"{upstream.commit}:{upstream.tree}"
+def pin_of(project: Project, overlays: dict[bytes, OverlayFile] | None = None) -> str:
+    """Return a text that changes with the tree below the series. `overlays` stand in for the project's files."""
+    upstream = project.config.upstream
+    pin = f"{upstream.commit}:{upstream.tree}"
+    files = read_overlays(project) if overlays is None else overlays
+    if not (files or upstream.without_submodules):
+        return pin
+    digest = hashlib.sha256(repr(sorted(upstream.without_submodules)).encode())
+    for path, file in sorted(files.items()):
+        digest.update(b"%s\0%o %d\0%s" % (path, file.mode, len(file.data), file.data))
+    return f"{pin}:{digest.hexdigest()}"

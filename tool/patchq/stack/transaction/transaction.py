@@ -11,12 +11,12 @@ from pathlib import Path
 from patchq.config import Project, find_project
 from patchq.config.pin import Upstream
 from patchq.errors import MachineError, WouldLoseWorkError, listing
-from patchq.git import Git
+from patchq.overlays import read_overlays
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile
 from patchq.stack.replay.model import Position, Step
 from patchq.stack.store.apply_cache import ApplyCache
-from patchq.stack.store.apply_series import Fuzz, base_commit, commit_series
+from patchq.stack.store.apply_series import Fuzz, base_commit, commit_series, refuse_changes_to
 from patchq.stack.store.objects import Store
 from patchq.stack.store.record import APPLIER_VERSION, Record, pin_of
 from patchq.stack.transaction.checkout import check_out
@@ -39,18 +39,21 @@ _LOCK_SECONDS = 2  # for a `git status`, such as an editor's, to let go of the i
 
 
 @contextmanager
-def transaction(project: Project, reporter: Reporter, *, overrule_journal: bool = False) -> Iterator["Transaction"]:
+def transaction(
+    project: Project, reporter: Reporter, *, overrule_journal: bool = False, as_given: bool = False
+) -> Iterator["Transaction"]:
     """Take the project's lock, finish any step that was cut off, and begin a transaction.
 
     Read the pin and the series from what this gives: they may have changed while it waited for the lock. With
-    `overrule_journal`, the old step is finished even where the user has changed its files since.
+    `overrule_journal`, the old step is finished even where the user has changed its files since. With `as_given`,
+    patchq.toml is not read again, as a merge may have left it unreadable.
     """
     with exclusive(project, reporter):
         finished = ""
         if journal_of(project).exists():
             finished = Transaction(project, reporter).recover(force=overrule_journal)
         try:
-            yield Transaction(find_project(project.root), reporter, finished)
+            yield Transaction(project if as_given else find_project(project.root), reporter, finished)
         finally:
             shutil.rmtree(_staging(project), ignore_errors=True)
 
@@ -85,17 +88,18 @@ class Transaction:
         return Store(staging)
 
     def base_tree(self, upstream: Upstream) -> str:
-        if self.record and self.record.pin == pin_of(upstream) and self.record.applier == APPLIER_VERSION:
+        project = self.project.at(upstream)
+        if self.record and self.record.pin == pin_of(project) and self.record.applier == APPLIER_VERSION:
             return self.record.base_tree
-        from patchq.upstream.cache import import_pin  # late, as the modules that download take a tenth of an apply
+        from patchq.stack.store.base_tree import import_base  # late, as the modules that download are slow to load
 
-        project = Project(self.project.root, replace(self.project.config, upstream=upstream))
-        return import_pin(project, Git(self.store.git_dir), self.reporter)
+        return import_base(project, self.store, self.reporter)
 
     def compute(self, files: list[PatchFile], base_tree: str = "", fuzz: Fuzz | None = None) -> Record:
-        upstream, cache = self.project.config.upstream, ApplyCache(self.store.git_dir) if files else None
-        base_tree = base_tree or self.base_tree(upstream)
-        record = commit_series(self.store, pin_of(upstream), base_tree, files, cache=cache, fuzz=fuzz)
+        cache = ApplyCache(self.store.git_dir) if files else None
+        base_tree = base_tree or self.base_tree(self.project.config.upstream)
+        record = commit_series(self.store, pin_of(self.project), base_tree, files, cache=cache, fuzz=fuzz)
+        refuse_changes_to(self.store, read_overlays(self.project), record)
         if cache:
             cache.save()
         return record
@@ -222,6 +226,10 @@ class Transaction:
                     file.write(path)
                 else:
                     path.unlink(missing_ok=True)
+        for link in step.gitlinks:
+            from patchq.stack.transaction.submodules import move_submodule  # late, as few projects have one
+
+            move_submodule(self.project, link, self.reporter)
         if step.after:
             check_out(self.worktree, self.store, step, step.after, self.history.next_number() % (MAX_STEPS + 1))
         self.history.end(step)

@@ -43,7 +43,7 @@ def named(project: Project, old: list[PatchFile], series: list[Rendered]) -> lis
     groups: dict[str, list[Rendered]] = {top: [] for top in tops}
     reached = 0
     for item in series:
-        own = _top_of(item.new.file, tops)
+        own = top_of(item.new.file, tops)
         reached = max(reached, tops.index(own))
         name = item.new.file if tops[reached] == own else tops[reached] + PurePosixPath(item.new.file).name
         groups[tops[reached]].append(replace(item, new=replace(item.new, file=name)))
@@ -51,12 +51,12 @@ def named(project: Project, old: list[PatchFile], series: list[Rendered]) -> lis
         item
         for top, group in groups.items()
         for item in _named_within(
-            project, old, [f for f in old if _top_of(f.file, tops) == top], group, top + SERIES in lists
+            project, old, [f for f in old if top_of(f.file, tops) == top], group, top + SERIES in lists
         )
     ]
 
 
-def _top_of(file: str, tops: list[str]) -> str:
+def top_of(file: str, tops: list[str]) -> str:
     """Return the innermost of these folders that holds the file."""
     return max((top for top in tops if file.startswith(top)), key=len)
 
@@ -107,7 +107,7 @@ def plan(
         from patchq.config.rewrite import Settings  # late, as tomlkit is slow to load
 
         settings = Settings((project.root / FILE_NAME).read_bytes())
-        settings.follow_patches(lambda reference: _follow(reference, old, files, renames))
+        settings.follow_patches(lambda reference: follow(reference, old, files, renames))
         if upstream:
             settings.set_pin(upstream)
         contents |= with_data(project.root / FILE_NAME, settings.data)
@@ -122,8 +122,8 @@ def _listings(folder: Path, series: list[Rendered]) -> Contents:
     contents: Contents = {}
     for name in lists:
         top, entries = name.removesuffix(SERIES), []
-        for item in (item for item in series if _top_of(item.new.file, tops) == top):
-            was = item.old.file if item.old and _top_of(item.old.file, tops) == top else ""
+        for item in (item for item in series if top_of(item.new.file, tops) == top):
+            was = item.old.file if item.old and top_of(item.old.file, tops) == top else ""
             entries.append((was.removeprefix(top), item.new.file.removeprefix(top), item.new.strip))
         text = rewrite_series((folder / name).read_bytes().decode(errors="surrogateescape"), entries)
         contents |= with_data(folder / name, text.encode(errors="surrogateescape"))
@@ -149,7 +149,7 @@ def _is_foreign(project: Project, old: list[PatchFile], name: str) -> bool:
     return os.path.lexists(project.patches / name) and all(file.file != name for file in old)
 
 
-def _follow(reference: str, old: list[PatchFile], new: list[PatchFile], renames: dict[str, PatchFile]) -> str | None:
+def follow(reference: str, old: list[PatchFile], new: list[PatchFile], renames: dict[str, PatchFile]) -> str | None:
     """A reference to the same patch as before, as like the old one as can be; None if the patch is gone."""
     if (meant := _selected(old, reference)) is None:
         return reference

@@ -1,4 +1,4 @@
-"""The user's own git repository, in which a project may lie. It is only read, and with the user's settings."""
+"""The user's own git repository, in which a project may lie. It is used with the user's settings."""
 
 import os
 import subprocess
@@ -8,6 +8,7 @@ from pathlib import Path
 from patchq.config import FILE_NAME
 from patchq.git import GitError, user_environment
 from patchq.treepath import show
+from patchq.urls import without_credentials
 
 
 def top_folder(root: Path) -> Path:
@@ -15,11 +16,21 @@ def top_folder(root: Path) -> Path:
     return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
 
 
-def ask_git(folder: Path, *args: str) -> bytes:
-    result = subprocess.run(["git", *args], cwd=folder, env=user_environment(), capture_output=True)
+def ask_git(folder: Path, *args: str, stdin: bytes = b"") -> bytes:
+    result = subprocess.run(["git", *args], cwd=folder, env=user_environment(), input=stdin, capture_output=True)
     if result.returncode:
-        raise GitError(f"`git {args[0]}` failed in {folder}", detail=show(result.stderr).strip())
+        raise GitError(f"`git {args[0]}` failed in {folder}", detail=without_credentials(show(result.stderr).strip()))
     return result.stdout
+
+
+def gitlink_at(root: Path, path: str) -> str:
+    """Return the commit that the index has for a submodule, or "" if that path is none."""
+    try:
+        entry = ask_git(root, "--literal-pathspecs", "ls-files", "--stage", "-z", "--", path).split(b"\0")[0]
+    except GitError:
+        return ""
+    about, _, name = os.fsdecode(entry).partition("\t")
+    return about.split()[1] if about.startswith("160000") and Path(name) == Path(path) else ""
 
 
 def ask_paths(folder: Path, command: str, *args: str) -> list[str]:

@@ -1,0 +1,196 @@
+"""Merges and rebases of the project that leave patch files or the pin in conflict."""
+
+import random
+import tomllib
+
+import pytest
+
+from support.gate import Gated
+from support.queue import NUMBERS, commit, git, git_line, numbers, write
+
+
+class Team(Gated):
+    """A project in git, whose branches all begin at `base`."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.add("0001-twenty", {"numbers.txt": numbers(_20="twenty")}, "Twenty")
+        self.add("0002-b", {"src/b.c": "long b;\n"}, "B")
+
+    def begin(self):
+        self.commit_project()
+        git(self.root, "tag", "base")
+
+    def branch(self, name):
+        git(self.root, "checkout", "--quiet", "-b", name, "base")
+        self.run("apply")
+
+    def edit(self, number, files):
+        self.run("edit", str(number))
+        write(self.worktree, files)
+        self.run("export")
+
+    def finish(self):
+        git(self.root, "add", "--all")
+        git(self.root, "commit", "--quiet", "--message=Work")
+
+    def edit_both(self, theirs, ours):
+        for name, text in (("theirs", theirs), ("ours", ours)):
+            self.branch(name)
+            self.edit(1, {"numbers.txt": text})
+            self.finish()
+
+    def stop_at(self, *command):
+        git(self.root, *command, check=False)
+        assert git(self.root, "ls-files", "--unmerged")
+
+    def assert_resolved(self):
+        """Nothing is left to stage, and the files alone give the work tree."""
+        assert git(self.root, "ls-files", "--unmerged", "--modified", "--others", "--exclude-standard") == b""
+        assert not any(b"<<<<<<<" in data for data in self.series().values())
+        self.assert_series_gives_worktree()
+
+
+@pytest.fixture
+def team(tmp_path):
+    team = Team(tmp_path)
+    team.begin()
+    return team
+
+
+@pytest.mark.parametrize("command", ["merge", "rebase", "cherry-pick"])
+def test_two_edits_of_one_patch_are_merged_in_the_source(team, command):
+    team.edit_both(numbers(_20="twenty", _5="five\nmore"), numbers(_20="twenty", _35="thirty-five"))
+    team.stop_at(command, "theirs")
+    team.run("resolve")
+    assert team.read("numbers.txt") == numbers(_5="five\nmore", _20="twenty", _35="thirty-five")
+    assert list(team.series()) == ["0001-twenty.patch", "0002-b.patch"]
+    team.assert_resolved()
+    git(team.root, "-c", "core.editor=true", command, "--continue")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_outcome_is_that_of_git_merge_file(team, tmp_path, seed):
+    seeded = random.Random(seed)
+    sides = {"base": numbers(_20="twenty")}
+    for name in ("theirs", "ours"):
+        lines = {f"_{n}": f"{name} {n}" + "\nmore" * seeded.randint(0, 2) for n in seeded.sample(range(10, 30), 2)}
+        sides[name] = numbers(**{"_20": "twenty"} | lines)
+    write(tmp_path / "sides", sides)
+    expected = git(tmp_path / "sides", "merge-file", "--stdout", "ours", "base", "theirs", check=False)
+    team.edit_both(sides["theirs"], sides["ours"])
+    team.stop_at("merge", "theirs")
+    if b"<<<<<<<" in expected:
+        team.run("resolve", code=1)
+        assert b"<<<<<<<" in team.read("numbers.txt")
+    else:
+        team.run("resolve")
+        assert team.read("numbers.txt") == expected
+
+
+@pytest.fixture
+def clash(team):
+    team.edit_both(numbers(_20="their twenty"), numbers(_20="our twenty"))
+    team.stop_at("merge", "theirs")
+    team.before = team.series()
+    assert "0001-twenty.patch" in team.run("resolve", code=1).stderr
+    return team
+
+
+def test_a_true_conflict_is_shown_in_the_source(clash):
+    assert all(part in clash.read("numbers.txt") for part in (b"<<<<<<<", b"our twenty", b"their twenty"))
+    assert not any(b"<<<<<<<" in data for data in clash.series().values())
+    assert git(clash.root, "ls-files", "--unmerged"), "git must not commit the merge yet"
+    write(clash.worktree, {"numbers.txt": numbers(_20="both")})
+    clash.run("rebase", "--continue")
+    assert b"-line 20\n+both\n" in clash.series()["0001-twenty.patch"]
+    clash.assert_resolved()
+    clash.run("undo")
+    assert clash.series() == clash.before
+
+
+def test_giving_up_puts_gits_markers_back(clash):
+    clash.run("rebase", "--abort")
+    assert clash.series() == clash.before
+
+
+def test_a_bump_on_one_side_and_an_edit_on_the_other(team):
+    team.branch("theirs")
+    team.run("rebase", newer := team.advance_upstream({"numbers.txt": b"top\n" + numbers(_18="upstream")}))
+    team.finish()
+    team.branch("ours")
+    team.edit(1, {"numbers.txt": numbers(_20="TWENTY\nmore")})
+    team.finish()
+    team.stop_at("merge", "theirs")
+    assert team.json("resolve")["pin"]["commit"] == newer
+    assert team.read("numbers.txt") == b"top\n" + numbers(_18="upstream", _20="TWENTY\nmore")
+    team.assert_resolved()
+
+
+@pytest.mark.parametrize("side", ["ours", "theirs"])
+def test_two_bumps_need_a_choice_which_every_place_follows(tmp_path, side):
+    team, pins = Team(tmp_path), {}
+    team.configure(upstream=f'git = "../upstream"\ncommit = "{team.commit}"\n[[upstream.also_in]]\nfile = "PIN"')
+    write(team.root, {"PIN": f"{team.commit}\n"})
+    team.begin()
+    for count, name in enumerate(("theirs", "ours"), 1):
+        team.branch(name)
+        pins[name] = team.advance_upstream({"numbers.txt": b"top\n" * count + NUMBERS})
+        team.run("rebase", pins[name])
+        team.finish()
+    team.stop_at("merge", "theirs")
+    assert "patchq resolve" in team.run("apply", code=2).stderr
+    assert "--pin" in team.run("resolve", code=1).stderr
+    team.run("resolve", "--pin", side)
+    assert tomllib.loads((team.root / "patchq.toml").read_text())["upstream"]["commit"] == pins[side]
+    assert (team.root / "PIN").read_text() == f"{pins[side]}\n"
+    assert team.json("apply")["offsets"] == []
+    team.assert_resolved()
+
+
+@pytest.mark.parametrize("has_series_file", [False, True])
+def test_both_sides_add_a_patch(tmp_path, has_series_file):
+    team = Team(tmp_path)
+    write(team.patches, {"series": "# ours\n0001-twenty.patch\n0002-b.patch\n"} if has_series_file else {})
+    team.begin()
+    for name, line in (("theirs", "_5"), ("ours", "_35")):
+        team.branch(name)
+        team.edit(1, {"numbers.txt": numbers(_20="twenty", **{line: name})})
+        commit(team.worktree, {name: "x\n"}, name)
+        team.run("export")
+        team.finish()
+    team.stop_at("merge", "theirs")
+    team.run("resolve")
+    assert git_line(team.worktree, "log", "--reverse", "--format=%s", "upstream..").split() == [
+        "Twenty",
+        "B",
+        "ours",
+        "theirs",
+    ]
+    team.assert_resolved()
+
+
+def test_a_patch_that_one_side_drops_and_the_other_edits_stays_with_a_warning(team):
+    team.branch("theirs")
+    team.run("drop", "1")
+    team.finish()
+    team.branch("ours")
+    team.edit(1, {"numbers.txt": numbers(_20="TWENTY")})
+    team.finish()
+    team.stop_at("merge", "theirs")
+    assert "one side removes 0001-twenty.patch" in team.run("resolve").stderr
+    assert team.read("numbers.txt") == numbers(_20="TWENTY")
+    team.assert_resolved()
+
+
+def test_work_in_the_work_tree_is_not_lost(team):
+    team.edit_both(numbers(_20="twenty", _5="five"), numbers(_20="twenty", _35="thirty-five"))
+    team.stop_at("merge", "theirs")
+    write(team.worktree, {"src/a.c": "mine\n"})
+    before = team.series()
+    team.run("resolve", code=4)
+    assert team.read("src/a.c") == b"mine\n" and team.series() == before
+
+
+def test_with_no_merge_there_is_nothing_to_resolve(team):
+    assert "no git merge" in team.run("resolve", code=2).stderr

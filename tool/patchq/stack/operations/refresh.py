@@ -1,0 +1,42 @@
+"""Write patches again, so that they fit the tree exactly."""
+
+from dataclasses import dataclass
+
+from patchq.config import Project
+from patchq.reporter import Reporter
+from patchq.series.folder import read_series, select
+from patchq.series.offset import Fuzzed, Offset
+from patchq.stack.operations.finish_replay import SeriesReport, conclude
+from patchq.stack.replay.conflict import refuse_conflict
+from patchq.stack.replay.model import Replay
+from patchq.stack.replay.replay import advance, picks_of
+from patchq.stack.store.apply_series import Fuzz, base_commit
+from patchq.stack.transaction.transaction import transaction
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    report: SeriesReport
+    offsets: list[Offset]
+    fuzzed: list[Fuzzed]
+
+
+def refresh(project: Project, references: list[str], most_fuzz: int, reporter: Reporter) -> Refreshed:
+    with transaction(project, reporter) as change:
+        refuse_conflict(change.worktree)
+        files = read_series(change.project)
+        chosen = {select(files, reference).file for reference in references} or {file.file for file in files}
+        fuzz = Fuzz(dict.fromkeys(chosen, most_fuzz))
+        series = change.compute(files, fuzz=fuzz)
+        change.refuse_losses(series.head)
+        offsets = [offset for offset in series.offsets if offset.file in chosen]
+        notes = [note for note in series.notes if note.is_cured_by_refresh]
+        loose = sorted(chosen & {*(o.file for o in offsets), *(f.file for f in fuzz.used), *(n.file for n in notes)})
+
+        base, upstream = base_commit(change.store, series.base_tree), change.project.config.upstream
+        start, picks = change.position(otherwise=series), picks_of(change.store, series)
+        replay = Replay("refresh", upstream, series, start, base, base, picks, refreshed=loose)
+        if not loose:
+            return Refreshed(SeriesReport("refresh", upstream, tree=series.tree), [], [])
+        report = conclude(change, advance(change.store, replay, files), files, [series.head])
+        return Refreshed(report, offsets, fuzz.used)

@@ -1,0 +1,85 @@
+"""Write a patch as upstream would take it."""
+
+import email.utils
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from patchq.config import Project
+from patchq.enclosing import ask_git
+from patchq.errors import ConflictError, UsageError, WouldLoseWorkError, listing
+from patchq.files import content_of
+from patchq.git import GitError
+from patchq.reporter import Reporter
+from patchq.series.folder import read_series, select
+from patchq.series.metadata import without_own_trailers
+from patchq.series.model import Author
+from patchq.series.reader import tidy
+from patchq.series.writer import Draft, write_mail
+from patchq.stack.replay.model import Step
+from patchq.stack.replay.versions import Version, versions_of
+from patchq.stack.store.base_tree import import_upstream
+from patchq.stack.store.diffs import stat_and_diff
+from patchq.stack.store.merge import merge
+from patchq.stack.store.objects import Store
+from patchq.stack.transaction.transaction import transaction
+from patchq.stack.writeback.project_file import with_data
+from patchq.treepath import show
+
+
+@dataclass(frozen=True)
+class Sent:
+    file: str
+    authors: list[str]
+    text: bytes
+
+
+def send(project: Project, reference: str, author: str, output: Path | None, reporter: Reporter) -> Sent:
+    with transaction(project, reporter) as change:
+        store, files = change.store, read_series(change.project)
+        files = files[: files.index(select(files, reference)) + 1]
+        *earlier, version = versions_of(store, change.compute(files), files)
+        tree, drafts = import_upstream(change.project, store, reporter), []
+        for commit in version.commits:
+            merged = merge(store, store.tree_of(commit.parent), tree, commit.tree)
+            if merged.stages or merged.tree == tree:
+                raise _not_alone(store, version, earlier)
+            message = tidy(without_own_trailers(commit.message))
+            person = _author(change.project, commit.author, author)
+            drafts.append(Draft(person, message, *stat_and_diff(store, tree, merged.tree)))
+            tree = merged.tree
+        text = b"\n".join(map(write_mail, drafts))
+        if output and content_of(output) != text:
+            if output.exists():
+                raise WouldLoseWorkError(f"{output} exists already", hint="Remove it, or give another name.")
+            change.commit(Step("send", None, None), with_data(output, text))
+    return Sent(version.file.file, [f"{draft.author.name} <{draft.author.email}>" for draft in drafts], text)
+
+
+def _not_alone(store: Store, version: Version, earlier: list[Version]) -> ConflictError:
+    paths = {*store.differences(version.before, version.after)}
+    sharing = [other.file.file for other in earlier if paths & {*store.differences(other.before, other.after)}]
+    return ConflictError(
+        f"{version.file.file} does not apply to the pin alone. These earlier patches change its files:",
+        detail=listing(sharing),
+        hint="Send those first, or move it in front of them with `git rebase -i upstream` and `patchq export`.",
+    )
+
+
+def _author(project: Project, own: Author, given: str) -> Author:
+    """Return whom `--author` names, or else the patch's own author if that is a person, or else the user."""
+    if not given and _is_real(own.email):
+        return own
+    if not given:
+        try:
+            given = show(ask_git(project.root, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"))
+        except GitError:
+            given = ""
+    name, address = email.utils.parseaddr(given[: given.rfind(">") + 1])
+    if not name or not _is_real(address):
+        hint = 'Give one with `--author "NAME <ADDRESS>"`, or set git\'s `user.name` and `user.email`.'
+        raise UsageError("the patch needs a real author, with a name and an address", hint=hint)
+    return replace(own, name=name, email=address)
+
+
+def _is_real(address: str) -> bool:
+    return "@" in address and not address.endswith("@localhost")

@@ -1,0 +1,121 @@
+"""Say how a series has changed, as changes to the source."""
+
+import difflib
+import re
+from dataclasses import dataclass, field
+
+from patchq.config import Project
+from patchq.config.pin import Upstream
+from patchq.overlays import read_overlays
+from patchq.reporter import Reporter
+from patchq.series.folder import PatchFile
+from patchq.series.model import Blob
+from patchq.stack.replay.versions import Version, apply_version, pair_up, versions_of
+from patchq.stack.store.diffs import plain_diff
+from patchq.stack.store.merge import merge
+from patchq.stack.store.objects import Store
+from patchq.stack.store.project_history import project_at
+from patchq.treepath import show
+
+
+@dataclass(frozen=True)
+class PatchChange:
+    file: str
+    # added, removed, changed, reworded, moved, renamed, or rebased: the same lines, among other lines than before
+    kinds: list[str]
+    was: str = ""  # its old name, if that differs
+    message: str = ""  # the difference of its message and author
+    source: str = ""  # the difference that it now makes to the source
+
+
+@dataclass(frozen=True)
+class SeriesDiff:
+    since: str  # a commit of the project
+    old_pin: str
+    new_pin: str
+    patches: list[PatchChange] = field(default_factory=list)
+    overlays: str = ""
+
+    @property
+    def is_empty(self) -> bool:
+        return self.old_pin == self.new_pin and not self.patches and not self.overlays
+
+
+def diff_since(project: Project, store: Store, files: list[PatchFile], commit: str, reporter: Reporter) -> SeriesDiff:
+    new = versions_of(store, apply_version(project, store, files, reporter), files)
+    with project_at(project.root, commit) as past:
+        old = versions_of(store, apply_version(past.project, store, past.files, reporter), past.files) if past else []
+        overlays = _source_diff(
+            store, _overlay_tree(past.project, store) if past else "", _overlay_tree(project, store)
+        )
+    pins = _name_of(past.config.upstream) if past else "", _name_of(project.config.upstream)
+    return SeriesDiff(commit, *pins, _changes(store, old, new), overlays)
+
+
+def _name_of(pin: Upstream) -> str:
+    name = pin.commit[:12] or f"tree {pin.tree[:12]}"
+    return f"{pin.rev} ({name})" if pin.rev else name
+
+
+def _overlay_tree(project: Project, store: Store) -> str:
+    files = read_overlays(project).items()
+    return store.edit("", {path: store.add_blob(Blob(file.mode, file.data)) for path, file in files})
+
+
+def _changes(store: Store, old: list[Version], new: list[Version]) -> list[PatchChange]:
+    pairs = pair_up(store, old, new)
+    kept = set(pairs.values())
+    orders = [version for version in old if version in kept], [pairs[version] for version in new if version in pairs]
+    blocks = difflib.SequenceMatcher(None, *orders, autojunk=False).get_matching_blocks()
+    in_order = {version for block in blocks for version in orders[0][block.a : block.a + block.size]}
+    changes = [
+        PatchChange(version.file.file, ["removed"], source=_source_diff(store, version.after, version.before))
+        for version in old
+        if version not in kept
+    ]
+    for version in new:
+        if (was := pairs.get(version)) is None:
+            source = _source_diff(store, version.before, version.after)
+            changes.append(PatchChange(version.file.file, ["added"], "", _message_diff(None, version), source))
+            continue
+        kinds, source = _compare(store, was, version)
+        message, is_renamed = _message_diff(was, version), was.file.file != version.file.file
+        others = {"reworded": bool(message), "moved": was not in in_order, "renamed": is_renamed}
+        if kinds := kinds + [kind for kind, holds in others.items() if holds]:
+            changes.append(PatchChange(version.file.file, kinds, was.file.file if is_renamed else "", message, source))
+    return changes
+
+
+def _compare(store: Store, old: Version, new: Version) -> tuple[list[str], str]:
+    """Compare the new patch with the old one, carried to the same tree. Where that conflicts, compare their lines."""
+    carried = merge(store, old.before, new.before, old.after)
+    if not carried.stages:
+        return ([], "") if carried.tree == new.after else (["changed"], _source_diff(store, carried.tree, new.after))
+    before, after = old.lines(store), new.lines(store)
+    rows = [(path, f"no longer: {line}") for path, line in (before - after).elements()]
+    rows += [(path, f"now:       {line}") for path, line in (after - before).elements()]
+    paths = sorted({path for path, _ in rows})
+    text = "".join(f"{path}\n" + "".join(f"{row}\n" for own, row in rows if own == path) for path in paths)
+    return ["changed" if rows else "rebased"], text
+
+
+def _message_diff(old: Version | None, new: Version) -> str:
+    def lines(version: Version | None) -> list[str]:
+        commits = version.commits if version else []
+        return "\n".join(f"From: {c.author.name} <{c.author.email}>\n{c.message}" for c in commits).splitlines()
+
+    rows = list(difflib.unified_diff(lines(old), lines(new), n=1, lineterm=""))[2:]
+    return "".join(f"{row}\n" for row in rows if not row.startswith("@@"))
+
+
+def _source_diff(store: Store, old: str, new: str) -> str:
+    """Return a diff without what changes when lines merely move: line numbers, `index` lines and repeated names."""
+    parts = []
+    for section in show(b"\n" + plain_diff(store, old or store.edit("", {}), new)).split("\ndiff --git ")[1:]:
+        header, marker, hunks = section.partition("\n@@")
+        names, *facts = header.rstrip("\n").split("\n")
+        moved = [fact.removeprefix("rename to ") for fact in facts if fact.startswith("rename to ")]
+        facts = [fact for fact in facts if not fact.startswith(("index ", "--- ", "+++ ", "similarity ", "rename to "))]
+        body = re.sub(r"(?m)^@@ -\S+ \+\S+ @@", "@@", (marker + hunks).strip("\n"))
+        parts += [*(moved or [names[: len(names) // 2]]), *facts, *([body] if body else [])]
+    return "".join(f"{part}\n" for part in parts)

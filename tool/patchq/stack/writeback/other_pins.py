@@ -1,0 +1,111 @@
+"""The other places in a project that hold the pin: files of its own build, and submodules."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchq.config import Project
+from patchq.config.pin import OtherPlace, Upstream
+from patchq.enclosing import ask_git, gitlink_at
+from patchq.errors import UsageError
+from patchq.git import GitError
+from patchq.stack.replay.model import Gitlink
+from patchq.stack.writeback.project_file import Contents, with_data
+from patchq.treepath import show
+
+_COMMIT = re.compile(rb"[0-9a-fA-F]{7,40}")
+_WHOLE_FILE = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*(\S+)\s*\Z")
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    path: str  # from the project's root
+    line: int
+    message: str
+
+
+def find_mismatches(project: Project) -> list[Mismatch]:
+    """Return each place that does not hold the pin, as its commit or as its `rev`."""
+    upstream, found = project.config.upstream, []
+    pin = f"{upstream.rev} ({upstream.commit[:12]})" if upstream.rev else upstream.commit[:12]
+    for place in upstream.also_in:
+        try:
+            held = _in_submodule(project, place.submodule) if place.submodule else _in_file(project, place)
+        except UsageError as error:
+            found.append(Mismatch(place.path, 1, error.message))
+            continue
+        for line, value in held:
+            if not _is_pin(value, upstream):
+                found.append(Mismatch(place.path, line, f"{place.path} has {show(value)}, but the pin is {pin}"))
+    return found
+
+
+def moved_files(project: Project, new: Upstream) -> Contents:
+    """Return the change that gives the new pin to each file."""
+    texts: dict[Path, bytes] = {}
+    for place in new.also_in:
+        if place.file:
+            path = project.path(place.file)
+            texts[path] = with_pin(texts.get(path) or _read(project, place), place, project.config.upstream, new)
+    return {path: file for place, data in texts.items() for path, file in with_data(place, data).items()}
+
+
+def moved_submodules(project: Project, new: Upstream) -> list[Gitlink]:
+    paths = [place.submodule for place in new.also_in if place.submodule]
+    if paths and not new.commit:
+        raise UsageError(f"the submodule {paths[0]} needs a commit, and the new pin names none", hint="Give a REV too.")
+    links = [Gitlink(path, _in_submodule(project, path)[0][1].decode(), new.commit) for path in paths]
+    return [link for link in links if link.before != link.after]
+
+
+def with_pin(data: bytes, place: OtherPlace, old: Upstream, new: Upstream) -> bytes:
+    """Return a file's text with the new pin, in the form that each place has: a name, or a commit of some length."""
+    for match in reversed(_matches(data, place)):
+        value, name = match[bool(match.re.groups)], new.rev.encode(errors="surrogateescape")
+        is_commit = _COMMIT.fullmatch(value) and value.decode() != old.rev
+        text = new.commit.encode()[: len(value)] if is_commit else name or new.commit.encode()
+        if not text:
+            raise UsageError(f"{place.file} needs a commit or a name, and the new pin has none", hint="Give a REV too.")
+        start, end = match.span(bool(match.re.groups))
+        data = data[:start] + text + data[end:]
+    if not all(_is_pin(match[bool(match.re.groups)], new) for match in _matches(data, place)):
+        hint = "Widen `match` under [[upstream.also_in]], so that it takes all of the new name."
+        raise UsageError(f"{place.file} would not be read back as the new pin, {new.rev or new.commit}", hint=hint)
+    return data
+
+
+def _is_pin(value: bytes, upstream: Upstream) -> bool:
+    is_commit = _COMMIT.fullmatch(value) and upstream.commit.startswith(value.decode().lower())
+    return bool(is_commit) or value == upstream.rev.encode(errors="surrogateescape") != b""
+
+
+def _read(project: Project, place: OtherPlace) -> bytes:
+    if not (path := project.path(place.file)).is_file():
+        raise UsageError(f"there is no file {place.file}", hint="Correct [[upstream.also_in]] in patchq.toml.")
+    return path.read_bytes()
+
+
+def _matches(data: bytes, place: OtherPlace) -> list[re.Match[bytes]]:
+    pattern = re.compile(place.match.encode(), re.MULTILINE) if place.match else _WHOLE_FILE
+    if not (matches := [match for match in pattern.finditer(data) if match[bool(pattern.groups)]]):
+        problem = f"nothing in it matches `{place.match}`" if place.match else "it is not one word, so it needs `match`"
+        raise UsageError(f"{place.file} holds no pin: {problem}", hint="Correct [[upstream.also_in]] in patchq.toml.")
+    return matches
+
+
+def _in_file(project: Project, place: OtherPlace) -> list[tuple[int, bytes]]:
+    data = _read(project, place)
+    spans = (match.span(bool(match.re.groups)) for match in _matches(data, place))
+    return [(data.count(b"\n", 0, start) + 1, data[start:end]) for start, end in spans]
+
+
+def _in_submodule(project: Project, path: str) -> list[tuple[int, bytes]]:
+    """The commit that the project's index has, and that of the checkout if there is one."""
+    if not (recorded := gitlink_at(project.root, path)):
+        raise UsageError(f"{path} is not a submodule of this repository", hint="Correct [[upstream.also_in]].")
+    commits = [recorded.encode()]
+    if (project.root / path / ".git").exists():
+        with suppress(GitError):
+            commits.append(ask_git(project.root / path, "rev-parse", "HEAD").strip())
+    return [(1, commit) for commit in dict.fromkeys(commits)]
