@@ -1,0 +1,2 @@
+/* Returns the number halfway between low and high, rounded down. */
+unsigned midpoint(unsigned low, unsigned high);
