@@ -53,26 +53,21 @@ def members(wheel):
         return {name: archive.read(name) for name in archive.namelist() if not name.endswith("/RECORD")}
 
 
-def test_a_rebuild_is_repaired_only_if_its_libraries_need_something_else(queue):
+def test_the_tag_follows_what_the_libraries_need(queue):
     def build(source):
         write(queue.worktree, {"src/a.c": source})
-        built = queue.json("build")
-        return Path(built["wheel"]), "$ auditwheel" in Path(built["log"]).read_text()
+        return Path(queue.json("build")["wheel"])
 
     cmake = 'project(demo C)\nadd_library(a SHARED "$ENV{PATCHQ_SOURCE}/src/a.c")\ninstall(TARGETS a DESTINATION demo)'
     write(queue.root / "py", {"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.20)\n{cmake}"})
     write(queue.root / "py", {"pyproject.toml": PYPROJECT})
     queue.configure('[build]\nproject = "py"\nrepair = true')
     queue.run("apply")
-    assert build("int f(void) { return 1; }")[1]
-    wheel, repaired = build("int f(void) { return 2; }")
-    assert not repaired
-    spared = members(wheel)
-
-    newer, repaired = build("int gettid(void); int f(void) { return gettid(); }")  # from glibc 2.30 on
-    assert repaired and "manylinux_2_31" in newer.name and "manylinux_2_31" not in wheel.name
-    assert build("int f(void) { return 2; }") == (wheel, True)
-    assert members(wheel) == spared
+    wheel = build("int f(void) { return 2; }")
+    first = members(wheel)
+    newer = build("int gettid(void); int f(void) { return gettid(); }")  # from glibc 2.30 on
+    assert "manylinux_2_31" in newer.name and "manylinux_2_31" not in wheel.name
+    assert build("int f(void) { return 2; }") == wheel and members(wheel) == first
 
 
 def test_the_wheel_stands_alone(queue, tmp_path):

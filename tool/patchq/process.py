@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from patchq import posix
+from patchq.background import raise_if_cancelled
 from patchq.errors import MachineError
 from patchq.printable import without_colour
 from patchq.treepath import show
@@ -46,6 +47,7 @@ def run_logged(
         with posix.stopping_group(child):
             unfinished = b""
             while child.returncode is None and time.monotonic() < deadline:
+                raise_if_cancelled()
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(_POLL_SECONDS)
                 *lines, unfinished = (unfinished + source.read()).split(b"\n")

@@ -1,9 +1,10 @@
-"""What is checked and changed in a wheel while it is unpacked."""
+"""Check a wheel's members, and change them while it is unpacked."""
 
 import os
 import subprocess
+import zipfile
 from fnmatch import fnmatch
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from patchq.build.runner import run_step
 from patchq.build.workspace import Workspace
@@ -12,9 +13,11 @@ from patchq.errors import BuildError
 ELF_MAGIC = b"\x7fELF"
 
 
-def require_members(workspace: Workspace, root: Path) -> None:
-    """A backend that CMake left out, for whatever reason, must not pass for the target's wheel."""
-    members = [path.relative_to(root).as_posix() for path in root.rglob("*")]
+def require_members(workspace: Workspace, wheel: Path) -> None:
+    """Raise if the wheel lacks a file that its target must have, as when CMake has left a backend out."""
+    with zipfile.ZipFile(wheel) as archive:
+        files = [PurePosixPath(name) for name in archive.namelist()]
+    members = {str(path) for file in files for path in (file, *file.parents[:-1])}
     for pattern in workspace.toolchain.table.contains:
         if not any(fnmatch(member, pattern) for member in members):
             raise BuildError(

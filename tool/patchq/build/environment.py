@@ -109,6 +109,28 @@ class Environment:
         if self.isolated:
             write_state(self._stamp, replace(self._read_stamp(), wheel=mark))
 
+    def unpack_wheel(self, wheel: Path, requirements: Iterable[str], mark: str) -> None:
+        """Do as `install_wheel` does, but without pip, which takes over a second. `mark` is for `holds`."""
+        if not self.isolated:
+            self.install_wheel(wheel, requirements)
+            return
+        from patchq.build.unpack import unpack  # late, as only tests need it
+
+        self.require([*_dependencies(wheel), *requirements])
+        write_state(self._stamp, replace(self._read_stamp(), wheel=""))
+        unpack(wheel, self.scheme(), self.python)
+        write_state(self._stamp, replace(self._read_stamp(), wheel=mark))
+
+    def holds(self, mark: str) -> bool:
+        """Whether the wheel that was last installed is the one with this mark."""
+        stamp = self._read_stamp()
+        return self.isolated and stamp.identity == self._identity and stamp.wheel == mark and self.python.exists()
+
+    def scheme(self) -> dict[str, str]:
+        """Return the virtual environment's folder for each kind of file in a wheel."""
+        paths = sysconfig.get_paths("venv", dict.fromkeys(("base", "platbase"), str(self.root)))
+        return paths | {"headers": str(self.root / "include")}
+
     def _read_stamp(self) -> _Installed:
         return read_state(self._stamp, _Installed) or _Installed([])
 

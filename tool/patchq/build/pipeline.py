@@ -33,20 +33,32 @@ class _LastWheel:
 
 
 def build(workspace: Workspace) -> Built:
-    """With nothing under [build], the source is all there is, and nothing is done."""
+    """Build the wheel, or run the build command. With neither under [build], nothing is done."""
     settings = workspace.project.config.build
-    write_whole(workspace.folder / "info.json", json.dumps(workspace.as_json(), indent=2).encode() + b"\n")
+    write_info(workspace)
     if settings.project:
-        return _build_project(workspace, workspace.project.path(settings.project))
+        return _build_project(workspace, project_folder(workspace))
     if settings.command:
-        _begin(workspace)
+        begin(workspace)
         workspace.environment.require(settings.requires)
         workspace.reporter.step(f"Building for {workspace.options.target} (log: {workspace.log})")
         run_step(workspace, workspace.words(settings.command), workspace.project.root)
     return Built(None, rebuilt=bool(settings.command))
 
 
-def _begin(workspace: Workspace) -> None:
+def write_info(workspace: Workspace) -> None:
+    """Write the file that PATCHQ_INFO names."""
+    write_whole(workspace.folder / "info.json", json.dumps(workspace.as_json(), indent=2).encode() + b"\n")
+
+
+def project_folder(workspace: Workspace) -> Path:
+    folder = workspace.project.path(workspace.project.config.build.project)
+    if not (folder / "pyproject.toml").is_file():
+        raise UsageError(f"there is no {folder / 'pyproject.toml'}", hint="Correct `build.project` in patchq.toml.")
+    return folder
+
+
+def begin(workspace: Workspace) -> None:
     """Start a new log. If options changed, CMake forgets the old ones; objects that they do not affect are kept."""
     workspace.log.write_bytes(b"")
     _warn_of_devices(workspace)
@@ -71,10 +83,6 @@ def _warn_of_devices(workspace: Workspace) -> None:
 
 
 def _build_project(workspace: Workspace, project_dir: Path) -> Built:
-    if not (project_dir / "pyproject.toml").is_file():
-        raise UsageError(
-            f"there is no {project_dir / 'pyproject.toml'}", hint="Correct `build.project` in patchq.toml."
-        )
     inputs = build_inputs(workspace)
     stamp, identity = workspace.folder / "wheel.json", wheel_id(workspace, inputs)
     last = read_state(stamp, _LastWheel)
@@ -84,7 +92,8 @@ def _build_project(workspace: Workspace, project_dir: Path) -> Built:
     from patchq.build.wheel import build_wheel
 
     stamp.unlink(missing_ok=True)  # from here on, the build folder no longer matches the old wheel
-    _begin(workspace)
+    (workspace.folder / "quick.json").unlink(missing_ok=True)  # nor the last quick build
+    begin(workspace)
     wheel = build_wheel(workspace, project_dir, inputs)
     write_state(stamp, _LastWheel(identity, wheel.name))
     return Built(wheel, rebuilt=True)

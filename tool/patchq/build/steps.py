@@ -73,9 +73,8 @@ def wheel_steps(workspace: Workspace, wheel_id: str) -> WheelSteps:
     build += [f"-C{name}={value}" for name, value in backend_settings(workspace).items()]
     build += [os.fspath(workspace.project.path(settings.project))]
 
-    # A proof's wheel never leaves this machine, and nor does a sanitized one, which needs its compiler's runtime.
-    stays_here = workspace.is_for_proofs or workspace.options.sanitizers
-    repair, requires = _repair(workspace, stage) if settings.repair and not stays_here else ([], [])
+    # A sanitized wheel needs its compiler's runtime, so it never leaves this machine.
+    repair, requires = _repair(workspace, stage) if settings.repair and not workspace.options.sanitizers else ([], [])
     wheel, label = [sys.executable, "-m", "wheel"], f"{version_form(workspace.options.target)}.{wheel_id}"
     unpack: Command = [*wheel, "unpack", f"--dest={stage / 'unpack'}", Only(stage / ("repair" if repair else "build"))]
     pack: Command = [*wheel, "pack", f"--local-version={label}", f"--dest-dir={stage / 'pack'}", Only(stage / "unpack")]

@@ -2,8 +2,9 @@
 
 import re
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import build
@@ -11,7 +12,6 @@ import build
 from patchq.build import contents
 from patchq.build.identity import wheel_id
 from patchq.build.repair import repair, warn_of_new_glibc
-from patchq.build.retag import Retag
 from patchq.build.runner import run_step
 from patchq.build.sbom import write_sbom
 from patchq.build.steps import Command, WheelSteps, arguments, backend_settings, version_form, wheel_steps
@@ -28,49 +28,49 @@ class _BackendRequires:
 
 
 def build_wheel(workspace: Workspace, project_dir: Path, inputs: str) -> Path:
-    """`inputs` is the workspace's `build_inputs`."""
+    """Build the wheel to hand out, and return its path in dist/. `inputs` is the workspace's `build_inputs`."""
     steps = wheel_steps(workspace, wheel_id(workspace, inputs))
+    with _built(workspace, project_dir, steps, inputs):
+        is_repaired = bool(steps.repair) and repair(workspace, steps)
+        _run(workspace, steps, steps.unpack)
+        root = steps.result("unpack")
+        contents.declare_dependencies(workspace, root)
+        if is_repaired and workspace.toolchain.system == "linux":
+            contents.drop_build_paths(workspace, root)
+        write_sbom(workspace, root)
+        contents.normalize_modes(root)
+        (steps.stage / "pack").mkdir()
+        _run(workspace, steps, steps.pack)
+        return _publish(workspace, steps.result("pack"))
+
+
+@contextmanager
+def plain_wheel(workspace: Workspace, project_dir: Path, inputs: str) -> Iterator[Path]:
+    """Yield the wheel as the build backend makes it, and remove it afterwards."""
+    steps = replace(wheel_steps(workspace, ""), repair=[], repair_requires=[])
+    with _built(workspace, project_dir, steps, inputs):
+        yield steps.result("build")
+
+
+@contextmanager
+def _built(workspace: Workspace, project_dir: Path, steps: WheelSteps, inputs: str) -> Iterator[None]:
+    """Run the backend, and keep the steps' folder until the block ends."""
     _install_requirements(workspace, project_dir, steps, inputs)
     shutil.rmtree(steps.stage, ignore_errors=True)
-    (steps.stage / "pack").mkdir(parents=True)
+    steps.stage.mkdir(parents=True)
     try:
-        is_audited = bool(steps.repair) and workspace.toolchain.system == "linux"
-        if is_audited:
+        if steps.repair and workspace.toolchain.system == "linux":
             warn_of_new_glibc(workspace)
         workspace.reporter.step(f"Building for {workspace.options.target} (log: {workspace.log})")
         _run(workspace, steps, steps.build)
-        is_repaired, tags = _repair(workspace, steps, inputs) if steps.repair else (False, "")
-        _run(workspace, steps, steps.unpack)
-        root = steps.result("unpack")
-        if tags:
-            next(root.glob("*.dist-info/WHEEL")).write_bytes(tags.encode())
-        contents.require_members(workspace, root)
-        contents.declare_dependencies(workspace, root)
-        if is_audited and is_repaired:
-            contents.drop_build_paths(workspace, root)
-        if not workspace.is_for_proofs:
-            write_sbom(workspace, root)
-        contents.normalize_modes(root)
-        _run(workspace, steps, steps.pack)
-        return _publish(workspace, steps.result("pack"))
+        contents.require_members(workspace, steps.result("build"))
+        yield
     finally:
         shutil.rmtree(steps.stage, ignore_errors=True)
 
 
 def _run(workspace: Workspace, steps: WheelSteps, step: Command) -> None:
     run_step(workspace, arguments(step), steps.stage)
-
-
-def _repair(workspace: Workspace, steps: WheelSteps, inputs: str) -> tuple[bool, str]:
-    """Return whether the wheel counts as repaired, and its new WHEEL file if that alone was needed."""
-    retag = Retag(workspace, steps.result("build"), inputs)
-    if tags := retag.recall():
-        (steps.stage / "build").rename(steps.stage / "repair")
-        return True, tags
-    is_repaired = repair(workspace, steps)
-    if is_repaired:
-        retag.learn(steps.result("repair"))
-    return is_repaired, ""
 
 
 def _install_requirements(workspace: Workspace, project_dir: Path, steps: WheelSteps, inputs: str) -> None:

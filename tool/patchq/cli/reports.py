@@ -2,6 +2,7 @@
 
 import secrets
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -93,6 +94,10 @@ class Output:
                 seen.add(run.output)
                 self.console.step(f"{patch.file}, {run.label}:")
                 show_log(self.console, run.output.splitlines(), Path(run.log))
+        for suite in report.suites:
+            if suite.run and any(test.fails for test in suite.tests):
+                self.console.step(f"Upstream's suite, {suite.run.label}:")
+                show_log(self.console, suite.run.output.splitlines(), Path(suite.run.log))
 
 
 def _show_table(report: "Report") -> None:
@@ -104,8 +109,18 @@ def _show_table(report: "Report") -> None:
     for patch in report.patches if report.prove else ():
         colour = "red" if report.fails(patch) else "green" if patch.verdict == "proven" else "yellow"
         say(f"{patch.file:{width}}  {_reason(patch)}".rstrip(), label=f"{patch.verdict:9}", colour=colour)
+        if patch.targets:
+            say(f"{'':11}" + "; ".join(f"{own.target}: {own.verdict}" for own in patch.targets))
+        if patch.hunks:
+            kinds = Counter(hunk.verdict for hunk in patch.hunks)
+            say(f"{'':11}hunks: " + ", ".join(f"{number} {kind}" for kind, number in kinds.items()))
         if patch.remedy:
             say(f"{'':11}{patch.remedy}")
+    for suite in report.suites:
+        for test in suite.tests:
+            where = f" for {suite.target}" if len(report.suites) > 1 else ""
+            text = " ".join(f"{test.name}{where}: {test.reason}".split())
+            say(text, label=f"{test.verdict:12}", colour="red" if test.fails else "yellow")
     say(f"{report.summary} The gate {'passes' if report.ok else 'fails'}.")
 
 

@@ -21,6 +21,7 @@ class Build:
     command: str = ""
     requires: list[str] = field(default_factory=list)
     repair: bool = False
+    incremental: bool = False
 
     def __post_init__(self) -> None:
         require(not (self.project and self.command), "`build` takes `project` or `command`, not both")

@@ -28,6 +28,7 @@ RULES = {
     "ambiguous": "warning",
     "unlisted": "warning",
     "undone": "warning",
+    "untested-hunk": "warning",
     "forgotten-twin": "warning",
     "stale-workflow": "warning",
 }
@@ -45,9 +46,12 @@ class Test:
     inputs: list[str] | None = None
     variables: list[str] = field(default_factory=list)
     timeout: int = 1800
+    suite: str = ""
 
     def __post_init__(self) -> None:
         check_command("test.command", self.command)
+        check_command("test.suite", self.suite)
+        require("{tests}" not in self.suite, "`test.suite` runs all of upstream's tests, so it takes no `{tests}`")
         require(self.timeout > 0, "`test.timeout` must be at least 1 second")
 
 
@@ -86,6 +90,8 @@ class PatchSettings:
     depends: list[str] | None = None
     mutants: list[str] = field(default_factory=list)
     allow: list[str] = field(default_factory=list)
+    untested_hunks: list[str] = field(default_factory=list)
+    changes_tests: list[str] = field(default_factory=list)
     strip: int | None = None
 
     def __post_init__(self) -> None:

@@ -8,8 +8,9 @@ from patchq.build.options import Options
 from patchq.config import Project
 from patchq.errors import UsageError
 from patchq.gate.outcome import Verdict, combine
-from patchq.gate.proof.bench import Bench, Variant, open_bench
+from patchq.gate.proof.bench import Bench, open_bench
 from patchq.gate.proof.cache import Run
+from patchq.gate.proof.clean_room import Variant
 from patchq.gate.proof.inputs import Inputs
 from patchq.gate.run import excuse, require_test_command
 from patchq.gate.trees import Trees, carry_layer, open_trees

@@ -2,25 +2,30 @@
 
 import os
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchq.build.options import Options
 from patchq.config import Project
 from patchq.enclosing import top_folder
 from patchq.errors import PatchqError, UsageError, suggest
-from patchq.gate.lint import Linted, lint
+from patchq.gate.lint import Linted, lint, with_rule_levels
+from patchq.gate.lint.finding import Finding
 from patchq.gate.outcome import Verdict
 from patchq.gate.proof.bench import open_bench
 from patchq.gate.proof.fixed_upstream import mark_fixed_upstream
+from patchq.gate.proof.hunk_plan import HunkResult, HunkVerdict
+from patchq.gate.proof.hunks import try_hunks
 from patchq.gate.proof.inputs import Inputs
 from patchq.gate.proof.misplaced import doubt_about_source, misplaced_in_settings
 from patchq.gate.proof.prove import prove
 from patchq.gate.proof.since import Impact, find_change, fork_point
 from patchq.gate.proof.verdict import Proof, ProofResult
-from patchq.gate.report.entries import describe_patch
+from patchq.gate.report.entries import describe_patch, describe_suite
 from patchq.gate.report.model import Report
 from patchq.gate.run import excuse, require_test_command
+from patchq.gate.shards import deal, expected_cost
+from patchq.gate.suite import run_suite
 from patchq.reporter import Reporter
 from patchq.series.folder import select
 from patchq.stack.replay.series_diff import SeriesDiff, diff_since
@@ -31,12 +36,23 @@ from patchq.stack.transaction.history import previous_pin
 class Request:
     references: tuple[str, ...] = ()
     prove: bool = False
+    hunks: bool = False
+    suite: bool = False
     strict: bool = False
     since: str | None = None
     needing: tuple[str, ...] = ()
     shard: tuple[int, int] = (1, 1)
     reuse: bool = True
     outputs: tuple[Path, ...] = ()  # the reports to be written, which are no input of any test
+
+
+@dataclass
+class _Proofs:
+    """One shard's results."""
+
+    results: dict[str, ProofResult] = field(default_factory=dict)
+    hunks: dict[str, list[HunkResult]] = field(default_factory=dict)
+    unaffected: list[str] = field(default_factory=list)  # by the change that `--since` gives
 
 
 def check(project: Project, request: Request, options: Options, reporter: Reporter) -> Report:
@@ -46,6 +62,9 @@ def check(project: Project, request: Request, options: Options, reporter: Report
     _require_known("target or component", request.needing, [*config.targets, *config.components])
     if request.prove:
         require_test_command(config)
+    if request.suite and not config.test.suite:
+        hint = 'Set `suite` under [test], such as "ctest --test-dir {build} --output-junit {junit}".'
+        raise UsageError("patchq.toml does not say how to run upstream's tests", hint=hint)
 
     linted = lint(project, reporter)
     named = {select(linted.files, reference).file for reference in request.references}
@@ -63,12 +82,13 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         stopped = "the series does not apply"
     else:
         stopped = "the lint found errors" if any(finding.level == "error" for finding in findings) else ""
-    unaffected: list[str] = []
     if stopped:
-        results = {file: _unproved(linted, file, stopped) for file in _deal(chosen, request.shard)}
+        mine = deal(dict.fromkeys(chosen, 0), request.shard)
+        proofs = _Proofs({file: _unproved(linted, file, stopped) for file in mine})
     else:
-        results, unaffected = _prove(project, linted, chosen, request, options, reporter)
-    return Report(
+        proofs = _prove(project, linted, chosen, request, options, reporter)
+    results = proofs.results
+    report = Report(
         target=options.target,
         components=sorted(set(options.components)),
         upstream=config.upstream.commit,
@@ -77,11 +97,33 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         prove=request.prove,
         strict=request.strict,
         shard=list(request.shard),
-        patches=[describe_patch(linted, file, results[file]) for file in chosen if file in results],
-        unaffected=unaffected,
-        findings=findings,
+        patches=[describe_patch(linted, f, results[f], proofs.hunks.get(f, [])) for f in chosen if f in results],
+        unaffected=proofs.unaffected,
+        findings=findings + with_rule_levels(project, linted.files, _untested(proofs.hunks)),
         series_diff=_series_diff(project, linted, request.since, reporter) if request.since is not None else None,
+        series=[file.file for file in linted.files],
+        options=_describe_options(options),
+        hunks=request.hunks,
     )
+    if request.suite and request.shard[0] == 1:
+        result = run_suite(project, linted, options, reporter, outputs=request.outputs, reuse=request.reuse)
+        return replace(report, suites=[describe_suite(report.label, result)])
+    return report
+
+
+def _describe_options(options: Options) -> dict[str, str]:
+    others = {"debug": "on" if options.debug else "", "sanitize": ",".join(sorted(options.sanitizers))}
+    return {**options.values, **options.defines, **{name: value for name, value in others.items() if value}}
+
+
+def _untested(hunks: dict[str, list[HunkResult]]) -> list[Finding]:
+    remedy = 'Add a test that fails without it, or remove it. If no test can: `Untested-Hunk: PATH "TEXT" (REASON)`.'
+    return [
+        Finding("untested-hunk", file, hunk.line, f"this hunk of {hunk.path} is untested: {hunk.reason}", remedy)
+        for file, own in hunks.items()
+        for hunk in own
+        if hunk.verdict is HunkVerdict.UNTESTED
+    ]
 
 
 def _series_diff(project: Project, linted: Linted, revision: str, reporter: Reporter) -> SeriesDiff | None:
@@ -107,23 +149,21 @@ def _unproved(linted: Linted, file: str, reason: str) -> ProofResult:
     return ProofResult(Proof.NOT_RUN, reason)
 
 
-def _deal(files: list[str], shard: tuple[int, int]) -> list[str]:
-    return files[shard[0] - 1 :: shard[1]]
-
-
 def _prove(
     project: Project, linted: Linted, chosen: list[str], request: Request, options: Options, reporter: Reporter
-) -> tuple[dict[str, ProofResult], list[str]]:
-    """This shard's results, and those of its patches that the change does not affect."""
+) -> _Proofs:
     inputs = Inputs(project, linted.metadata.values(), request.outputs)
     change = Impact(set(chosen)) if request.since is None else find_change(project, linted, inputs, request.since)
     if change.cause:
         reporter.step(f"Every patch is affected: {change.cause}")
     excuses = {file: excuse(linted.metadata[file], project.config, options) for file in chosen}
-    # Those that cost builds are dealt first, so that each shard gets its share of them.
-    mine = set(_deal(sorted(chosen, key=lambda f: f not in change.affected or bool(excuses[f])), request.shard))
+    costs = dict.fromkeys(chosen, 0)
+    for file in chosen if request.shard[1] > 1 else ():
+        if file in change.affected and not excuses[file]:
+            costs[file] = expected_cost(project, linted, file, with_hunks=request.hunks)
+    mine = deal(costs, request.shard)
 
-    results, patches, bystanders = {}, [], []
+    results, hunks, patches, bystanders = {}, {}, [], []
     for file in filter(mine.__contains__, chosen):
         if not (outcome := excuses[file]):
             if file in change.affected:
@@ -140,10 +180,11 @@ def _prove(
         else:
             with open_bench(project, linted.trees, inputs, options, reporter, reuse=request.reuse) as bench:
                 results |= prove(project, linted, inputs, bench, patches, bystanders)
+                hunks = try_hunks(project, linted, bench, results) if request.hunks else {}
                 pin_changed = change.pin_changed or previous_pin(project) is not None
                 mark_fixed_upstream(project, linted, options.target, results, pin_changed)
             _add_doubt_about_source(project, inputs, results.values(), reporter)
-    return results, [file for file in chosen if file in mine and file not in results]
+    return _Proofs(results, hunks, [file for file in chosen if file in mine and file not in results])
 
 
 def _add_doubt_about_source(

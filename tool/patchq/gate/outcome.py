@@ -1,7 +1,7 @@
 """What one run of the test command showed: its JUnit file if it wrote one, and its exit status."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -42,6 +42,7 @@ class Outcome:
     failed: list[str] = field(default_factory=list)  # the cases, where JUnit names them
     passed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    unstarted: list[str] = field(default_factory=list)  # which failed before they could show anything
 
 
 def unreached(reason: str) -> Outcome:
@@ -67,12 +68,15 @@ def judge(status: int, junit: Path, output: str, start: StartCheck) -> Outcome:
     faulty = [case for case in cases if any(isinstance(result, Failure | Error) for result in case.result)]
     skipped = [case for case in cases if case.is_skipped]
     obstacles = [_obstacle(case, start) for case in faulty]
-    if failed := [case for case, obstacle in zip(faulty, obstacles, strict=True) if not obstacle]:
+    failed = [case for case, obstacle in zip(faulty, obstacles, strict=True) if not obstacle]
+    unstarted = _names([case for case, obstacle in zip(faulty, obstacles, strict=True) if obstacle])
+    passed = [case for case in cases if not case.result]
+    if failed:
         how = "".join(f", with {ending}" for pattern, ending in _ENDINGS.items() if re.search(pattern, output))
         reason = f"{len(faulty)} of {len(cases)} failed, first {failed[0].name}{how}"
-        return Outcome(Verdict.FAILED, reason, failed=_names(failed))
+        return Outcome(Verdict.FAILED, reason, failed=_names(failed), passed=_names(passed), unstarted=unstarted)
     if faulty:
-        return unreached(f"{faulty[0].name} {obstacles[0]}")
+        return replace(unreached(f"{faulty[0].name} {obstacles[0]}"), passed=_names(passed), unstarted=unstarted)
     if not cases:
         return unreached("no test was collected")
     if len(skipped) == len(cases):
@@ -82,7 +86,6 @@ def judge(status: int, junit: Path, output: str, start: StartCheck) -> Outcome:
         return unreached(f"{_describe(status)}, and no test ran: {_message(skipped[0]) or 'no reason given'}")
     if status:  # ctest lists a test whose program is missing as skipped, and exits with an error
         return _judge_status(status, output, start)
-    passed = [case for case in cases if not case.is_skipped]
     reason = f"{len(passed)} passed, {len(skipped)} skipped" if skipped else f"{len(passed)} passed"
     return Outcome(Verdict.PASSED, reason, passed=_names(passed), skipped=_names(skipped))
 

@@ -1,19 +1,20 @@
-"""The path patterns of patchq.toml. They are read as .gitignore reads them, without `!` and character classes."""
+"""The path patterns of patchq.toml, which are read as .gitignore reads them."""
 
-import re
 from collections.abc import Callable, Iterable
 
-_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+from pathspec import GitIgnoreSpec
+
+from patchq.errors import UsageError
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
-    """Whether a path, or a folder above it, matches any of the patterns."""
-    expressions = [re.compile(_translate(pattern), re.DOTALL) for pattern in patterns]
-    return lambda path: any(expression.fullmatch(path) for expression in expressions)
-
-
-def _translate(pattern: str) -> str:
-    pattern = pattern.rstrip("/")
-    anywhere = "" if "/" in pattern else _WILDCARDS["**/"]
-    parts = re.split(r"(\*\*/|\*\*|\*|\?)", pattern.removeprefix("./").lstrip("/"))
-    return anywhere + "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts) + "(?:/.*)?"
+    """Return a test of whether a path, or a folder above it, matches. A path that is given outright always does."""
+    given = [pattern.rstrip("/") for pattern in patterns]
+    lines = [pattern[1:] if pattern.startswith("./") else pattern for pattern in given]
+    try:
+        spec = GitIgnoreSpec.from_lines(lines)
+    except ValueError as error:
+        raise UsageError(f"patchq.toml has a pattern that cannot be read: {error}") from None
+    # In these, .gitignore would see a class of characters, a comment, an exception or an escape.
+    outright = tuple(f"{line.lstrip('/')}/" for line in lines if {*line} & {*"[#!\\"})
+    return lambda path: f"{path}/".startswith(outright) or spec.match_file(path)

@@ -5,13 +5,14 @@ import shlex
 import shutil
 import tempfile
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 from patchq.build.options import Options
 from patchq.build.pipeline import build
+from patchq.build.quick import build_quickly
 from patchq.build.workspace import Workspace
 from patchq.config import Config, Project
 from patchq.errors import UsageError
@@ -40,10 +41,10 @@ def require_test_command(config: Config) -> None:
         raise UsageError("patchq.toml does not say how to test", hint=hint)
 
 
-def run_tests(workspace: Workspace, patches: list[Metadata]) -> Iterator[PatchResult]:
+def run_tests(workspace: Workspace, patches: list[Metadata], *, quick: bool) -> Iterator[PatchResult]:
     """Build if need be, install the wheel, and yield each patch's result as soon as it is known."""
     excuses = [excuse(patch, workspace.project.config, workspace.options) for patch in patches]
-    build_and_install(workspace)
+    build_and_install(workspace, quick=quick)
     logs = workspace.folder / "tests"
     shutil.rmtree(logs, ignore_errors=True)
     logs.mkdir()
@@ -66,9 +67,12 @@ def excuse(patch: Metadata, config: Config, options: Options) -> Outcome | None:
     return Outcome(Verdict.NOT_RUN, "it names no test, and no reason: add a `Test:` trailer")
 
 
-def build_and_install(workspace: Workspace) -> None:
+def build_and_install(workspace: Workspace, *, quick: bool, suspects: Iterable[bytes] = ()) -> None:
+    """Make the environment ready for tests: with the wheel to hand out, or if `quick` with no more than they need."""
     requires = workspace.project.config.test.requires
-    if wheel := build(workspace).wheel:
+    if quick and workspace.project.config.build.project:
+        build_quickly(workspace, suspects)
+    elif wheel := build(workspace).wheel:
         workspace.environment.install_wheel(wheel, requires)
     else:
         workspace.environment.require(requires)

@@ -9,7 +9,10 @@ from patchq.series.folder import PatchFile, select
 from patchq.series.model import Patch
 
 _TRAILER = re.compile(r"^([\w-]+): *(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
-_OWN_TRAILER = re.compile(r"^(test|test-needs|depends-on|upstream-status|kind):.*(\n[ \t]+.*)*\n?", re.I | re.MULTILINE)
+_OWN_TRAILER = re.compile(
+    r"^(test|test-needs|depends-on|upstream-status|kind|untested-hunk|changes-test):.*(\n[ \t]+.*)*\n?",
+    re.IGNORECASE | re.MULTILINE,
+)
 _WAIVER = re.compile(r"none(?:\s*\((.*)\))?", re.IGNORECASE)
 # A line of prose may begin with a word and a colon too, so only these are left out of an explanation.
 _NOT_PROSE = re.compile(
@@ -29,6 +32,8 @@ class Metadata:
     needs: tuple[str, ...]  # the components that its tests need, and the targets that they are for
     depends: tuple[str, ...]  # references to earlier patches that it cannot do without
     mutants: tuple[str, ...]  # patterns of files, from the project's root
+    untested_hunks: tuple[str, ...]  # as `read_excuse` takes them
+    changes_tests: tuple[str, ...]  # as `read_changed_test` takes them
 
 
 def read_metadata(files: list[PatchFile], settings: dict[str, PatchSettings]) -> list[Metadata]:
@@ -73,6 +78,8 @@ def describe(patch: Patch, settings: PatchSettings) -> Metadata:
         needs=names("test-needs", settings.needs),
         depends=names("depends-on", settings.depends),
         mutants=tuple(settings.mutants),
+        untested_hunks=(*(value for key, value in trailers if key == "untested-hunk"), *settings.untested_hunks),
+        changes_tests=(*(value for key, value in trailers if key == "changes-test"), *settings.changes_tests),
     )
 
 

@@ -30,6 +30,7 @@ class Hunk:
     new_start: int
     lines: tuple[bytes, ...]  # each begins with " ", "-" or "+", and ends as it does in the source file
     assumed: int = 0  # blank context lines at its end that the patch file lacks
+    is_taken_out: bool = False  # it is placed as usual, and its old lines are put back once all have been
 
     @property
     def old(self) -> list[bytes]:

@@ -32,7 +32,7 @@ def apply_hunks(file: str, change: FileChange, data: bytes, remarks: Remarks, fu
     for number, hunk in enumerate(change.hunks, 1):
         if not (target.apply_exactly(hunk) or target.apply_with_fuzz(hunk, fuzz)):
             raise target.failure(number, hunk)
-    return b"".join(target.lines)
+    return target.result()
 
 
 class _Target:
@@ -43,6 +43,7 @@ class _Target:
         self.lines = split_lines(data)
         self._free: Free = list(self.lines)
         self._grown = 0  # the lines that the hunks so far have added
+        self._taken_out: tuple[int, Hunk] | None = None  # with the line at which it now starts
         self._drift = 0  # how far the last hunk was from its `-` line, which GNU patch expects of the next too
 
     def apply_exactly(self, hunk: Hunk) -> bool:
@@ -63,6 +64,12 @@ class _Target:
         self._remarks.fuzzed.append(Fuzzed(self._file, hunk.line, show(self._change.path), start + 1, fuzz))
         self._replace(start, rest)
         return True
+
+    def result(self) -> bytes:
+        if not self._taken_out:
+            return b"".join(self.lines)
+        start, hunk = self._taken_out
+        return b"".join([*self.lines[:start], *hunk.old, *self.lines[start + len(hunk.new) :]])
 
     def failure(self, number: int, hunk: Hunk) -> HunkError:
         line, cause, columns = explain(self.lines, hunk, _by_new_line(hunk))
@@ -116,6 +123,10 @@ class _Target:
         self.lines[start : start + len(old)] = new
         self._free[start : start + len(old)] = [None] * len(new)
         self._grown += len(new) - len(old)
+        if hunk.is_taken_out:
+            self._taken_out = start, hunk
+        elif self._taken_out and start < self._taken_out[0]:
+            self._taken_out = self._taken_out[0] + len(new) - len(old), self._taken_out[1]
 
     def _note(self, hunk: Hunk, message: str) -> None:
         self._remarks.notes.append(Note(self._file, hunk.line, message))

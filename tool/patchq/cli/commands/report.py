@@ -12,10 +12,11 @@ from patchq.cli.reports import Output, report_options
 @click.argument(
     "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
 )
+@click.option("--strict", is_flag=True, help="Fail if a patch's proof has run in none of the reports.")
 @report_options
 @pass_console
-def command(console: Console, /, files: tuple[Path, ...], **options: Any) -> None:
-    """Merge the saved reports of `check`'s shards, and write the result in any format.
+def command(console: Console, /, files: tuple[Path, ...], strict: bool, **options: Any) -> None:
+    """Merge the saved reports of `check`'s shards and targets, and write the result in any format.
 
     It needs no project. The exit status is the one that a single `check` would have had, or 2 if a shard is missing.
 
@@ -23,6 +24,7 @@ def command(console: Console, /, files: tuple[Path, ...], **options: Any) -> Non
     Example:
       patchq report shard-*.json --html report.html --junit report.xml
     """
-    from patchq.gate.report.saved import merge_reports, read_report
+    from patchq.gate.report.merge import merge_reports
+    from patchq.gate.report.saved import read_report
 
-    Output.take(console, options).finish(merge_reports({file: read_report(file) for file in files}))
+    Output.take(console, options).finish(merge_reports({file: read_report(file) for file in files}, strict=strict))

@@ -17,11 +17,12 @@ _COLOURS = {"passed": "green", "failed": "red"}
 
 @click.command("test")
 @click.argument("references", metavar="[PATCH]...", nargs=-1, shell_complete=patch_names)
+@click.option("--quick", is_flag=True, help="Only give the verdicts: make no wheel in dist/.")
 @build_options
 @json_option
 @verbose_option
 @pass_console
-def command(console: Console, /, references: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def command(console: Console, /, references: tuple[str, ...], quick: bool, as_json: bool, **options: Any) -> None:
     """Build if needed, run each patch's tests, and give one verdict per patch.
 
     PATCH is a number, a name without its number, or a prefix; the default is every patch. The verdicts are passed,
@@ -30,7 +31,7 @@ def command(console: Console, /, references: tuple[str, ...], as_json: bool, **o
     \b
     Examples:
       patchq test
-      patchq test 2 3 --json
+      patchq test 2 3 --quick
     """
     from patchq.build.options import Options
     from patchq.build.workspace import open_workspace
@@ -46,7 +47,7 @@ def command(console: Console, /, references: tuple[str, ...], as_json: bool, **o
     patches = [patch for patch in read_metadata(files, project.config.patches) if patch.file in chosen or not chosen]
     results = []
     with open_workspace(project, files, Options(**options), console) as workspace:
-        for result in run_tests(workspace, patches):
+        for result in run_tests(workspace, patches, quick=quick):
             results.append(result)
             if result.verdict is Verdict.FAILED and result.log:
                 show_log(console, log_lines(result.log), result.log)

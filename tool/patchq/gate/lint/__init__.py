@@ -8,7 +8,7 @@ from patchq.errors import PatchError, UsageError
 from patchq.gate.lint.changes import check_layers, check_markers, check_mutants, unreadable
 from patchq.gate.lint.finding import Finding
 from patchq.gate.lint.folder import check_folder, read_past_errors
-from patchq.gate.lint.message import check_message
+from patchq.gate.lint.message import check_declarations, check_message
 from patchq.gate.lint.other_pins import check_other_pins
 from patchq.gate.lint.twins import check_twins
 from patchq.gate.lint.workflows import check_workflows
@@ -59,6 +59,7 @@ def lint(project: Project, reporter: Reporter) -> Linted:
             continue
         metadata[file.file] = describe(patches[file.file], settings[file.file])
         findings += check_message(project, files, trees, file, metadata[file.file])
+        findings += check_declarations(file, patches[file.file], metadata[file.file])
         findings += check_mutants(project, trees, file, metadata[file.file])
     findings += check_layers(trees, patches)
     levels = RULES | config.check.rules
@@ -68,11 +69,16 @@ def lint(project: Project, reporter: Reporter) -> Linted:
     findings += check_other_pins(project)
     findings += check_workflows(project) if was_read and levels["stale-workflow"] != "off" else []
 
-    order = {file.file: index for index, file in enumerate(files)}
-    shown = [
+    return Linted(files, metadata, trees, with_rule_levels(project, files, findings), applies)
+
+
+def with_rule_levels(project: Project, files: list[PatchFile], findings: list[Finding]) -> list[Finding]:
+    """Return the findings that are neither off nor allowed, each with its level, in the order of the series."""
+    levels, order = RULES | project.config.check.rules, {file.file: index for index, file in enumerate(files)}
+    settings = settings_by_file(files, project.config.patches) if files else {}
+    return [
         replace(finding, level=levels[finding.rule])
         for finding in sorted(findings, key=lambda finding: (order.get(finding.file, -1), finding.file, finding.line))
         if levels[finding.rule] != "off"
         and not (finding.file in order and finding.rule in settings[finding.file].allow)
     ]
-    return Linted(files, metadata, trees, shown, applies)

@@ -10,8 +10,11 @@ from patchq.errors import UsageError, suggest
 from patchq.gate.lint.finding import Finding, line_of
 from patchq.gate.needs import check_needs
 from patchq.gate.trees import Trees
+from patchq.series.declarations import read_changed_test, read_excuse
 from patchq.series.folder import PatchFile, select
 from patchq.series.metadata import Metadata, named_path
+from patchq.series.model import Patch
+from patchq.series.pieces import pieces_of
 
 _STATUSES = ("Pending", "Submitted", "Accepted", "Backport", "Denied", "Inactive-Upstream", "Inappropriate")
 
@@ -54,6 +57,19 @@ def check_message(
         except UsageError as error:
             message = f"it depends on `{reference}`, but {error.message.rstrip(':')}"
             yield finding("bad-trailer", "Depends-On", reference, message, error.hint)
+
+
+def check_declarations(file: PatchFile, parsed: Patch, patch: Metadata) -> Iterator[Finding]:
+    for value in patch.untested_hunks:
+        excuse, line = read_excuse(value), line_of(file, "Untested-Hunk", value[:40])
+        if not excuse or not any(excuse.covers(piece.change, piece.hunk) for piece in pieces_of(parsed)):
+            problem = "matches none of its hunks" if excuse else "lacks a path or a reason"
+            remedy = 'Write `PATH "TEXT" (REASON)`, where TEXT is part of a line that the hunk adds or removes.'
+            yield Finding("bad-trailer", file.file, line, f"the excuse `{value}` {problem}", remedy)
+    for value in patch.changes_tests:
+        if not read_changed_test(value):
+            line, message = line_of(file, "Changes-Test", value[:40]), f"the changed test `{value}` has no reason"
+            yield Finding("bad-trailer", file.file, line, message, "Write `NAME (REASON)`.")
 
 
 def _is_in_tree(trees: Trees, file: PatchFile, path: str) -> bool:

@@ -2,47 +2,37 @@
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchq.build.identity import build_inputs
 from patchq.build.options import Options
-from patchq.build.workspace import Workspace, area_source, open_workspace
 from patchq.config import Project
 from patchq.errors import MachineError
 from patchq.files import digest_of
 from patchq.gate.outcome import Outcome, Verdict, unreached
 from patchq.gate.proof.cache import Cache, Run
-from patchq.gate.proof.clean_room import CleanRoom
+from patchq.gate.proof.clean_room import CleanRoom, Variant
 from patchq.gate.proof.inputs import Inputs
+from patchq.gate.proof.rooms import Rooms, open_rooms
 from patchq.gate.run import run_test
 from patchq.gate.trees import Trees
 from patchq.process import log_lines
 from patchq.reporter import Reporter
-from patchq.series.folder import PatchFile
 from patchq.series.metadata import Metadata
-from patchq.stack.operations.source import PatchedSource
 
 _ADVICE = (
     "If a test or the build writes it, have it write to PATCHQ_BUILD: what is left in the project reaches the next run."
 )
 
 
-@dataclass(frozen=True)
-class Variant:
-    tree: str
-    patches: list[PatchFile]
-    label: str  # such as "without 0003-x.patch"
-    max_failures: int = 0  # after which more would show nothing
-
-
 class Bench:
     """A run is cached only when the bench is closed, and only if `keep` was called for it."""
 
-    def __init__(self, workspace: Workspace, trees: Trees, inputs: Inputs, reuse: bool) -> None:
-        self.room = CleanRoom(workspace, trees)
+    def __init__(self, rooms: Rooms, trees: Trees, inputs: Inputs, reuse: bool) -> None:
+        self.rooms, workspace = rooms, rooms.first.workspace
         self._reporter, self._trees, self._inputs, self._reuse = workspace.reporter, trees, inputs, reuse
         self._cache = Cache(workspace.project.scratch() / "verdicts")
         self._cache.prune()
@@ -54,6 +44,7 @@ class Bench:
         self._fresh: dict[Path, Run] = {}
         self._kept: dict[Path, Run] = {}
         self._distrusted: set[Path] = set()
+        self._failed_in: dict[tuple[str, ...], list[CleanRoom]] = defaultdict(list)  # by the tests
 
     def recall(self, variant: Variant, patch: Metadata, occasion: str = "") -> Run | None:
         """Return the cached run. `occasion` tells apart the runs of the same tests on the same tree."""
@@ -61,13 +52,28 @@ class Bench:
 
     def run(self, variant: Variant, patch: Metadata, occasion: str = "", passing: Run | None = None) -> Run:
         """Run the tests, unless that has been done for another patch. `passing` is a run in which they passed."""
+        return self._run_in([], variant, patch, occasion, passing)
+
+    def run_control(self, variant: Variant, patch: Metadata, occasion: str, passing: Run) -> Run:
+        """Run the tests in each room where they have failed, as a pass says nothing of another room."""
+        return self._run_in(list(self._failed_in[patch.tests]), variant, patch, occasion, passing)
+
+    def _run_in(
+        self, rooms: list[CleanRoom], variant: Variant, patch: Metadata, occasion: str, passing: Run | None
+    ) -> Run:
         log = self._log(variant, patch, occasion)
-        if log not in self._fresh:
-            self._reporter.step(f"Testing {patch.file} {variant.label}")
-            self._cache.forget(log)
+        if log in self._fresh:
+            return self._fresh[log]
+        self._reporter.step(f"Testing {patch.file} {variant.label}")
+        self._cache.forget(log)
+        usual = set(log_lines(passing.log)) if passing else set()
+        for room in (self.rooms.take(variant, wanted) for wanted in rooms or [self.rooms.best_for(variant)]):
             log.write_bytes(b"")
-            usual = set(log_lines(passing.log)) if passing else set()
-            self._fresh[log] = self._run(variant, patch, log, usual)
+            self._fresh[log] = self._run(room, variant, patch, log, usual)
+            if not self._fresh[log].passed:
+                if room not in self._failed_in[patch.tests]:
+                    self._failed_in[patch.tests].append(room)
+                break
         return self._fresh[log]
 
     def keep(self, runs: Iterable[Run]) -> None:
@@ -81,7 +87,7 @@ class Bench:
 
     def close(self) -> None:
         """Cache the runs that were kept, if their inputs held still."""
-        self.room.prune_objects()
+        self.rooms.first.prune_objects()
         if not self._fresh:
             return
         before, after = self._inputs.at_start, self._inputs.census()
@@ -96,15 +102,15 @@ class Bench:
             if log not in self._distrusted:
                 self._cache.write(run, digest_of(after.ignored))
 
-    def _run(self, variant: Variant, patch: Metadata, log: Path, usual: set[str]) -> Run:
+    def _run(self, room: CleanRoom, variant: Variant, patch: Metadata, log: Path, usual: set[str]) -> Run:
         outcomes, seconds = [], 0.0
         for test in patch.tests:
-            if error := self.room.prepare(variant.tree, variant.patches):
+            if error := room.prepare(variant):
                 diagnosis = f"\n{error.message}\n{error.detail}\n".encode(errors="replace")
-                log.write_bytes(self.room.workspace.log.read_bytes() + diagnosis)
+                log.write_bytes(room.workspace.log.read_bytes() + diagnosis)
                 return Run([Outcome(Verdict.FAILED, "the build fails", reached_tests=False, is_built=False)], log)
             started = time.monotonic()
-            outcomes.append(self._test(variant, test, log, usual))
+            outcomes.append(self._test(room, variant, test, log, usual))
             seconds += time.monotonic() - started
         log.with_suffix(".xml").unlink(missing_ok=True)
         return Run(outcomes, log, round(seconds, 2))
@@ -112,9 +118,9 @@ class Bench:
     def _log(self, variant: Variant, patch: Metadata, occasion: str) -> Path:
         return self._cache.log(self._common, variant.tree, variant.max_failures, patch.tests, occasion)
 
-    def _test(self, variant: Variant, test: str, log: Path, usual: set[str]) -> Outcome:
+    def _test(self, room: CleanRoom, variant: Variant, test: str, log: Path, usual: set[str]) -> Outcome:
         try:
-            return run_test(self.room.workspace, test, log, variant.max_failures, usual)
+            return run_test(room.workspace, test, log, variant.max_failures, usual)
         except MachineError as error:
             if variant.tree == self._trees.top:
                 raise
@@ -125,9 +131,7 @@ class Bench:
 def open_bench(
     project: Project, trees: Trees, inputs: Inputs, options: Options, reporter: Reporter, *, reuse: bool = True
 ) -> Iterator[Bench]:
-    options, files = replace(options, area="proofs"), [layer.file for layer in trees.layers]
-    source = PatchedSource(area_source(project, options), project.config.upstream, trees.top, False, files)
-    with open_workspace(project, files, options, reporter, source=source) as workspace:
-        bench = Bench(workspace, trees, inputs, reuse)
+    with open_rooms(project, trees, options, reporter) as rooms:
+        bench = Bench(rooms, trees, inputs, reuse)
         yield bench
         bench.close()

@@ -1,13 +1,17 @@
-"""Where proofs are built. Each tree is built from nothing, and each test finds it as the build left it."""
+"""Where proofs are built. Each test finds the tree as its build left it.
+
+Each tree is built from nothing, unless `build.incremental` is set and only C and C++ sources differ from the last.
+"""
 
 import os
 import re
 import secrets
 import shutil
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from patchq.build.incremental import only_sources_differ
 from patchq.build.workspace import Workspace
 from patchq.errors import BuildError
 from patchq.files import content_of, digest_of
@@ -17,54 +21,99 @@ from patchq.git import Git
 from patchq.listing import Listing, list_folder, remove, restore
 from patchq.series.folder import PatchFile
 from patchq.stack.store.apply_series import base_commit
+from patchq.stack.store.objects import Store
 from patchq.stack.worktree.worktree import BRANCH, make_git_dir
 
 _OBJECTS_KEPT_SECONDS = 24 * 3600
 _CMAKE_OWN = re.compile(r"/(CMakeFiles|\.cmake)/")
 
 
+@dataclass(frozen=True)
+class Variant:
+    """A tree to test."""
+
+    tree: str
+    patches: list[PatchFile]
+    label: str  # such as "without 0003-x.patch"
+    max_failures: int = 0  # after which more would show nothing
+    suspects: tuple[bytes, ...] = ()  # sources that are likeliest not to compile
+
+
+@dataclass(frozen=True)
+class _Salt:
+    value: str
+    names: set[str]  # of the files in the build that first had it
+
+
 class CleanRoom:
-    """The caller holds the workspace's lock."""
+    """The caller holds the workspace's lock. Two rooms can be used from two threads."""
 
     def __init__(self, workspace: Workspace, trees: Trees) -> None:
-        self.workspace, self._trees = workspace, trees
+        self.workspace, self._trees, self._store = workspace, trees, Store(trees.git_dir)
         self.has_built = False
         self._tree = ""
         self._error: BuildError | None = None
         self._as_built: Listing = {}
+        self._suspects: tuple[bytes, ...] = ()
         self._unlisted = [workspace.lock, workspace.objects]
+        self._salts: dict[str, _Salt] = {}  # by the paths that a tree adds to the series' and takes from it
 
-    def prepare(self, tree: str, patches: list[PatchFile]) -> BuildError | None:
+    def prepare(self, variant: Variant) -> BuildError | None:
         """Make ready for a test of this tree. It is built again if a test has changed what the build made."""
-        root = self.workspace.area_root
-        if tree == self._tree and (self._error or restore(root, self._as_built, self._unlisted)):
+        last_tree, tree = self._tree, variant.tree
+        if tree == last_tree and self._error:
             return self._error
-        store, last_tree, last_names = self._trees.store, self._tree, self._names()
-        self.workspace = replace(self.workspace, source=replace(self.workspace.source, tree=tree, patches=patches))
-        self._tree, self.has_built = tree, True
-        # A cache may skip the preprocessor only between builds that have files of the same names.
-        changed = store.differences(last_tree, tree) if last_tree else []
-        if last_tree and all(store.leaf(side, path) for path in changed for side in (last_tree, tree)):
-            self._build()
-            if self._names() == last_names or not (shutil.which("ccache") or self.workspace.objects.exists()):
-                return self._error
-        self.workspace = replace(self.workspace, cache_salt=secrets.token_hex(8))
-        self._build()
+        is_intact = bool(last_tree) and restore(self.workspace.area_root, self._as_built, self._unlisted)
+        if tree == last_tree and is_intact:
+            return None
+        source = replace(self.workspace.source, tree=tree, patches=variant.patches)
+        self.workspace, self._tree, self.has_built = replace(self.workspace, source=source), "", True
+        is_allowed = self.workspace.project.config.build.incremental
+        if is_allowed and is_intact and only_sources_differ(self._store, last_tree, tree):
+            self._git().run("read-tree", "--reset", "-u", tree)
+            self._build(variant.suspects)
+        else:
+            self._build_afresh(tree)
+        self._tree = tree
         return self._error
 
-    def _build(self) -> None:
+    def forget_failure(self) -> None:
+        """Have the next `prepare` try a build that failed again."""
+        if self._error and self.workspace.project.config.build.incremental:
+            self._build(self._suspects)
+        elif self._error:
+            self._tree = ""
+
+    def _build_afresh(self, tree: str) -> None:
+        """Build in an empty folder. A cache may skip the preprocessor only if its last build had the same files."""
+        changed = self._store.differences(self._trees.top, tree)
+        sides = (self._trees.top, tree)
+        shape = repr([path for path in changed if not all(self._store.leaf(side, path) for side in sides)])
+        if known := self._salts.get(shape):
+            self._start_over(tree, known.value)
+            if self._names() == known.names or not (shutil.which("ccache") or self.workspace.objects.exists()):
+                return
+        self._start_over(tree, secrets.token_hex(8))
+        self._salts[shape] = _Salt(self.workspace.cache_salt, self._names())
+
+    def _start_over(self, tree: str, salt: str) -> None:
+        self.workspace = replace(self.workspace, cache_salt=salt)
         workspace, config = self.workspace, self.workspace.project.config
         self._empty()
-        self._check_out(self._tree, workspace.source.path)
+        self._check_out(tree)
         workspace.environment.reset(self._requirements_id())
         # All at once, so that the first tree's build finds the same packages as the next.
         workspace.environment.require([*config.build.requires, *config.test.requires])
+        self._build(())
+
+    def _build(self, suspects: tuple[bytes, ...]) -> None:
+        self._suspects = suspects
         try:
-            build_and_install(workspace)
+            build_and_install(self.workspace, quick=True, suspects=suspects)
             self._error = None
         except BuildError as error:
             self._error = error
-        self._as_built = list_folder(workspace.area_root, self._unlisted)
+        self._as_built = list_folder(self.workspace.area_root, self._unlisted)
 
     def _names(self) -> set[str]:
         """Return the files of the last build that a source could include. Some of CMake's own are named at random."""
@@ -83,14 +132,17 @@ class CleanRoom:
         _remove_all_but(workspace.area_root, kept | {workspace.folder / "requires.json"})  # which holds its own key
         workspace.build_dir.mkdir()
 
-    def _check_out(self, tree: str, folder: Path) -> None:
-        folder.mkdir(parents=True)
-        git = Git(folder / ".git", folder)
+    def _git(self) -> Git:
+        return Git(self.workspace.source.path / ".git", self.workspace.source.path)
+
+    def _check_out(self, tree: str) -> None:
+        self.workspace.source.path.mkdir(parents=True)
+        git = self._git()
         make_git_dir(git.git_dir)
         (git.git_dir / "objects/info/alternates").write_bytes(os.fsencode(self._trees.git_dir / "objects"))
         git.run("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)
         # HEAD is the same for every tree, as a build that writes the commit's id into a header would compile more.
-        git.run("update-ref", BRANCH, base_commit(self._trees.store, self._trees.base))
+        git.run("update-ref", BRANCH, base_commit(self._store, self._trees.base))
 
     def _requirements_id(self) -> str:
         """Return a digest of all that names a package for the environment."""

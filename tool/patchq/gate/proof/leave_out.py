@@ -41,13 +41,17 @@ class Reducer:
         self._footprints = [_Footprint.of(trees.store, [layer.before, *layer.steps]) for layer in trees.layers]
 
     def leave_out(self, file: str) -> Reduced:
-        """A later patch goes too if it says that it depends on one that has gone, or does not merge without it."""
-        store, index = self._store, self._trees.index(file)
-        layer = self._trees.layers[index]
+        """Return the series without a patch, and without those that depend on it or do not merge without it."""
+        store, layer = self._store, self._trees.layers[self._trees.index(file)]
         kept = [path for path in store.differences(layer.before, layer.after) if self._keep(os.fsdecode(path))]
-        without = _Variation(store, layer.after, copy_paths(store, layer.before, layer.after, kept))
-        put_back = _Variation(store, layer.after, layer.after)
-        gone = [file]
+        return self.vary(file, copy_paths(store, layer.before, layer.after, kept), is_gone=True)
+
+    def vary(self, file: str, tree: str, *, is_gone: bool = False) -> Reduced:
+        """Return the series in which a patch gives this tree in place of its own."""
+        store, index = self._store, self._trees.index(file)
+        after = self._trees.layers[index].after
+        without, put_back = _Variation(store, after, tree), _Variation(store, after, after)
+        gone = [file] if is_gone else []
         for other, footprint in zip(self._trees.layers[index + 1 :], self._footprints[index + 1 :], strict=True):
             lacking = having = None
             if self._depends[other.file.file].isdisjoint(gone):
@@ -57,7 +61,7 @@ class Reducer:
             else:
                 gone.append(other.file.file)
                 without, put_back = without.passing_over(other), put_back.passing_over(other)
-        return Reduced(without.on(self._trees.top), put_back.on(self._trees.top), gone[1:])
+        return Reduced(without.on(self._trees.top), put_back.on(self._trees.top), [f for f in gone if f != file])
 
 
 class _Variation:

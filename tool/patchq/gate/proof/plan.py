@@ -7,8 +7,8 @@ from patchq.config import Project
 from patchq.gate.lint import Linted
 from patchq.gate.mutants import apply_mutants
 from patchq.gate.not_started import is_test_material
-from patchq.gate.proof.bench import Variant
 from patchq.gate.proof.cache import Run
+from patchq.gate.proof.clean_room import Variant
 from patchq.gate.proof.leave_out import Reduced, Reducer
 from patchq.gate.proof.verdict import ADD_A_TEST, MEND_THE_MUTANT, Proof, ProofResult, Role, Trial
 from patchq.gate.trees import copy_paths

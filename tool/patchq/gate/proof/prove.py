@@ -9,8 +9,9 @@ from dataclasses import replace
 from patchq.config import Project
 from patchq.gate.lint import Linted
 from patchq.gate.patterns import matcher
-from patchq.gate.proof.bench import Bench, Variant
+from patchq.gate.proof.bench import Bench
 from patchq.gate.proof.cache import Run
+from patchq.gate.proof.clean_room import Variant
 from patchq.gate.proof.inputs import Inputs
 from patchq.gate.proof.leave_out import Reducer
 from patchq.gate.proof.misplaced import misplaced_in_build
@@ -27,6 +28,8 @@ from patchq.gate.proof.verdict import (
 )
 from patchq.series.metadata import Metadata
 
+_SHOULD_PASS = Role.PUT_BACK, Role.WITH_AGAIN
+
 
 def prove(
     project: Project, linted: Linted, inputs: Inputs, bench: Bench, patches: list[Metadata], bystanders: list[Metadata]
@@ -34,7 +37,7 @@ def prove(
     """The tests of `bystanders` run on the whole series only, and give a result only if they fail there."""
     whole = Variant(linted.trees.top, linted.files, "with the whole series")
     runs = {patch.file: bench.recall(whole, patch) or bench.run(whole, patch) for patch in (*patches, *bystanders)}
-    if bench.room.has_built and (misplaced := misplaced_in_build(bench.room.workspace, inputs)):
+    if bench.rooms.first.has_built and (misplaced := misplaced_in_build(bench.rooms.first.workspace, inputs)):
         return {file: replace(misplaced, trials=[Trial(Role.WITH, whole, run)]) for file, run in runs.items()}
     bench.keep(run for run in runs.values() if run.passed)
     results = {file: result for file, run in runs.items() if (result := judge_whole(run, file))}
@@ -66,13 +69,17 @@ def _by_tree(plans: list[ProofPlan], *roles: Role) -> list[tuple[ProofPlan, Tria
 
 def _run(bench: Bench, plan: ProofPlan, trial: Trial, occasion: str, *, may_recall: bool = True) -> Run:
     recalled = bench.recall(trial.variant, plan.patch, occasion) if may_recall else None
-    trial.run = recalled or bench.run(trial.variant, plan.patch, occasion, plan.whole)
+    run = bench.run_control if trial.role in _SHOULD_PASS else bench.run
+    trial.run = recalled or run(trial.variant, plan.patch, occasion, plan.whole)
     return trial.run
 
 
 def _run_failing_trials(bench: Bench, plans: list[ProofPlan]) -> None:
     """Run the tests where they should fail. Where they do, run them again."""
-    for plan, trial in _by_tree(plans, Role.WITHOUT, Role.MUTANT):
+    trials = _by_tree(plans, Role.WITHOUT, Role.MUTANT)
+    trials.sort(key=lambda item: bench.rooms.rank(item[1].variant))
+    bench.rooms.expect(t.variant for plan, t in trials if not bench.recall(t.variant, plan.patch, "should fail"))
+    for plan, trial in trials:
         run = _run(bench, plan, trial, "should fail")
         if counted_failures(run, plan.whole):
             repeat = Trial(Role.REPEAT, replace(trial.variant, label=f"{trial.variant.label}, again"), repeats=trial)
@@ -98,10 +105,9 @@ def _run_with_patches_back(bench: Bench, plans: list[ProofPlan], whole: Variant)
         is_put_back = any(trial.role is Role.PUT_BACK for trial in plan.trials)
         if Role.MUTANT in failed or (failed and not is_put_back):
             plan.trials.append(Trial(Role.WITH_AGAIN, replace(whole, label=f"{whole.label}, again")))
-    roles = Role.PUT_BACK, Role.WITH_AGAIN
-    for plan, trial in _by_tree(plans, *roles):
+    for plan, trial in _by_tree(plans, *_SHOULD_PASS):
         # A pass vouches only for the failures that came before it.
-        earlier = [other for other in plan.trials if other.role not in roles]
+        earlier = [other for other in plan.trials if other.role not in _SHOULD_PASS]
         occasion = "after " + " ".join(other.variant.tree for other in earlier)
         _run(bench, plan, trial, occasion, may_recall=all(other.run and other.run.cached for other in earlier))
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from patchq.gate.outcome import Verdict, combine
-from patchq.gate.proof.bench import Variant
 from patchq.gate.proof.cache import Run
+from patchq.gate.proof.clean_room import Variant
 
 
 class Proof(StrEnum):

@@ -7,19 +7,23 @@ from patchq.gate.lint import Linted
 from patchq.gate.lint.finding import line_of
 from patchq.gate.outcome import combine
 from patchq.gate.proof.cache import Run
-from patchq.gate.proof.verdict import CONTROLS, ProofResult, Trial
-from patchq.gate.report.model import PatchEntry, RunEntry
+from patchq.gate.proof.hunk_plan import HunkResult
+from patchq.gate.proof.verdict import CONTROLS, ProofResult, Role, Trial
+from patchq.gate.report.model import HunkEntry, PatchEntry, RunEntry, SuiteEntry
+from patchq.gate.suite import SuiteResult
 from patchq.printable import without_colour
 from patchq.treepath import show
 
 _MAX_LOG_BYTES = 100_000
 _MAX_DIFF_BYTES = 500_000
+_DIFF_START = re.compile(rb"^(diff |--- \S)", re.MULTILINE)
 
 
-def describe_patch(linted: Linted, name: str, result: ProofResult) -> PatchEntry:
+def describe_patch(linted: Linted, name: str, result: ProofResult, hunks: list[HunkResult]) -> PatchEntry:
     index = linted.trees.index(name)
     layer, patch = linted.trees.layers[index], linted.metadata.get(name)
-    entries = [_describe_run(trial, trial.run) for trial in result.trials if trial.run]
+    entries = _describe_trials(result.trials)
+    start = match.start() if (match := _DIFF_START.search(layer.file.data)) else 0
     return PatchEntry(
         file=name,
         verdict=result.verdict,
@@ -37,15 +41,28 @@ def describe_patch(linted: Linted, name: str, result: ProofResult) -> PatchEntry
         fixed_upstream=result.fixed_upstream,
         runs=[entry for entry in entries if entry.role not in CONTROLS],
         controls=[entry for entry in entries if entry.role in CONTROLS],
-        diff=_diff(layer.file.data),
+        diff=_diff(layer.file.data[start:]),
+        diff_line=layer.file.data.count(b"\n", 0, start) + 1,
+        hunks=[HunkEntry(h.line, h.path, h.verdict, h.reason, _describe_trials(h.trials[:1])) for h in hunks],
     )
 
 
-def _describe_run(trial: Trial, run: Run) -> RunEntry:
+def describe_suite(target: str, result: SuiteResult) -> SuiteEntry:
+    if not result.run:
+        return SuiteEntry(target, 0, result.tests, None)
+    run = _describe_run(Role.WITH, "with the whole series", result.run)
+    return SuiteEntry(target, len(result.run.outcomes[0].passed), result.tests, run)
+
+
+def _describe_trials(trials: list[Trial]) -> list[RunEntry]:
+    return [_describe_run(trial.role, trial.variant.label, trial.run) for trial in trials if trial.run]
+
+
+def _describe_run(role: Role, label: str, run: Run) -> RunEntry:
     outcome = combine(run.outcomes)
     return RunEntry(
-        role=trial.role,
-        label=trial.variant.label,
+        role=role,
+        label=label,
         outcome=outcome.verdict,
         reason=outcome.reason,
         seconds=run.seconds,
@@ -60,8 +77,7 @@ def _tail(log: Path) -> str:
     return "[the start is cut off]\n" * (len(data) > _MAX_LOG_BYTES) + _text(data[-_MAX_LOG_BYTES:])
 
 
-def _diff(data: bytes) -> str:
-    diff = data[match.start() :] if (match := re.search(rb"^(diff |--- \S)", data, re.MULTILINE)) else data
+def _diff(diff: bytes) -> str:
     return _text(diff[:_MAX_DIFF_BYTES]) + "\n[the end is cut off]" * (len(diff) > _MAX_DIFF_BYTES)
 
 

@@ -39,6 +39,13 @@ def junit(report: Report) -> str:
         else:
             result = message = ""
         cases.append({"file": file, "patch": patch, "findings": findings, "result": result, "message": message})
+    for suite in report.suites:
+        name = f"upstream's suite for {suite.target}"
+        for test in suite.tests:
+            result, message = "failure" if test.fails else "skipped", f"{test.verdict}: {test.reason}"
+            cases.append({"file": f"{name}: {test.name}", "patch": None, "result": result, "message": message})
+        if not any(test.fails for test in suite.tests):
+            cases.append({"file": name, "patch": None, "result": ""})
     return render("junit.xml", report=report, cases=cases)
 
 
@@ -79,6 +86,9 @@ def annotations(report: Report) -> Iterator[str]:
     for patch in report.patches:
         if report.fails(patch):
             yield _command("error", report, patch.file, patch.line, patch.verdict, f"{patch.reason}\n{patch.remedy}")
+    for test in (test for suite in report.suites for test in suite.tests if test.fails):
+        for file in test.patches:
+            yield _command("error", report, file, 1, "upstream's suite", f"{test.name}: {test.reason}")
 
 
 def _command(level: str, report: Report, file: str, line: int, title: str, message: str) -> str:

@@ -1,10 +1,12 @@
-"""A report holds plain values only, so that it can be saved on one machine and merged and shown on another."""
+"""The gate's results as plain values, which can be saved on one machine and merged and shown on another."""
 
 from collections import Counter
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from patchq.config.values import require
 from patchq.gate.lint.finding import Finding
+from patchq.gate.proof.hunk_plan import HunkVerdict
 from patchq.gate.proof.verdict import FAULTS, Proof
 from patchq.stack.replay.series_diff import SeriesDiff
 
@@ -19,6 +21,25 @@ class RunEntry:
     cached: bool
     log: str
     output: str = ""  # the end of the log
+
+
+@dataclass(frozen=True)
+class HunkEntry:
+    line: int  # in the patch file
+    path: str
+    verdict: str
+    reason: str
+    runs: list[RunEntry]
+
+    def __post_init__(self) -> None:
+        require(self.verdict in list(HunkVerdict), f"`{self.verdict}` is no verdict of a hunk")
+
+
+@dataclass(frozen=True)
+class TargetVerdict:
+    target: str
+    verdict: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -40,9 +61,59 @@ class PatchEntry:
     runs: list[RunEntry]
     controls: list[RunEntry] = field(default_factory=list)
     diff: str = ""
+    diff_line: int = 1  # the line of the patch file at which `diff` starts
+    hunks: list[HunkEntry] = field(default_factory=list)
+    targets: list[TargetVerdict] = field(default_factory=list)  # in a report of several
 
     def __post_init__(self) -> None:
         require(self.verdict in list(Proof), f"`{self.verdict}` is no verdict")
+
+    @classmethod
+    def absent(cls, file: str, position: int) -> "PatchEntry":
+        """Return the entry of a patch that no run took."""
+        return cls(file, Proof.NOT_RUN, "no report has it", "", position, 1, "", "", "", "", [], [], [], False, [])
+
+    def verdict_on(self, target: str) -> str:
+        return next((own.verdict for own in self.targets if own.target == target), "")
+
+
+class SuiteVerdict(StrEnum):
+    """Why one of upstream's tests fails with the series."""
+
+    BROKEN = "broken"
+    CANNOT_TELL = "cannot tell"
+    DECLARED = "declared"
+    UPSTREAM = "upstream"
+    UNRELIABLE = "unreliable"
+
+
+@dataclass(frozen=True)
+class SuiteTest:
+    name: str
+    verdict: str
+    reason: str
+    patches: list[str] = field(default_factory=list)  # the one that changes it, or the candidates
+
+    def __post_init__(self) -> None:
+        require(self.verdict in list(SuiteVerdict), f"`{self.verdict}` is no verdict of a suite's test")
+
+    @property
+    def fails(self) -> bool:
+        return self.verdict in (SuiteVerdict.BROKEN, SuiteVerdict.CANNOT_TELL)
+
+
+@dataclass(frozen=True)
+class SuiteEntry:
+    target: str
+    passed: int  # as far as JUnit names the cases
+    tests: list[SuiteTest]  # that did not pass
+    run: RunEntry | None
+
+    @property
+    def summary(self) -> str:
+        verdicts = Counter(test.verdict for test in self.tests)
+        parts = [f"{self.passed} passed"] if self.passed else []
+        return ", ".join(parts + [f"{verdicts[kind]} {kind}" for kind in SuiteVerdict if verdicts[kind]]) or "passed"
 
 
 @dataclass(frozen=True)
@@ -59,9 +130,20 @@ class Report:
     unaffected: list[str]
     findings: list[Finding]
     series_diff: SeriesDiff | None = None  # with --since
+    series: list[str] = field(default_factory=list)  # every patch, also those that this run did not take
+    options: dict[str, str] = field(default_factory=dict)  # of the build, besides its target and components
+    hunks: bool = False
+    suites: list[SuiteEntry] = field(default_factory=list)
+    targets: list[str] = field(default_factory=list)  # the labels of the runs, in a report of several
 
     def __post_init__(self) -> None:
         require(len(self.shard) == 2, "`shard` must be two numbers")
+
+    @property
+    def label(self) -> str:
+        """What was built, such as "cpu with server"."""
+        extras = [*self.components, *(f"{name}={value}" for name, value in sorted(self.options.items()))]
+        return f"{self.target} with {', '.join(extras)}" if extras else self.target
 
     def fails(self, patch: PatchEntry) -> bool:
         """Whether its verdict fails the gate."""
@@ -73,7 +155,8 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        return not self.errors() and not any(map(self.fails, self.patches))
+        breaks_suite = any(test.fails for suite in self.suites for test in suite.tests)
+        return not (self.errors() or breaks_suite or any(map(self.fails, self.patches)))
 
     @property
     def summary(self) -> str:
@@ -82,7 +165,15 @@ class Report:
         found = ", ".join(f"{number} {level}{'s' * (number > 1)}" for level, number in counts.items() if number)
         verdicts = Counter(patch.verdict for patch in self.patches)
         parts = [f"{verdicts[verdict]} {verdict}" for verdict in Proof if verdicts[verdict]]
-        parts += [f"{len(self.unaffected)} unaffected"] * bool(self.unaffected)
-        patches = (", ".join(parts) or "none") if self.prove else f"{len(self.patches)} checked, with no build"
+        if self.unaffected:
+            parts.append(f"{len(self.unaffected)} unaffected")
+        unproved = f"{len(self.patches)} checked" if self.suites else f"{len(self.patches)} checked, with no build"
+        patches = (", ".join(parts) or "none") if self.prove else unproved
         shard = f" in shard {self.shard[0]} of {self.shard[1]}" if self.shard[1] > 1 else ""
-        return f"Patches{shard}: {patches}. Findings: {found or 'none'}."
+        sentences = [f"Patches{shard}: {patches}."]
+        if self.hunks:
+            hunks = Counter(hunk.verdict for patch in self.patches for hunk in patch.hunks)
+            kinds = ", ".join(f"{hunks[kind]} {kind}" for kind in HunkVerdict if hunks[kind])
+            sentences.append(f"Hunks: {kinds or 'none'}.")
+        sentences += [f"Suite: {suite.summary}." for suite in self.suites]
+        return " ".join([*sentences, f"Findings: {found or 'none'}."])

@@ -10,7 +10,7 @@
       <{{ case.result }} message="{{ case.message }}">{{ case.patch.remedy if case.patch }}</{{ case.result }}>
       {% endif %}
       <system-out>
-{% for finding in case.findings %}
+{% for finding in case.get("findings", []) %}
 {{ finding.level }}: {{ finding.file }}:{{ finding.line }}: {{ finding.message }} [{{ finding.rule }}]
 {{ (finding.detail ~ "\n" ~ finding.remedy) | trim }}
 {% endfor %}
