@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.26)
 project(patchq_engine LANGUAGES C CXX)
 
 option(PATCHQ_SERVER "Add llama-server to the wheel" OFF)
+option(PATCHQ_SUITE "Build some of upstream's tests too" OFF)
 set(PATCHQ_PYTHON_INCLUDE "" CACHE PATH "Python's headers, where the running one's need the build machine's own")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
@@ -11,6 +12,9 @@ include(cmake/relocatable.cmake)
 include(cmake/engine.cmake)  # adds the target llama, and installs the libraries
 if (PATCHQ_SERVER)
     include(cmake/server.cmake)
+endif()
+if (PATCHQ_SUITE)
+    include(cmake/suite.cmake)
 endif()
 
 # cffi in API mode, so that the compiler checks every declaration against the patched headers.
@@ -45,7 +49,7 @@ endif()
 
 include(cmake/vendor.cmake)
 
-# Everything that goes into the wheel, and nothing else, is built through this target.
+# This target builds what the wheel and its components need, and nothing else.
 get_property(shipped GLOBAL PROPERTY PATCHQ_SHIPPED)
 add_custom_target(engine)
 add_dependencies(engine ${shipped})

@@ -41,6 +41,10 @@ endif()
 foreach (part IN ITEMS COMMON TOOLS SERVER EXAMPLES)
     set(LLAMA_BUILD_${part} ${PATCHQ_SERVER})
 endforeach()
+set(LLAMA_BUILD_TESTS ${PATCHQ_SUITE})
+if (PATCHQ_SUITE)
+    set(LLAMA_BUILD_COMMON ON)
+endif()
 option(LLAMA_OPENSSL "Serve and fetch HTTPS, for which the wheel would need the system's OpenSSL" OFF)
 
 # Intel's compiler turns -lm into its shared libimf, even with -static-intel. It links the maths library unasked.

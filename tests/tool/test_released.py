@@ -76,7 +76,10 @@ def test_a_saved_report_and_the_caches(queue, old, tmp_path):
     saved = queue.json("check", "--prove", "--save", tmp_path / "report.json", **old)
     queue.upstream.rename(tmp_path / "offline")
     report = queue.json("report", tmp_path / "report.json", "--html", tmp_path / "report.html")
-    assert report == saved | {"series_diff": None, "patches": [patch | {"controls": []} for patch in saved["patches"]]}
+    assert [
+        {key: new[key] for key in old} for old, new in zip(saved["patches"], report["patches"], strict=True)
+    ] == saved["patches"]
+    assert {key: report[key] for key in saved} == saved | {"patches": report["patches"]}
     queue.run("apply")
     assert [(patch["verdict"], patch["runs"][0]["cached"]) for patch in queue.prove().values()] == [
         ("proven", False)

@@ -66,17 +66,23 @@ def test_nightly_proves_what_the_gate_cannot_and_the_users_words_stay_text(queue
     git(tmp_path, "init", "--quiet")
     setup = "echo '${{ secrets.X }}: \"#' >\n../installed"
     tables = f"[targets.gpu]\nsetup = '''{setup}'''\n[targets.mac]\nsystem = 'macos'\n[components.\"it's$x\"]"
-    queue.configure(TABLES + tables)
+    queue.configure(TABLES + "suite = 'test -d {source}'\n" + tables)
     queue.fix("1-anywhere", {"a": "x\n"}, "false")
     queue.fix("2-component", {"b": "x\n"}, "test -e b", "Test-Needs: it's$x")
     queue.fix("3-gpu", {"c": "x\n"}, "true", "Test-Needs: gpu")
     nightly = workflows(queue)["nightly"]
     assert nightly["defaults"]["run"]["working-directory"] == queue.root.name
     job = nightly["jobs"]["prove"]
-    cpu, gpu = matrix(job)
+    cpu, gpu, suite, gate = matrix(job)
     assert gpu["matrix.setup"] == setup.replace("${{", "${{ '${{' }}")
-    for entry, code, counts in ((cpu, 0, "Patches: 1 proven."), (gpu, 1, "Patches: 1 vacuous.")):
-        assert (run_step(queue, job, "Prove", entry), run_step(queue, job, "Report", {})) == (0, code)
+    for entry, code, counts in (
+        (cpu, 0, "Patches: 1 proven."),
+        (suite, 0, "Patches: 2 not run, 1 proven. Suite: passed."),
+        (gpu, 1, "Patches: 1 vacuous, 1 not run, 1 proven."),
+        (gate, 1, "Patches: 1 failing, 1 vacuous, 1 proven."),
+    ):
+        assert run_step(queue, job, "Prove", entry) == 0
+        assert run_step(queue, nightly["jobs"]["report"], "Report", {}) == code
         assert counts in (tmp_path / "summary").read_text()
 
     queue.configure(f'[build]\nproject = "py"\n{tables}')

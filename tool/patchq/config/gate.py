@@ -47,6 +47,7 @@ class Test:
     variables: list[str] = field(default_factory=list)
     timeout: int = 1800
     suite: str = ""
+    suite_components: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         check_command("test.command", self.command)

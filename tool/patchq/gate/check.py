@@ -58,7 +58,7 @@ class _Proofs:
 def check(project: Project, request: Request, options: Options, reporter: Reporter) -> Report:
     config = project.config
     _require_known("target", [options.target], config.targets)
-    _require_known("component", options.components, config.components)
+    _require_known("component", [*options.components, *config.test.suite_components], config.components)
     _require_known("target or component", request.needing, [*config.targets, *config.components])
     if request.prove:
         require_test_command(config)

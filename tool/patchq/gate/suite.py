@@ -48,6 +48,7 @@ def run_suite(
         return _cannot_tell(f"{misplaced.reason}. {misplaced.remedy}")
     if doubt := doubt_about_source(project, inputs):
         return _cannot_tell(doubt)
+    options = replace(options, components=(*options.components, *settings.suite_components))
     with open_bench(project, linted.trees, inputs, options, reporter, reuse=reuse) as bench:
         search = _Search(bench, linted, import_upstream(project, linted.trees.store, reporter))
         run, room = search.run(-1), bench.rooms.first

@@ -55,7 +55,7 @@ def render_workflows(project: Project) -> dict[Path, str]:
     from patchq.gate.templating import render  # late, as most checks have no workflow to compare
 
     config = project.config
-    proofs = _other_proofs(project) if config.test.command else []
+    proofs = _nightly_checks(project)
     wanted = {"gate": True, "wheels": config.build.project, "nightly": proofs or config.upstream.git}
     default = _job(project, _DEFAULT_TARGET)
     values = {
@@ -133,6 +133,17 @@ def _release(project: Project, target: str) -> _Job:
     return _job(project, target) | {"setup": "\n".join(setup), "arguments": shlex.join(words)}
 
 
+def _nightly_checks(project: Project) -> list[_Job]:
+    """Return the jobs whose reports make the nightly page. There are none if the gate runs all that there is."""
+    settings, default = project.config.test, _job(project, _DEFAULT_TARGET)
+    jobs = _other_proofs(project) if settings.command else []
+    if settings.suite:
+        jobs.append(default | {"label": "upstream's suite", "command": "patchq check --suite"})
+    if jobs and settings.command:
+        jobs.append(default | {"label": "as the gate", "command": "patchq check --prove"})
+    return [job | {"number": number} for number, job in enumerate(jobs, 1)]
+
+
 def _other_proofs(project: Project) -> list[_Job]:
     """A job for each target on which there are proofs that the gate does not run."""
     config = project.config
@@ -148,5 +159,6 @@ def _other_proofs(project: Project) -> list[_Job]:
         needing = sorted(names) if target == _DEFAULT_TARGET else [target]
         words = [f"--target={target}", *(f"--with={name}" for name in sorted(names))]
         words += [f"--needing={name}" for name in needing]
-        jobs.append(_job(project, target) | {"command": shlex.join(["patchq", "check", "--prove", *words])})
+        command = shlex.join(["patchq", "check", "--prove", *words])
+        jobs.append(_job(project, target) | {"label": target, "command": command})
     return jobs

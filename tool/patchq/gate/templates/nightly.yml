@@ -29,15 +29,39 @@ jobs:
 {% endif %}
 {% if proofs %}
 
-  # The proofs that need another target or a component.
+  # Each target's proofs, and upstream's own tests. Exit status 1 is left to the job below.
   prove:
-[[ steps.matrix("prove", "target", proofs) ]]
+[[ steps.matrix("prove", "label", proofs) ]]
     steps:
 [[ steps.install() ]]
-[[ steps.toolchain("nightly-${{ matrix.target }}") ]]
+[[ steps.toolchain("nightly-${{ matrix.number }}") ]]
       - name: Prove
         env:
           PROVE: ${{ matrix.command }}
-        run: bash -c "$PROVE"' --save "$RUNNER_TEMP/saved/all.json"' || test $? = 1
-[[ steps.report("report-${{ matrix.target }}") ]]
+          NUMBER: ${{ matrix.number }}
+        run: bash -c "$PROVE"' --save "$RUNNER_TEMP/saved/$NUMBER.json"' || test $? = 1
+      - uses: actions/upload-artifact@v6
+        with:
+          name: saved-${{ matrix.number }}
+          path: ${{ runner.temp }}/saved
+          if-no-files-found: error
+          overwrite: true
+
+  # One page for the whole series, with a verdict for each patch and target.
+  report:
+{% if suffix %}
+    name: report[[ suffix ]]
+{% endif %}
+    needs: prove
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+[[ steps.install() ]]
+      - uses: actions/download-artifact@v7
+        with:
+          pattern: saved-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/saved
+[[ steps.report("report") ]]
 {% endif %}

@@ -1,0 +1,12 @@
+# The optional component `suite`: the programs of upstream's tests that `[test] suite` in patchq.toml runs.
+# They stay in the build folder.
+
+foreach (name IN ITEMS
+        llama-archs llama-context kv-cache batch-alloc
+        sampling speculative-rejection-sampling
+        grammar-parser grammar-integration llama-grammar json-schema-to-grammar
+        backend-sched backend-tensor tiled-mulmat)
+    set_property(TARGET test-${name} PROPERTY INSTALL_RPATH "${ORIGIN}")
+    set_property(GLOBAL APPEND PROPERTY PATCHQ_SHIPPED test-${name})
+endforeach()
+set_property(TARGET llama-common PROPERTY INSTALL_RPATH "${ORIGIN}")
