@@ -15,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PATCH, TEST = "patches/0002-sampling-rows.patch", "tests/patches/test_sampling_rows.py"
+HUNKS = "0028"  # a patch with four hunks in one source file
 SOURCE, TARGET = "third_party/llama.cpp", ".patchq/targets/cpu"
 
 
@@ -89,6 +90,38 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def compiled_since(build_dir: Path, last_rows: set[str]) -> float:
+    """Return the seconds of ninja's last run, from the rows that its log has gained, and add those to `last_rows`."""
+    rows = set((build_dir / ".ninja_log").read_text().splitlines()[1:]) - last_rows
+    last_rows |= rows
+    return max((int(row.split("\t")[1]) for row in rows), default=0) / 1000
+
+
+def quick_test(copy: Copy) -> tuple[float, float]:
+    """Return the seconds of `patchq test --quick`, and those of them that are not compiling, linking or the test."""
+    build_dir, rows = copy.folder / TARGET / "build", set[str]()
+    compiled_since(build_dir, rows)
+    started = time.perf_counter()
+    [patch] = json.loads(copy.run("patchq", "test", "2", "--quick", "--json"))["patches"]
+    seconds = time.perf_counter() - started
+    return seconds, seconds - compiled_since(build_dir, rows) - patch["seconds"]
+
+
+def hunk_overheads(copy: Copy) -> list[float]:
+    """Return the same for each hunk of one patch. A trial lasts from its line on stderr to the next test's."""
+    build_dir, rows = copy.folder / ".patchq/proofs/cpu" / TARGET / "build", set[str]()
+    command = ["patchq", "check", "--prove", "--hunks", HUNKS, "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    trials, started, line_number = {}, 0.0, ""
+    with subprocess.Popen(command, cwd=copy.folder, env=copy.env, text=True, **pipes) as process:
+        for line in (line for line in process.stderr if line.startswith("Testing")):
+            compiled = compiled_since(build_dir, rows) if (build_dir / ".ninja_log").exists() else 0
+            trials[line_number] = time.perf_counter() - started - compiled
+            started, line_number = time.perf_counter(), line.partition("at line ")[2].strip()
+        [patch] = json.load(process.stdout)["patches"]
+    return [trials[str(hunk["line"])] - hunk["runs"][0]["seconds"] for hunk in patch["hunks"] if hunk["runs"]]
+
+
 def row(work: str, ours: float, theirs: float | None = None) -> None:
     print(f"{work:44}{ours:8.2f} s" + (f"{theirs:8.2f} s{ours / theirs:7.2f}x" if theirs else ""), flush=True)
 
@@ -123,6 +156,17 @@ def main() -> None:
     loop, their_loop, repair = map(statistics.median, zip(*times, strict=True))
     row("an edited patch to a tested wheel", loop, their_loop + repair)
     row("the same, if the script skips auditwheel", loop, their_loop)
+
+    ours.run("patchq", "test", "2", "--quick")
+    quick = []
+    for _ in range(args.rounds):
+        ours.edit(time.time_ns())
+        quick.append(quick_test(ours))
+    verdict, overhead = map(statistics.median, zip(*quick, strict=True))
+    row("an edited patch to its verdict, --quick", verdict, their_loop)
+    row("of that, not compiling, linking or testing", overhead)
+    if args.ccache:
+        row("the same of a hunk's trial", statistics.median(hunk_overheads(ours)))
 
     ours.edit(mark + 1)
     if json.loads(ours.run("patchq", "apply", "--json"))["tree"] != theirs.git("rev-parse", "HEAD^{tree}").strip():

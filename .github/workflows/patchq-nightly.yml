@@ -1,4 +1,4 @@
-# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 623922fe548f
+# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: aea7c7b50056
 name: patchq nightly
 
 on:
@@ -65,17 +65,19 @@ jobs:
         run: patchq rebase HEAD && patchq test
 
 
-  # The proofs that need another target or a component.
+  # Each target's proofs, and upstream's own tests. Exit status 1 is left to the job below.
   prove:
-    name: prove (${{ matrix.target }})
+    name: prove (${{ matrix.label }})
     runs-on: ${{ matrix.runner }}
     timeout-minutes: ${{ matrix.minutes }}
     strategy:
       fail-fast: false
       matrix:
         include:
-          - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "", "variables": "", "command": "patchq check --prove --target=cpu --with=server --needing=server"}
-          - {"target": "sycl", "runner": "ubuntu-24.04", "minutes": 300, "setup": "scripts/install-sycl", "variables": "ONEAPI_DEVICE_SELECTOR=opencl:cpu", "command": "patchq check --prove --target=sycl --needing=sycl"}
+          - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "", "variables": "", "label": "cpu", "command": "patchq check --prove --target=cpu --with=server --needing=server", "number": 1}
+          - {"target": "sycl", "runner": "ubuntu-24.04", "minutes": 300, "setup": "scripts/install-sycl", "variables": "ONEAPI_DEVICE_SELECTOR=opencl:cpu", "label": "sycl", "command": "patchq check --prove --target=sycl --needing=sycl", "number": 2}
+          - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "", "variables": "", "label": "upstream's suite", "command": "patchq check --suite", "number": 3}
+          - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "", "variables": "", "label": "as the gate", "command": "patchq check --prove", "number": 4}
     steps:
       - uses: actions/checkout@v6
         with:
@@ -101,12 +103,40 @@ jobs:
       - uses: actions/cache@v5
         with:
           path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
-          key: patchq-nightly-${{ matrix.target }}/${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: patchq-nightly-${{ matrix.target }}/
+          key: patchq-nightly-${{ matrix.number }}/${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: patchq-nightly-${{ matrix.number }}/
       - name: Prove
         env:
           PROVE: ${{ matrix.command }}
-        run: bash -c "$PROVE"' --save "$RUNNER_TEMP/saved/all.json"' || test $? = 1
+          NUMBER: ${{ matrix.number }}
+        run: bash -c "$PROVE"' --save "$RUNNER_TEMP/saved/$NUMBER.json"' || test $? = 1
+      - uses: actions/upload-artifact@v6
+        with:
+          name: saved-${{ matrix.number }}
+          path: ${{ runner.temp }}/saved
+          if-no-files-found: error
+          overwrite: true
+
+  # One page for the whole series, with a verdict for each patch and target.
+  report:
+    needs: prove
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install patchq
+        run: python -m pip install -- "${PATCHQ_INSTALL:?Set this repository variable, or ci.install in patchq.toml}"
+      - uses: actions/download-artifact@v7
+        with:
+          pattern: saved-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/saved
       - name: Report
         run: >-
           patchq report "$RUNNER_TEMP"/saved/*.json --github --markdown "$GITHUB_STEP_SUMMARY"
@@ -114,6 +144,6 @@ jobs:
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
-          name: report-${{ matrix.target }}
+          name: report
           path: ${{ runner.temp }}/report
           overwrite: true

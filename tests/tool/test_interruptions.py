@@ -87,6 +87,7 @@ def numbers_file(**lines):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_command_that_is_cut_off_is_finished_by_the_next(tmp_path, name, count):
     trial, seeded = Trial(tmp_path, name), random.Random(name)
+    struck = set()
     for fault in ("SIGKILL", "SIGINT", "full"):
         for index in range(count):
             point = 1 + int((index + seeded.random()) * trial.points / count)
@@ -96,8 +97,14 @@ def test_a_command_that_is_cut_off_is_finished_by_the_next(tmp_path, name, count
             result = trial.cut_off(fault, point, delay)
             assert "Traceback" not in result.stderr, result.stderr
             expected = {"SIGKILL": (-9,), "SIGINT": (130, -2), "full": (3,)}[fault]
-            assert result.returncode in expected + (0,) * bool(delay or fault == "full"), result.stderr
+            if result.returncode == 0:  # the fault came too late to matter, so all must be done already
+                assert (delay or fault == "full") and trial.queue.state() == trial.after
+                assert trial.queue.json("status")["state"] == "current"
+            else:
+                assert result.returncode in expected, result.stderr
+                struck.add(fault)
             trial.assert_recovers()
+    assert struck == {"SIGKILL", "SIGINT", "full"}
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from patchq.cli import main
 from patchq.config import schema
 from patchq.config.gate import RULES
 from support.gate import Gated, message
-from support.queue import FILES, Executable, git, git_line, numbers, write
+from support.queue import FILES, Executable, Queue, git, git_line, numbers, write
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -27,10 +27,27 @@ MANUAL = "\n".join(page.read_text() for page in PAGES[1:])
 @pytest.mark.parametrize("name", main.list_commands(None))
 def test_each_command_has_an_example_and_is_in_the_manual(queue, name):
     assert re.search(rf"Examples?:\n.*patchq {name}", queue.run(name, "--help").stdout)
-    assert MANUAL.count(f"## `patchq {name}`") == 1
     assert f"#patchq-{name})" in (ROOT / "docs/commands.md").read_text()
+    documented = {"--json", "--verbose"}.union(*(options_in(heading) for heading in [name, *BORROWED.get(name, ())]))
     for option in main.get_command(None, name).params:
-        assert not isinstance(option, click.Option) or f"`{(option.secondary_opts or option.opts)[-1]}" in MANUAL
+        if isinstance(option, click.Option):
+            assert max(option.secondary_opts or option.opts, key=len) in documented
+
+
+# The other sections that a command's own refers to for its options.
+BORROWED = {
+    "test": ["build"],
+    "check": ["build", "Reports"],
+    "bisect": ["build"],
+    "report": ["Reports"],
+    "rebase": ["Conflicts"],
+}
+
+
+def options_in(heading):
+    """The whole options that one section has as code. There must be exactly one such section."""
+    (section,) = re.findall(rf"(?ms)^## (?:`patchq {heading}`|{heading})\n(.*?)(?=^## |\Z)", MANUAL)
+    return set(re.findall(r"(?<![\w-])--?[\w-]+", " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", section))))
 
 
 def test_the_manuals_commands_and_options_exist():
@@ -70,7 +87,11 @@ def keys(kind):
 
 
 def test_each_key_of_patchq_toml_is_in_the_manual():
-    assert keys(config.Config) <= set(re.findall(r"^\| `(\w+)` \|", MANUAL, re.MULTILINE))
+    """In the section of its own table, on the one page."""
+    page = (ROOT / "docs/configuration.md").read_text()
+    for table in dataclasses.fields(config.Config):
+        (section,) = re.findall(rf"(?ms)^## `\[{table.name}\b.*?(?=^## )", page)
+        assert keys(table.type) <= set(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE))
 
 
 def test_each_rule_is_in_the_manual_with_its_level():
@@ -105,7 +126,46 @@ def run_example(fork, example):
     write(fork.root.parent, {"editor": Executable(b'#!/bin/sh\necho "int edited;" >> "$1"\n')})
     path = f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "EDITOR": "../editor", "GIT_EDITOR": "echo Described >"}
-    subprocess.run(["bash", "-euc", example], cwd=fork.root, env=env, check=True)
+    subprocess.run(["bash", "-euo", "pipefail", "-c", example], cwd=fork.root, env=env, check=True)
+
+
+def test_the_tutorial(tmp_path):
+    env = os.environ | {"PATCHQ": str(ROOT), "PATH": f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"}
+    (tmp_path / "empty").mkdir()
+    steps = ["bash", "-euc", "".join(blocks("docs/tutorial.md", "sh"))]
+    printed = subprocess.check_output(steps, cwd=tmp_path / "empty", env=env, text=True)
+    assert printed.endswith(*blocks("docs/tutorial.md", "text"))
+
+
+def test_the_recipes(tmp_path):
+    queue = Queue(tmp_path)
+    (queue.root / "patchq.toml").write_text(
+        (queue.root / "patchq.toml").read_text().replace("vendor/engine", "third_party/llama.cpp")
+    )
+    queue.worktree = queue.root / "third_party/llama.cpp"
+    queue.add("0001-one", {"one": "1\n"}, "One")
+    queue.add("0002-both", {"src/a.c": "long a;\n", "src/b.c": "long b;\n"}, "Both")
+    queue.add("0003-three", {"three": "3\n"}, message("Test: none (x)", subject="Three"))
+    original = queue.series()
+
+    def subjects_after(recipe):
+        write(queue.patches, dict.fromkeys(queue.series()) | original)
+        queue.run("apply")
+        run_example(queue, recipe)
+        return git_line(queue.worktree, "log", "--reverse", "--format=%s", "upstream..").split("\n")
+
+    split, squash, disable, backport, send = blocks("docs/recipes.md", "sh")
+    assert subjects_after(split) == ["One", "Widen a", "Widen b", "Three"]
+    queue.assert_equals_fork()
+    assert subjects_after(squash) == ["One", "Three"]
+    queue.assert_equals_fork()
+    assert subjects_after(disable) == ["One", "Three"] and queue.read("src/a.c") == FILES["src/a.c"]
+    queue.advance_upstream({"theirs": "x\n"})
+    git(queue.upstream, "branch", "--move", "master")
+    assert subjects_after(backport) == ["One", "Both", "Three", "Upstream moves on"]
+    git(tmp_path, "clone", "--quiet", queue.upstream, "llama.cpp")
+    subjects_after(send)
+    assert git_line(tmp_path / "llama.cpp", "log", "-1", "--format=%s") == "Three"
 
 
 def test_the_examples_of_editing(fork):

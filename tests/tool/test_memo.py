@@ -1,10 +1,11 @@
 """A patch's earlier result is used again only where applying it afresh would give the same."""
 
 import shutil
+import zlib
 
 import pytest
 
-from support.queue import NUMBERS, git, numbers
+from support.queue import NUMBERS, git, git_line, numbers
 
 LATER = {
     "hunk": "--- a/numbers.txt\n+++ b/numbers.txt\n@@ -29,3 +29,3 @@\n line 29\n-line 30\n+thirty\n line 31\n",
@@ -40,16 +41,19 @@ def test_a_new_earlier_patch_gives_what_a_first_apply_gives(queue, later, earlie
 
 
 def test_an_unchanged_patch_is_not_read_again_unless_its_result_is_lost(queue):
+    """The stored result is given another message, which the commit has only if that result was used."""
+
     def is_read():
         queue.run("apply", "--to", "1")
         memo.write_bytes(kept)
-        return "series.reader" in queue.run("apply", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+        queue.run("apply")
+        return {"Second": True, "Stored": False}[git_line(queue.worktree, "log", "-1", "--format=%s")]
 
     queue.add("1-a", {"a": "a\n"})
-    queue.add("2-b", {"b": "b\n"})
+    queue.add("2-b", {"b": "b\n"}, "Second")
     queue.run("apply")
     memo = queue.worktree / ".git" / "patchq" / "memo"
-    whole = kept = memo.read_bytes()
+    whole = kept = zlib.compress(zlib.decompress(memo.read_bytes()).replace(b"Second", b"Stored"))
     assert not is_read()
     kept = whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:]
     assert is_read()

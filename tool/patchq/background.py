@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError
 
 
 class Background(threading.Thread):
-    """Starts the work at once."""
+    """A thread that starts its work at once, and can be cancelled."""
 
     def __init__(self, work: Callable[[], object]) -> None:
         super().__init__(daemon=True)

@@ -12,7 +12,7 @@ from patchq.urls import without_credentials
 
 
 def top_folder(root: Path) -> Path:
-    """The repository's top, from which GitHub counts paths; the project's root if there is no repository."""
+    """Return the repository's top, from which GitHub counts paths; the project's root if there is no repository."""
     return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
 
 

@@ -82,7 +82,7 @@ class WouldLoseWorkError(PatchqError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A hint that names the nearest choice, or lists them all when none is near."""
+    """Return a hint that names the nearest choice, or lists them all when none is near."""
     import difflib
 
     names = list(choices)
@@ -92,7 +92,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def listing(lines: Iterable[str], limit: int = 20) -> str:
-    """The first lines of a list that may be long."""
+    """Return the first lines of a list that may be long."""
     lines = list(lines)
     rest = [f"... and {len(lines) - limit} more"] if len(lines) > limit else []
     return "\n".join(lines[:limit] + rest)

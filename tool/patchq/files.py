@@ -24,7 +24,7 @@ def digest_of(*values: object) -> str:
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """A reader sees the old content or the new one, never a part. The file keeps its mode, and any symlink to it."""
+    """Replace a file's content in one step. The file keeps its mode, and any symlink to it."""
     path = path.resolve()
     partial = path.with_name(f".{path.name[:100]}.partial")
     try:
@@ -38,7 +38,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 @contextmanager
 def locked(path: Path, what: str, reporter: Reporter) -> Iterator[None]:
-    """The system lets go of the lock when its holder dies. filelock does the same, and takes 25 ms to import."""
+    """Hold a lock on a file, which the system frees if its holder dies. filelock would take 25 ms to import."""
     with path.open("a") as file:
         if not posix.try_lock(file):
             reporter.step(f"Waiting for another patchq that is using {what}")

@@ -36,7 +36,7 @@ class GitError(MachineError):
 
 
 def user_environment() -> dict[str, str]:
-    """The user's environment, with credentials and proxies, but pointing at no repository."""
+    """Return the user's environment, with credentials and proxies, but pointing at no repository."""
     return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
 
 

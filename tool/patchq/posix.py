@@ -54,7 +54,7 @@ def stopping_group(child: subprocess.Popen[bytes]) -> Iterator[None]:
 
 
 def _stop(child: subprocess.Popen[bytes]) -> None:
-    """SIGTERM comes first and is given time, because ninja must pass it on: its compilers have their own groups."""
+    """Stop a process group. SIGTERM is given time first, as ninja must pass it on to its compilers' own groups."""
     deadline = time.monotonic() + _GRACE_SECONDS
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, signal.SIGTERM)

@@ -15,10 +15,10 @@ def leaves_tree(path: bytes) -> bool:
 
 
 def parents(path: bytes) -> list[bytes]:
-    """The folders above `path`, outermost first."""
+    """Return the folders above `path`, outermost first."""
     return [path[: match.start()] for match in re.finditer(b"/", path)]
 
 
 def show(data: bytes) -> str:
-    """A path or a line of source as text for a message."""
+    """Return a path or a line of source as text for a message."""
     return data.decode(errors="backslashreplace")

@@ -7,19 +7,19 @@ from pathlib import Path
 
 
 def usable_cores() -> int:
-    """The cores that it may run on, or its container's CPU quota in whole cores if that is less."""
+    """Return the cores that it may run on, or its container's CPU quota in whole cores if that is less."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, cpu_quota() or cores)
 
 
 def cpu_quota(root: Path = Path("/")) -> int | None:
-    """The least quota of this process's Linux control groups and their parents, in whole cores and at least 1."""
+    """Return the least quota of this process's control groups and their parents, in whole cores and at least 1."""
     quotas = [quota for folder in _control_groups(root) if (quota := _quota_of(folder))]
     return max(int(min(quotas)), 1) if quotas else None
 
 
 def _control_groups(root: Path) -> Iterator[Path]:
-    """The folders that may hold a quota. A container may see its own group at the top, under any name."""
+    """Yield the folders that may hold a quota. A container may see its own group at the top, under any name."""
     try:
         lines = os.fsdecode((root / "proc/self/cgroup").read_bytes()).splitlines()
     except OSError:

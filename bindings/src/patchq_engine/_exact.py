@@ -1,6 +1,6 @@
 """Switch a native context's exact mode."""
 
-from typing import Any
+from typing import Any, cast
 
 from patchq_engine.errors import InputError
 from patchq_engine.raw import ffi
@@ -8,7 +8,7 @@ from patchq_engine.raw import ffi
 try:
     from patchq_engine._llama_exact import lib
 except ModuleNotFoundError:  # built without the patches for it
-    lib = None
+    lib = cast(Any, None)
 
 
 def is_exact(context: Any) -> bool:

@@ -13,7 +13,7 @@ from patchq_engine.errors import BusyError, ClosedError
 
 
 class Handle:
-    """cffi releases the GIL during a call, so a lock guards the pointer.
+    """A native pointer with a lock, as cffi releases the GIL during a call.
 
     A second thread waits for a `shared` handle, and is refused by any other: two threads on one context would read
     each other's outputs, however well they took turns.

@@ -10,13 +10,13 @@ Held = list[int | None]  # by position; None is an embedding, or a token that is
 
 
 def shared_length(a: Sequence[int | None], b: Sequence[int | None]) -> int:
-    """The length of the common prefix."""
+    """Return the length of the common prefix."""
     size = min(len(a), len(b))
     return size if a[:size] == b[:size] else next((i for i in range(size) if a[i] != b[i]), size)
 
 
 def first_conflict(held: Held, tokens: Sequence[int]) -> int | None:
-    """The first position at which a known token is not the given one."""
+    """Return the first position at which a known token is not the given one."""
     for position in range(shared_length(held, tokens), min(len(held), len(tokens))):
         if held[position] not in (None, tokens[position]):
             return position
@@ -36,7 +36,7 @@ class Ledger:
         self.is_trusted = True
 
     def held(self, seq: int) -> Held:
-        """The record itself, not a copy."""
+        """Return the sequence's record itself, not a copy."""
         record = self._records[seq] if self.is_trusted else []
         size = lib.llama_memory_seq_pos_max(self._memory, seq) + 1
         del record[size:]
@@ -57,5 +57,5 @@ class Ledger:
                 record[position] = None
 
     def distrust(self) -> None:
-        """Know no token from now on, as the raw layer can change the memory unseen."""
+        """Treat every token as unknown from now on, as the raw layer can change the memory unseen."""
         self.is_trusted = False

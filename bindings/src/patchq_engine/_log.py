@@ -40,12 +40,12 @@ def _on_log(level: int, text: Any, _: Any) -> None:
 
 
 def keep_exception(_type: object, error: BaseException, _traceback: object) -> None:
-    """An exception cannot cross the engine's frames, and Ctrl-C lands in these callbacks."""
+    """Keep a callback's exception, such as Ctrl-C, for later: it cannot cross the engine's frames."""
     _state.raised = error
 
 
 def _run_signal_handlers(_: Any) -> bool:
-    """Python runs them when it enters any function. If one raises, cffi returns true, which aborts the decode."""
+    """Let Python run its signal handlers. If one raises, cffi returns true, which aborts the decode."""
     return _state.raised is not None
 
 

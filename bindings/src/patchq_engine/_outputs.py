@@ -16,7 +16,7 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Written:
-    """Taken when a batch is evaluated. The switches may change before its outputs are read."""
+    """The outputs that a batch wrote. The switches may change before they are read."""
 
     size: int = 0
     outputs: Sequence[int] = ()
@@ -34,7 +34,7 @@ class Written:
             raise OutputError(f"the last batch gave no {what}; {remedy}")
 
     def rows(self, row: int | None, available: Sequence[int]) -> Sequence[int]:
-        """All that are available, or the one asked for. A negative row counts from the end of the batch."""
+        """Return the row that is asked for, or all that are available. A negative one counts from the batch's end."""
         if row is None:
             return available
         if not -self.size <= operator.index(row) < self.size:
@@ -45,7 +45,7 @@ class Written:
 
 
 def copy_rows(get: Callable[[int], Any], rows: Sequence[int], width: int, single: bool) -> Floats:
-    """The engine's buffers are overwritten by the next batch and freed with the context, so callers get a copy."""
+    """Copy rows out of the engine's buffers, which the next batch overwrites."""
     result = np.empty((len(rows), width), np.float32)
     for target, row in zip(result, rows, strict=True):
         if not (pointer := get(row)):

@@ -47,7 +47,7 @@ class Rope:
 
 @dataclass(frozen=True)
 class Params:
-    """`Context` documents these."""
+    """The options of a context, as `Context` documents them."""
 
     n_ctx: int = 256
     n_batch: int = 8

@@ -27,13 +27,13 @@ class Rounding:
         return 4 * self.mean < self.lost_tokens
 
     def first_beyond(self, distances: Sequence[float]) -> int | None:
-        """The first row that is too far off, by itself or as one of many that are each a little so."""
+        """Return the first row that is too far off, by itself or as one of many that are each a little so."""
         limit = 3 * self.largest if np.mean(distances) <= 2 * self.mean else 2 * self.mean
         return next((row for row, found in enumerate(distances) if not found <= limit), None)
 
 
 def distance(found: Floats, expected: Floats) -> float:
-    """The standard deviation of the difference: a shift of all logits changes no probability."""
+    """Return the standard deviation of the difference: a shift of all logits changes no probability."""
     finite = np.isfinite(expected)  # some models give -inf for the padding of their vocabulary
     if np.isnan(expected).any() or not np.array_equal(np.isfinite(found), finite):
         return np.inf

@@ -26,7 +26,7 @@ def _refuse(message: str) -> NoReturn:
 
 
 def _to_json(value: Any, **options: Any) -> str:
-    """Filters such as `map` give an iterator, which stands for a list."""
+    """Write JSON. An iterator, as filters such as `map` give, stands for a list."""
     options.setdefault("ensure_ascii", False)
     return json.dumps(list(value) if isinstance(value, Iterator) else value, **options)
 

@@ -9,7 +9,7 @@ from patchq_engine.vocab import Vocab
 
 
 class TextStream:
-    """Text that may be the start of a stop string is held back until that is decided."""
+    """Turns tokens into text, and holds back what may be the start of a stop string."""
 
     def __init__(self, vocab: Vocab, stops: str | Iterable[str], special: bool) -> None:
         self._stops = [stops] if isinstance(stops, str) else list(stops)
@@ -34,15 +34,15 @@ class TextStream:
         return text[:certain]
 
     def rest(self) -> str:
-        """What is still to be given if no token follows."""
+        """Return what is still to be given if no token follows."""
         return self.held + self._unfinished.decode(errors="replace")
 
     def whole(self, tokens: Iterable[int]) -> str:
-        """The text of tokens in which there is no stop string."""
+        """Return the text of tokens in which there is no stop string."""
         return b"".join(map(self._bytes, tokens)).decode(errors="replace")
 
     def count_to_stop(self, tokens: Sequence[int]) -> int | None:
-        """How many of these tokens would have to come next to complete a stop string; None if they do not."""
+        """Count how many of these tokens complete a stop string, or return None if they do not."""
         trial = copy.copy(self)
         for count, token in enumerate(tokens if self._stops else (), 1):
             trial.add(token)

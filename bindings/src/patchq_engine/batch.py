@@ -28,7 +28,7 @@ class Batch:
 
     @classmethod
     def of(cls, tokens: Iterable[int], *, seq: int = 0, all_outputs: bool = False) -> Self:
-        """The next tokens of one sequence. The last is an output."""
+        """Make a batch of one sequence's next tokens. The last is an output."""
         tokens = list(map(operator.index, tokens))
         return cls([Row(token, seq, None, all_outputs or i == len(tokens)) for i, token in enumerate(tokens, 1)])
 

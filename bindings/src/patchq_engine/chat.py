@@ -59,7 +59,7 @@ def chat_text(
 def chat_tokens(
     model: Model, messages: Sequence[Message], *, tools: Tools | None = None, variables: Mapping[str, Any] | None = None
 ) -> list[int]:
-    """The prompt for the assistant's next turn. It has one BOS, whether the template or the tokenizer adds it."""
+    """Return the prompt for the assistant's next turn, with one BOS whether the template or the tokenizer adds it."""
     tokens = model.vocab.tokenize(chat_text(model, messages, tools=tools, variables=variables))
     return tokens[1:] if tokens[:2] == [model.vocab.bos] * 2 else tokens
 
@@ -96,7 +96,7 @@ def chat_turn(
 
 
 def _firefunction_names(template: str, tools: Tools | None) -> dict[str, str]:
-    """The tools and the date, as the template of FireFunction takes them."""
+    """Return the tools and the date, as the template of FireFunction takes them."""
     if "functools[" not in template:
         return {}
     return {"functions": json.dumps(tools or [], indent=2), "datetime": datetime.now().strftime("%b %d %Y")}

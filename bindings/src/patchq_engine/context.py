@@ -175,7 +175,7 @@ class Context(Native):
         )
 
     def logits(self, row: int | None = None) -> Floats:
-        """`n_vocab` values for an output row."""
+        """Return the `n_vocab` logits of an output row."""
         with self._handle.use() as context:
             written = self._written
             written.require(written.has_logits, "logits", "they come from a decode without pooled embeddings")
@@ -185,7 +185,7 @@ class Context(Native):
             return copy_rows(partial(lib.llama_get_logits_ith, context), rows, self.model.n_vocab, row is not None)
 
     def embeddings(self, row: int | None = None) -> Floats:
-        """`n_embd_out` values for a row."""
+        """Return the `n_embd_out` values of a row."""
         with self._handle.use() as context:
             written = self._written
             written.require(written.has_embeddings, "embeddings by row", "they need embeddings on and pooling 'none'")
@@ -193,7 +193,7 @@ class Context(Native):
             return copy_rows(get, written.rows(row, written.outputs), self.model.n_embd_out, row is not None)
 
     def pooled_embedding(self, seq: int = 0) -> Floats:
-        """One vector for a sequence of the last batch: `n_embd_out` values, or a reranker's scores."""
+        """Return one vector for a sequence of the last batch: `n_embd_out` values, or a reranker's scores."""
         with self._handle.use() as context:
             written = self._written
             written.require(seq in written.pooled, f"pooled embedding of sequence {seq}", "it needs embeddings, pooled")
@@ -202,7 +202,7 @@ class Context(Native):
             return copy_rows(partial(lib.llama_get_embeddings_seq, context), [seq], width, True)
 
     def nextn_embeddings(self, row: int | None = None) -> Floats:
-        """`n_embd_out` values for a row: the hidden state that MTP and EAGLE drafters go on from."""
+        """Return the `n_embd_out` values of a row's hidden state, which MTP and EAGLE drafters go on from."""
         with self._handle.use() as context:
             written = self._written
             written.require(written.nextn is not None, "nextn embeddings", "call set_nextn before it")
@@ -210,7 +210,7 @@ class Context(Native):
             return copy_rows(get, written.rows(row, written.nextn or ()), self.model.n_embd_out, row is not None)
 
     def layer_inputs(self, layer: int, row: int | None = None) -> Floats:
-        """`n_embd` values for any row of a decode, output or not."""
+        """Return the `n_embd` values that a layer got for any row of a decode, output or not."""
         with self._handle.use() as context:
             written, width = self._written, self.model.n_embd
             written.require(layer in written.layers, f"inputs of layer {layer}", "call set_layer_input before a decode")
@@ -219,7 +219,7 @@ class Context(Native):
             return copy_rows(lambda i: first + i * width, rows, width, row is not None)
 
     def sampled_token(self, row: int) -> int:
-        """The token that an attached sampler picked for an output row."""
+        """Return the token that an attached sampler picked for an output row."""
         with self._handle.use() as context:
             written = self._written
             written.require(written.sampled, "sampled tokens", "call attach_sampler before a decode")
@@ -229,7 +229,7 @@ class Context(Native):
             return int(token)
 
     def set_embeddings(self, enabled: bool = True) -> None:
-        """While this is on, every row is an output."""
+        """Turn embeddings on or off. While they are on, every row is an output."""
         if enabled and not self._embeddings:
             _probe.require_embeddings(self.model)
         with self._handle.use() as context:
@@ -275,7 +275,7 @@ class Context(Native):
 
 
 def _free(samplers: dict[int, Any], detached: list[Any], context: Any) -> None:
-    """The samplers must outlive the context that points at them."""
+    """Free the context, and only then the samplers that it points at."""
     lib.llama_free(context)
     samplers.clear()
     detached.clear()

@@ -54,7 +54,7 @@ def backends() -> list[Backend]:
 
 
 def _load_error(library: str) -> str:
-    """ggml passes over a module that does not load, and says nothing."""
+    """Say why a module does not load. ggml passes over it in silence."""
     try:
         ctypes.CDLL(library)
     except OSError as error:
@@ -73,7 +73,7 @@ def _gpu_backend(name: str, driver: str, has_device: bool) -> Backend:
 
 
 def missing_gpu() -> str:
-    """Empty unless this is a GPU wheel that has no GPU."""
+    """Say why a GPU wheel has no GPU, or return ""."""
     if not RECORDED["gpu_backends"] or any(device.kind == "gpu" for device in devices()):
         return ""
     problems = "".join(f"\n  {backend.name}: {backend.problem}" for backend in backends() if backend.problem)
@@ -81,7 +81,7 @@ def missing_gpu() -> str:
 
 
 def choose(name: str | None) -> list[Device]:
-    """The GPUs that a model goes on; none for the CPU. A GPU wheel never falls back to the CPU by itself."""
+    """Return the GPUs that a model goes on, or none for the CPU. A GPU wheel never falls back to that by itself."""
     present = devices()
     gpus = [device for device in present if device.kind == "gpu"]
     if not any(device.kind == "cpu" for device in present):

@@ -76,7 +76,7 @@ class NgramDrafter:
             self._text.append(token)
 
     def _match(self) -> tuple[int, int]:
-        """The length of the longest match, and the position after its latest occurrence."""
+        """Return the length of the longest match, and the position after its latest occurrence."""
         text = self._text
         ends = self._follows.get(tuple(text[-2:])) or self._follows.get(tuple(text[-1:]), [])[-1:]
 

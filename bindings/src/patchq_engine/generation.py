@@ -109,7 +109,7 @@ class Generation(Iterator[Piece]):
         self._verifier.close()
 
     def _has_piece(self) -> bool:
-        """While text is held back, so is the latest piece: it must carry that text if no other follows."""
+        """Whether a piece is ready. While text is held back so is the latest piece, which may have to carry it."""
         return len(self._ready) > (1 if self._stream.held and not self._ending else 0)
 
     def _step(self) -> None:
@@ -146,11 +146,11 @@ class Generation(Iterator[Piece]):
         return "length" if len(self._history) >= self._end else "context"
 
     def _room(self) -> int:
-        """How many more rows may be evaluated, each for one token. The last token needs no place in the context."""
+        """Count the rows that may still be evaluated. The last token needs no place in the context."""
         return min(self._end, self._context.n_ctx_seq + 1) - len(self._history)
 
     def _next_window(self, most_rows: int) -> list[int]:
-        """The history's last token and guesses, or behind another window guesses alone, of which there may be none."""
+        """Return the history's last token and guesses, or behind another window only guesses, if there are any."""
         ahead = [token for window in self._verifier.in_flight for token in window.tokens]
         known = [] if ahead else self._history[-1:]
         limit = min(self._room() - len(ahead), most_rows) - len(known)

@@ -17,7 +17,7 @@ class Logprobs:
 
     @classmethod
     def of(cls, logits: Floats, token: int, count: int) -> Self:
-        """From one row of logits, for `token` and the `count` likeliest tokens."""
+        """Compute them from one row of logits, for `token` and the `count` likeliest tokens."""
         values = logits.astype(np.float64) - logits.max()
         values -= np.log(np.exp(values).sum())
         best = np.argpartition(-values, count - 1)[:count].tolist()

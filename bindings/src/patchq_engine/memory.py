@@ -18,12 +18,12 @@ class Memory:
         self._sliding_window = sliding_window
 
     def next_position(self, seq: int = 0) -> int:
-        """Where the sequence's next token goes; 0 if it is empty."""
+        """Return the position of the sequence's next token, which is 0 if it is empty."""
         with self._handle.use() as context:
             return int(lib.llama_memory_seq_pos_max(lib.llama_get_memory(context), self._seq(seq))) + 1
 
     def tokens(self, seq: int = 0) -> list[int | None]:
-        """What the sequence holds at each position. None is an embedding, or a token that is not known."""
+        """Return what the sequence holds at each position. None is an embedding, or a token that is not known."""
         with self._handle.use():
             return list(self._ledger.held(self._seq(seq)))
 
@@ -60,7 +60,7 @@ class Memory:
             lib.llama_memory_clear(lib.llama_get_memory(context), True)
 
     def save(self, seq: int = 0) -> bytes:
-        """The sequence's state, for a context of the same model, adapters, RoPE, cache type and `kv_unified`."""
+        """Return the sequence's state, for a context of the same model, adapters, RoPE, cache type and `kv_unified`."""
         with self._handle.use() as context:
             return _state.pack(self._ledger.held(self._seq(seq)), _get_state(context, seq))
 
@@ -77,7 +77,7 @@ class Memory:
             self._ledger.replace(seq, tokens)
 
     def _checkpoint(self, seq: int) -> bytes:
-        """The part of a sequence's state that `truncate` cannot take back."""
+        """Return the part of a sequence's state that `truncate` cannot take back."""
         with self._handle.use() as context:
             return _get_state(context, seq, lib.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY)
 

@@ -87,7 +87,7 @@ class Model(Native):
 
 
 def _text(fill: Callable[[Any, int], int]) -> str:
-    """The text of a call that works as `snprintf` does."""
+    """Return the text of a call that works as `snprintf` does."""
     buffer = ffi.new("char[]", max(fill(ffi.NULL, 0), 0) + 1)
     fill(buffer, len(buffer))
     return str(ffi.string(buffer).decode(errors="replace"))

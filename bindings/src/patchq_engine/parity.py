@@ -69,7 +69,7 @@ class Comparison:
 
 
 def default_tie(model: Model) -> float:
-    """The largest margin that counts as a near tie outside exact mode.
+    """Return the largest margin that counts as a near tie outside exact mode.
 
     Quantized weights get more, as their activations are rounded again in each layer.
     """

@@ -26,12 +26,12 @@ class Sampler:
         self._own(new_chain(stages or [Greedy()], model), ffi.NULL if grammar is None else _parse(model, grammar, root))
 
     def _own(self, chain: Any, grammar: Any) -> None:
-        """A grammar reads the model's vocabulary, so closing the model closes the sampler."""
+        """Take over a native sampler. A grammar reads the model's vocabulary, so closing the model closes it."""
         with self.model._handle.use():
             self._handle = Handle("sampler", (chain, grammar), lambda _: None, self.model._handle)
 
     def clone(self) -> Self:
-        """A sampler in the same state, which goes on by itself."""
+        """Return a sampler in the same state, which goes on by itself."""
         with self._handle.use() as natives:
             clones = [ffi.gc(lib.llama_sampler_clone(native), lib.llama_sampler_free) for native in natives]
         twin = copy.copy(self)
@@ -46,7 +46,7 @@ class Sampler:
                 self.n_accepted += 1
 
     def pick(self, logits: ArrayLike) -> int:
-        """The next token. The sampler has not accepted it yet."""
+        """Return the next token. The sampler has not accepted it yet."""
         values = np.asarray(logits, np.float32)
         if values.shape != (self.model.n_vocab,) or not (values < np.inf).all():
             raise InputError(f"logits are {self.model.n_vocab} numbers, none of them NaN or +inf")

@@ -18,7 +18,7 @@ class Stage(ABC):
 
     @abstractmethod
     def _native(self, model: Model) -> Any:
-        """A new `struct llama_sampler *`."""
+        """Return a new `struct llama_sampler *`."""
 
 
 @dataclass(frozen=True)
@@ -154,12 +154,12 @@ class AdaptiveP(Stage):
 
 
 def _seed(seed: int) -> int:
-    """To the engine, the last value means a random seed."""
+    """Check a seed. The largest value is refused, as the engine takes it to mean a random one."""
     return in_range("the seed", seed, 0, lib.LLAMA_DEFAULT_SEED - 1)
 
 
 def new_chain(stages: Sequence[Stage], model: Model) -> Any:
-    """A native chain that is freed when it is collected."""
+    """Return a native chain that is freed when it is collected."""
     if not all(isinstance(stage, Stage) for stage in stages):
         raise TypeError("a sampler is made of stages, such as TopK(40) and Greedy()")
     if [stage.picks for stage in stages] != [False] * (len(stages) - 1) + [True]:

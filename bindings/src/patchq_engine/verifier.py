@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from patchq_engine.sampler import Sampler
 try:
     from patchq_engine._verify import lib
 except ModuleNotFoundError:  # built without the verifier's patch
-    lib = None
+    lib = cast(Any, None)
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Verifier(Native):
         self._call(lib.llama_verifier_rewind, in_range("the count", count, 0, INT32_MAX))
 
     def logits(self, window: Window) -> Floats:
-        """A copy of the logits that the window's rows will be sampled from."""
+        """Return a copy of the logits that the window's rows will be sampled from."""
         shape = len(window.tokens), self.context.model.n_vocab
         with self._handle.use() as verifier:
             if not (pointer := lib.llama_verifier_get_logits(verifier, self._id(window))):
@@ -144,7 +144,7 @@ class Verifier(Native):
 
     @property
     def in_flight(self) -> list[Window]:
-        """Oldest first. A window behind one with a wrong guess is cancelled, and leaves this list."""
+        """The windows that wait, oldest first. One behind a wrong guess is cancelled, and leaves this list."""
         return list(self._flight)
 
     @property
@@ -159,7 +159,7 @@ class Verifier(Native):
             return Counts(counts.n_drafted, counts.n_accepted, counts.n_replayed)
 
     def _id(self, window: Window) -> int:
-        """Another verifier's window may have the same number."""
+        """Return a window's number, or -1 if it is not in flight here: another verifier's may have the same."""
         return window.id if window in self._flight else -1
 
     @contextmanager
@@ -220,7 +220,7 @@ def _locked(verifiers: Sequence[Verifier], rows: Sequence[Row] = ()) -> Iterator
 
 
 def _reusable(held: list[int | None], prompt: list[int], n_past: int | None) -> int:
-    """How many of the prompt's tokens need not be evaluated. Its last one always is, for its logits."""
+    """Count the prompt's tokens that need not be evaluated. Its last one always is, for its logits."""
     if n_past is None:
         return shared_length(held, prompt[:-1])
     n_past = in_range("n_past", n_past, 0, min(len(prompt) - 1, len(held)))

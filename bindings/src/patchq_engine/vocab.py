@@ -13,7 +13,7 @@ _FAILED = -(2**31)
 
 
 def _filled(kind: str, size: int, fill: Callable[[Any, int], int]) -> Any:
-    """The result of a call that fills a buffer, or returns the size that it needs, negated."""
+    """Return the result of a call that fills a buffer, or returns the size that it needs, negated."""
     with engine_call() as errors:
         if (length := fill(buffer := ffi.new(f"{kind}[]", size), size)) < 0 and length != _FAILED:
             length = fill(buffer := ffi.new(f"{kind}[]", -length), -length)
@@ -40,7 +40,7 @@ class Vocab:
         return [in_range("a token", token, 0, self._size - 1) for token in tokens]
 
     def tokenize(self, text: str, *, add_special: bool = True, parse_special: bool = True) -> list[int]:
-        """`add_special` adds BOS and EOS where the model wants them. `parse_special` reads `<s>` as one token."""
+        """Turn text into tokens. `add_special` adds BOS and EOS as needed; `parse_special` reads `<s>` as one."""
         data = text.encode(errors="surrogateescape")
 
         def fill(buffer: Any, size: int) -> int:
@@ -50,7 +50,7 @@ class Vocab:
             return list(_filled("llama_token", len(data) + 8, fill))
 
     def detokenize(self, tokens: Iterable[int], *, special: bool = False) -> str:
-        """The inverse of `tokenize`. `special` writes control tokens out."""
+        """Turn tokens into text. `special` writes control tokens out."""
         ids = self.checked(tokens)
 
         def fill(buffer: Any, size: int) -> int:
@@ -60,7 +60,7 @@ class Vocab:
             return bytes(_filled("char", 8 * len(ids) + 8, fill)).decode(errors="replace")
 
     def piece(self, token: int, *, special: bool = False) -> bytes:
-        """What a token adds to a text. It may be part of a character."""
+        """Return what a token adds to a text. It may be part of a character."""
         self.checked([token])
 
         def fill(buffer: Any, size: int) -> int:
@@ -76,7 +76,7 @@ class Vocab:
             return frozenset(token for token in range(self._size) if lib.llama_vocab_is_eog(self._pointer, token))
 
     def first_difference(self, other: "Vocab") -> int | None:
-        """The first token that the two do not share. Padding at the end of one of them is no difference."""
+        """Return the first token that the two do not share. Padding at the end of one of them is no difference."""
         ours, theirs = self._texts(), other._texts()
         return next((i for i in range(max(len(ours), len(theirs))) if ours[i : i + 1] != theirs[i : i + 1]), None)
 

@@ -27,7 +27,7 @@ def require_members(workspace: Workspace, wheel: Path) -> None:
 
 
 def declare_dependencies(workspace: Workspace, root: Path) -> None:
-    """As text after the first header: the email package would fold and reorder the others."""
+    """Add the target's dependencies to METADATA. They go in as text, as the email package would refold the rest."""
     metadata = next(root.glob("*.dist-info/METADATA"))
     first, *rest = metadata.read_bytes().splitlines(keepends=True)
     added = [f"Requires-Dist: {dependency}\n".encode() for dependency in workspace.toolchain.dependencies]
@@ -41,7 +41,7 @@ def normalize_modes(root: Path) -> None:
 
 
 def drop_build_paths(workspace: Workspace, root: Path) -> None:
-    """auditwheel leaves the search path of a library alone unless it copies something in for it."""
+    """Remove the build machine's folders from each library's search path, which auditwheel may leave there."""
     env = workspace.variables()
     for path in filter(_is_elf, sorted(root.rglob("*"))):
         printed = subprocess.run(["patchelf", "--print-rpath", path], capture_output=True, env=env).stdout

@@ -47,7 +47,7 @@ def diagnose(workspace: Workspace) -> PatchqError:
 
 
 def _excerpt(lines: list[str]) -> list[str]:
-    """Each error with the lines that lead to it and follow it; the end of the log if none is recognised."""
+    """Return each error with the lines around it, or the end of the log if none is recognised."""
     excerpt: list[str] = []
     lead_in: list[str] = []
     inside = False
@@ -79,7 +79,7 @@ def _blame(workspace: Workspace, excerpt: list[str]) -> str:
 
 
 def _source_paths(workspace: Workspace, name: str, touched: dict[str, list[str]]) -> list[str]:
-    """A tool names a file from its own working folder, and the linker by its base name alone."""
+    """Return the tree's paths that a tool may mean by a name: one from its own folder, or the linker's base name."""
     root = workspace.source.path
     for folder in (workspace.build_dir, workspace.project.root, root):
         if (path := (folder / name).resolve()).is_relative_to(root) and os.path.exists(path):  # noqa: PTH110

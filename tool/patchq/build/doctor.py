@@ -50,7 +50,7 @@ def common_tools(project: Project) -> list[Item]:
 
 
 def examine(project: Project, options: Options) -> TargetHealth:
-    """A target that lists no devices runs wherever its system does."""
+    """Say whether a target can be built and run here. One that lists no devices runs wherever its system does."""
     toolchain = discover(project, options)
     table, devices = toolchain.table, examine_devices(toolchain)
     here = not toolchain.wrong_system

@@ -135,7 +135,7 @@ class Environment:
         return read_state(self._stamp, _Installed) or _Installed([])
 
     def _pip_install(self, *args: str) -> None:
-        """patchq's own pip serves every environment, so a Python without ensurepip will do."""
+        """Install with patchq's own pip, so that a Python without ensurepip will do."""
         self._log.unlink(missing_ok=True)
         command = [sys.executable, "-m", "pip", "--python", str(self.python), "install", "--no-input", "--no-user"]
         cwd, follow = self._log.parent, self._reporter.output

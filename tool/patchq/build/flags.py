@@ -14,7 +14,7 @@ _SALTED = "OBJCPLUS_INCLUDE_PATH"
 
 
 def cache_variables(env: Mapping[str, str], root: Path) -> dict[str, str]:
-    """sccache where it has been configured, or else ccache. Paths below `root` do not count, so checkouts share."""
+    """Return the variables for sccache if it is set up, or else ccache, which then ignores where `root` is."""
     order = ("sccache", "ccache") if any(name.startswith("SCCACHE_") for name in env) else ("ccache",)
     launcher = next(filter(None, map(shutil.which, order)), None)
     if not launcher:
@@ -48,7 +48,7 @@ def sanitizer_flags(env: Mapping[str, str], sanitizers: Sequence[str]) -> dict[s
 
 
 def sanitizer_runtime(env: Mapping[str, str], sanitizers: Sequence[str]) -> dict[str, str]:
-    """What an interpreter needs to load a sanitized library that gcc built.
+    """Return what an interpreter needs to load a sanitized library that gcc built.
 
     The C++ library is loaded early too, or the sanitizer cannot intercept exceptions. Python frees little at exit,
     so leaks are not reported unless the user's ASAN_OPTIONS ask for it.

@@ -17,27 +17,27 @@ _VARIABLES = (
 
 
 def _settings(workspace: Workspace) -> list[object]:
-    """Free of this machine's paths, unless the user gave some."""
+    """Return the build's settings, without this machine's paths unless the user gave some."""
     toolchain, variables = workspace.toolchain, {name: os.environ.get(name) for name in _VARIABLES}
     chosen = [workspace.defines(filled=False), sorted(workspace.options.sanitizers), toolchain.unfilled_env]
     return [*chosen, toolchain.versions, variables, sysconfig.get_config_var("SOABI")]
 
 
 def compilers_id(workspace: Workspace) -> str:
-    """A compiler that is upgraded in place leaves its command lines as they were, so make and ninja see no change."""
+    """Return a digest of the compilers' versions. make and ninja do not notice one that is upgraded in place."""
     tools = workspace.toolchain.table.tools
     return digest_of({name: version for name, version in workspace.toolchain.versions.items() if tools[name].program})
 
 
 def configuration_id(workspace: Workspace) -> str:
-    """When this changes, CMake's cache holds values that no longer apply."""
+    """Return a digest of all that CMake's cache depends on."""
     launchers = {name: value for name, value in workspace.variables().items() if name.endswith("_COMPILER_LAUNCHER")}
     places = [workspace.defines(), workspace.toolchain.env, str(workspace.build_dir), str(workspace.source.path)]
     return digest_of(_settings(workspace), launchers, places)
 
 
 def build_inputs(workspace: Workspace) -> str:
-    """All that a build's result depends on, but for the source and whatever a `build.command` reads by itself."""
+    """Return a digest of a build's inputs, without the source and whatever a `build.command` reads by itself."""
     settings, toolchain = workspace.project.config.build, workspace.toolchain
     files = _file_hashes(workspace, workspace.project.path(settings.project)) if settings.project else {}
     packing = [toolchain.dependencies, toolchain.table.external, toolchain.table.contains]
@@ -47,7 +47,7 @@ def build_inputs(workspace: Workspace) -> str:
 
 
 def wheel_id(workspace: Workspace, inputs: str) -> str:
-    """The same on every machine for the same inputs. The letter keeps a version parser from reading it as a number."""
+    """Return the wheel's id, which is the same on every machine. Its letter keeps it from being read as a number."""
     source = workspace.source.as_json() | {"source": None}
     # Beside the tree, these decide the wheel's bytes: its bill of materials, and the times of its members.
     statuses = {name: table.status for name, table in workspace.project.config.patches.items() if table.status}
@@ -56,7 +56,7 @@ def wheel_id(workspace: Workspace, inputs: str) -> str:
 
 
 def _file_hashes(workspace: Workspace, project_dir: Path) -> dict[str, str]:
-    """The build project's own files. It may be the root, so what is derived or hidden is passed over."""
+    """Hash the build project's files. It may be the root, so derived and hidden files are left out."""
     project = workspace.project
     skipped = {project.worktree, project.patches, project.dist}
     hashes = {}

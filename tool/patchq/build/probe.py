@@ -37,12 +37,12 @@ class Found:
 
 
 def toolchain_folder() -> Path:
-    """Where install scripts put what they fetch."""
+    """Return where install scripts put what they fetch."""
     return Path(os.environ.get("PATCHQ_TOOLCHAINS") or user_data_path("patchq") / "toolchains").absolute()
 
 
 def fill(text: str, placeholders: Mapping[str, str]) -> str:
-    """Braces around anything else stay as they are."""
+    """Fill in the placeholders. Braces around anything else stay as they are."""
     return _PLACEHOLDER.sub(lambda match: placeholders.get(match[1], match[0]), text)
 
 
@@ -57,7 +57,7 @@ def find(probe: Probe, placeholders: Mapping[str, str]) -> Found | None:
 
 
 def _candidates(place: str, is_program: bool, placeholders: Mapping[str, str]) -> Iterator[Path]:
-    """The newest first, where a wildcard stands for a version."""
+    """List the paths that a place may mean, the newest first where a wildcard stands for a version."""
     variables = {name: os.environ.get(name, "") for name in _VARIABLE.findall(place)}
     if not all(variables.values()):
         return

@@ -24,7 +24,7 @@ Command = list[str | Only]
 
 @dataclass(frozen=True)
 class WheelSteps:
-    """Each step writes into a folder of `stage` that is named after it."""
+    """The commands that make a wheel. Each writes into a folder of `stage` that is named after it."""
 
     stage: Path
     build: Command
@@ -50,7 +50,7 @@ def shell_words(step: Command) -> list[str]:
 
 
 def backend_settings(workspace: Workspace) -> dict[str, str]:
-    """scikit-build-core's settings. It has one of its own for the build type, and strips what it installs."""
+    """Return scikit-build-core's settings. It has one of its own for the build type, and strips by default."""
     settings = {"build-dir": str(workspace.build_dir).replace("{", "{{").replace("}", "}}")}  # it is a format string
     defines = workspace.defines()
     if build_type := defines.pop("CMAKE_BUILD_TYPE", ""):
@@ -66,7 +66,7 @@ def version_form(target: str) -> str:
 
 
 def wheel_steps(workspace: Workspace, wheel_id: str) -> WheelSteps:
-    """The label is added afterwards, so that any project gets it, and its own builds and sdists do not."""
+    """Return the commands that make the wheel. Its label is added last, so the project need know nothing of it."""
     stage, settings = workspace.folder / "stage", workspace.project.config.build
     build: Command = [str(workspace.environment.python), "-m", "build", "--wheel", "--no-isolation"]
     build += ["--skip-dependency-check", f"--outdir={stage / 'build'}"]

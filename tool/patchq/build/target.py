@@ -91,7 +91,7 @@ def _parse(name: str, option: Option, text: str) -> str | bool:
 
 
 def option_defines(table: Target, values: Mapping[str, str | bool]) -> Defines:
-    """An empty value defines nothing, which leaves the choice to upstream."""
+    """Return the defines that the options set. An empty value sets none, which leaves the choice to upstream."""
     defines: Defines = {}
     for name, value in values.items():
         option = table.options[name]

@@ -61,7 +61,7 @@ class Toolchain:
         return [fill(item, self.placeholders) for _, tool in self._tools() for item in tool.dependencies]
 
     def defines(self, *, filled: bool = True) -> Defines:
-        """Not `filled`, they are the same on every machine that has the same versions."""
+        """Return the CMake variables. If not `filled`, they keep their placeholders, and so hold no local path."""
         defines = dict(self.table.defines)
         for name, tool in self._tools():
             defines |= tool.defines if self.found[name] or tool.otherwise is None else tool.otherwise

@@ -97,7 +97,7 @@ def _install_requirements(workspace: Workspace, project_dir: Path, steps: WheelS
 
 
 def _backend_requires(workspace: Workspace, builder: build.ProjectBuilder, inputs: str) -> list[str]:
-    """It asks for CMake and ninja where the system's will not do. Asking takes half a second, so the answer is kept."""
+    """Return what else the backend asks for, such as CMake. Asking takes half a second, so the answer is cached."""
     programs = [(path, Path(path).stat().st_mtime_ns) for path in map(shutil.which, ("cmake", "ninja")) if path]
     stamp = workspace.folder / "requires.json"
     key = digest_of(inputs, str(workspace.environment.python), programs)
@@ -109,7 +109,7 @@ def _backend_requires(workspace: Workspace, builder: build.ProjectBuilder, input
 
 
 def _absent(requirements: list[str]) -> list[str]:
-    """From the environment that patchq runs in. A path or URL cannot be looked up, and is left to the build."""
+    """Return the requirements that patchq's own environment lacks. A path or URL is left to the build."""
     named = [item for item in requirements if re.match(r"\w[\w.-]*(?![\w.-]*[:/])", item)]
     return sorted({chain[-1] for item in named for chain in build.check_dependency(item)})
 

@@ -66,7 +66,7 @@ class Workspace:
 
     @property
     def build_type(self) -> str:
-        """Empty for the project's own. A sanitizer's report needs line numbers."""
+        """CMake's build type, or "" for the project's own. A sanitizer's report needs line numbers."""
         return "Debug" if self.options.debug else "RelWithDebInfo" if self.options.sanitizers else ""
 
     def defines(self, *, filled: bool = True) -> dict[str, str]:
@@ -79,11 +79,11 @@ class Workspace:
         return {"FETCHCONTENT_FULLY_DISCONNECTED": "ON", **words, **self.options.defines}
 
     def as_json(self) -> dict[str, Any]:
-        """What is being built."""
+        """Describe what is being built."""
         return {"target": self.options.target, "components": self.components, **self.source.as_json()}
 
     def variables(self) -> dict[str, str]:
-        """The environment of the build command. A target unsets a variable by giving it an empty value."""
+        """Return the environment of the build command. A target unsets a variable by giving it an empty value."""
         env = self.environment.variables()
         cache = {} if self.is_for_proofs else flags.cache_variables(env, self.area_root)
         env = {"CMAKE_BUILD_PARALLEL_LEVEL": str(posix.usable_cores())} | cache | env | self.toolchain.env
@@ -105,7 +105,7 @@ class Workspace:
         }
 
     def test_variables(self) -> dict[str, str]:
-        """The environment of the test command. A sanitized program has its runtime; a wheel's interpreter has not."""
+        """Return the test command's environment. For a wheel, that preloads any sanitizer's runtime."""
         env, makes_wheel = self.variables(), self.project.config.build.project
         return env | (flags.sanitizer_runtime(env, self.options.sanitizers) if makes_wheel else {})
 
@@ -123,18 +123,18 @@ class Workspace:
 
 
 def _area_root(project: Project, options: Options) -> Path:
-    """Another area mirrors the project's layout, so that a compiler cache sees the same relative paths in both."""
+    """Return the folder that stands for the project's root, so that a compiler cache sees the same relative paths."""
     return project.root if options.area == "targets" else project.root / ".patchq" / options.area / options.target
 
 
 def area_source(project: Project, options: Options) -> Path:
-    """Where the source of a build in another area belongs."""
+    """Return where the source of a build in another area belongs."""
     inside = project.worktree.is_relative_to(project.root)
     return _area_root(project, options) / (project.worktree.relative_to(project.root) if inside else "source")
 
 
 def plan_workspace(project: Project, files: list[PatchFile], options: Options, reporter: Reporter) -> Workspace:
-    """The workspace as it would be, of a tree not yet known. Nothing is written, and tools may be missing."""
+    """Return the workspace without its tree. Nothing is written, and tools may be missing."""
     toolchain = discover(project, options)
     settings = project.config.build
     reaches_cmake = settings.project or "{defines}" in settings.command

@@ -20,14 +20,14 @@ class _Group(click.Group):
         return [module.name for module in pkgutil.iter_modules(commands.__path__)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        """Only the command that runs is imported. For an unknown name all are, so that click can suggest one."""
+        """Import the command that runs, and no other. For an unknown name import all, so that click can suggest one."""
         names = self.list_commands(ctx)
         for name in [cmd_name] if cmd_name in names else names:
             self.add_command(importlib.import_module(f"{commands.__name__}.{name}").command)
         return super().get_command(ctx, cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
-        """The one place where an error becomes a message and an exit code."""
+        """Run the command, and turn an error into a message and an exit code."""
         console = ctx.ensure_object(Console)
         posix.interrupt_on_termination()
         try:

@@ -14,7 +14,7 @@ _COLOURS = {"clean": "green", "new": "green", "conflict": "red", "removed": "red
 
 
 def show_report(console: Console, report: "SeriesReport", as_json: bool, closing: str, **more: Any) -> None:
-    """A conflict ends the command with its error, after the report."""
+    """Print what became of each patch, and then raise the error of any conflict."""
     console.clear()
     if as_json:
         pin = {"commit": report.upstream.commit or None, "tree": report.upstream.tree or None}
@@ -26,7 +26,7 @@ def show_report(console: Console, report: "SeriesReport", as_json: bool, closing
             if is_rebase or patch.outcome == "conflict":
                 _show_outcome(patch)
         for change in report.changes if not is_rebase else ():
-            _row(change.kind, change.file + f" (was {change.was})" * bool(change.was))
+            _row(change.kind, f"{change.file} (was {change.was})" if change.was else change.file)
         for patch in report.patches if is_rebase and report.tree else ():
             _show_differences(patch)
     if report.error:

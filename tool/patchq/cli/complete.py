@@ -10,7 +10,7 @@ from patchq.series.folder import read_series
 
 
 def patch_names(_context: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    """File names, or names without their numbers once what is typed begins like one."""
+    """Complete a patch's file name, or its name without the number if what is typed begins like one."""
     try:
         files = read_series(find_project(Path.cwd()))
     except (PatchqError, OSError):

@@ -30,7 +30,7 @@ def say_json(value: Any) -> None:
 
 
 def nearby(path: Path) -> str:
-    """A path from the current folder, if it lies below it."""
+    """Return the path relative to the current folder, if it lies below that."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
@@ -39,7 +39,7 @@ def count(number: int, singular: str, plural: str = "") -> str:
 
 
 class Console(Reporter):
-    """On a terminal, progress is one line that is redrawn. In a pipe it is a new line every few seconds."""
+    """Reports to stderr. Progress is one redrawn line on a terminal, and a new line every few seconds in a pipe."""
 
     def __init__(self) -> None:
         self.verbose = False

@@ -35,7 +35,7 @@ def _parse_defines(_context: click.Context, _: click.Parameter, values: tuple[st
 
 
 def _parse_values(_context: click.Context, _: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
-    """A name alone turns a switch on."""
+    """Parse NAME=VALUE words. A name alone turns a switch on."""
     return {name: text if equals else "on" for name, equals, text in (value.partition("=") for value in values)}
 
 
@@ -60,7 +60,7 @@ def _parse_sanitizers(_context: click.Context, _: click.Parameter, values: tuple
 
 
 def build_options(command: F) -> F:
-    """The fields of `build.options.Options`."""
+    """Add an option for each field of `build.options.Options`."""
     for option in (
         click.option(
             "--isolation/--no-isolation",

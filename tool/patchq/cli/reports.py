@@ -49,7 +49,7 @@ class Output:
 
     @classmethod
     def take(cls, console: Console, options: dict[str, Any]) -> "Output":
-        """Removes its own options. Folders are made now, so that a wrong path does not show only after the proofs."""
+        """Take the reports' options out of `options`, and make their folders now, so that a wrong path shows early."""
         files = {name: file for name in _FILES if (file := options.pop(name))}
         for file in files.values():
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +57,7 @@ class Output:
 
     @contextmanager
     def as_plain_text(self) -> Iterator[None]:
-        """Keeps GitHub's runner from obeying what looks like a workflow command in a log or a patch."""
+        """Keep GitHub's runner from obeying what looks like a workflow command in a log or a patch."""
         token = secrets.token_hex(16)
         if self.github:
             self.console.step(f"::stop-commands::{token}")
@@ -86,7 +86,7 @@ class Output:
             raise SystemExit(1)
 
     def _show_logs(self, report: "Report") -> None:
-        """Of the runs that should not have failed. A build's log, which patches share, comes once."""
+        """Print the logs of runs that should not have failed. One that patches share is printed once."""
         seen = set()
         for patch in (patch for patch in report.patches if patch.verdict in ("failing", "broken")):
             runs = [*patch.runs, *(run for run in patch.controls if run.role != "repeat")]

@@ -65,7 +65,7 @@ class Project:
         return self.root / "dist"
 
     def scratch(self) -> Path:
-        """The folder for build folders, environments, logs and locks. It hides itself from git."""
+        """Return the folder for build folders, environments, logs and locks. It hides itself from git."""
         folder = self.root / ".patchq"
         if not (ignore := folder / ".gitignore").exists():
             folder.mkdir(exist_ok=True)
@@ -74,7 +74,7 @@ class Project:
 
 
 def find_root(start: Path) -> Path:
-    """The nearest folder at or above `start` that has a patchq.toml."""
+    """Return the nearest folder at or above `start` that has a patchq.toml."""
     start = start.resolve()
     root = next((folder for folder in (start, *start.parents) if (folder / FILE_NAME).is_file()), None)
     if root is None:

@@ -56,7 +56,7 @@ class Settings:
                 _update(archive, wanted[index]) if index < len(wanted) else _remove(archive)
 
     def follow_patches(self, rename: Callable[[str], str | None]) -> None:
-        """`rename` gives what a reference to a patch must become, or None if that patch is gone."""
+        """Update each reference to a patch. `rename` gives its new form, or None if that patch is gone."""
         with self._document() as document:
             tables = document.get("patches", {})
             moved = {}
@@ -83,7 +83,7 @@ class Settings:
         after = _REMOVED_TABLE.sub(lambda match: match[1].lstrip("\n"), document.as_string())
         if after != before:
             after = after.replace("\n", "\r\n") if "\r\n" in text else after
-            self.data = ("\ufeff" * text.startswith("\ufeff") + after).encode()
+            self.data = after.encode("utf-8-sig" if text.startswith("\ufeff") else "utf-8")
 
 
 def places_as_toml(places: list[OtherPlace]) -> str:

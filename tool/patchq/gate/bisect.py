@@ -41,7 +41,7 @@ class Bisection:
 
 
 def bisect_patches(project: Project, reference: str, options: Options, reporter: Reporter) -> Bisection:
-    """Searches the series' beginnings, each with the patch itself, so that an earlier patch can be the cause too."""
+    """Find the patch that breaks another's tests. Each tree that is tried has that one, so an earlier can be found."""
     require_test_command(project.config)
     files = read_series(project)
     index, patches = files.index(select(files, reference)), read_metadata(files, project.config.patches)
@@ -78,7 +78,7 @@ def bisect_patches(project: Project, reference: str, options: Options, reporter:
 
 
 def _test(bench: Bench, variant: Variant, patch: Metadata) -> Run:
-    """A failure may be the machine's fault, so only a pass is cached, or taken from the cache."""
+    """Run the tests. Only a pass is cached, as a failure may be the machine's fault."""
     run = bench.recall(variant, patch)
     if not (run and run.passed):
         run = bench.run(variant, patch)
@@ -87,7 +87,7 @@ def _test(bench: Bench, variant: Variant, patch: Metadata) -> Run:
 
 
 def _mark(run: Run, whole: Run) -> Mark:
-    """A tree that does not build says nothing of a failing test. It does if the whole series does not build either."""
+    """Mark a tree good or bad. One that does not build is skipped, unless the whole series does not build either."""
     if run.passed:
         return Mark.GOOD
     fails = combine(run.outcomes).verdict is Verdict.FAILED
@@ -95,7 +95,7 @@ def _mark(run: Run, whole: Run) -> Mark:
 
 
 def _with_first(trees: Trees, index: int, count: int) -> Variant | None:
-    """The patch at `index` with the first `count` others; None if it does not merge there."""
+    """Return the patch at `index` with the first `count` others; None if it does not merge there."""
     files, layer = [layer.file for layer in trees.layers], trees.layers[index]
     if count >= index:
         return Variant(trees.layers[count].after, files[: count + 1], f"with the series up to {files[count].file}")

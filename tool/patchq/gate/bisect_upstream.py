@@ -27,7 +27,7 @@ class Breakage:
 
 
 def bisect_upstream(project: Project, revision: str, reporter: Reporter) -> Breakage:
-    """Only commits that touch the series' files are tried, and in order, so the first is found whatever follows it."""
+    """Find upstream's first commit that the series does not apply to, by trying each that touches its files."""
     upstream, files = project.config.upstream, read_series(project)
     if not (upstream.git and upstream.commit):
         raise UsageError("the pin has no history to search", hint="Set `git` and `commit` under [upstream].")
@@ -55,7 +55,7 @@ def bisect_upstream(project: Project, revision: str, reporter: Reporter) -> Brea
         return Breakage(end, len(commits), last_good=end)
 
     def state(commit: str) -> list[object]:
-        """A file where the series needs a folder stops it too."""
+        """Return what a commit has at the series' paths, and at the folders above them."""
         tree = store.tree_of(commit)
         return [*(store.entry(tree, path) for path in paths), *(store.leaf(tree, folder) for folder in folders)]
 
@@ -70,7 +70,7 @@ def bisect_upstream(project: Project, revision: str, reporter: Reporter) -> Brea
 
 
 def _line_of_descent(git: Git, pin: str, end: str, revision: str) -> list[str]:
-    """Oldest first, along first parents: a merge stands for its whole branch."""
+    """List the commits after the pin, oldest first. A merge stands for its whole branch."""
     try:
         git.run("merge-base", "--is-ancestor", pin, end)
     except GitError:

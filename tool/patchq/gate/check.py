@@ -190,7 +190,7 @@ def _prove(
 def _add_doubt_about_source(
     project: Project, inputs: Inputs, results: Iterable[ProofResult], reporter: Reporter
 ) -> None:
-    """Where no test was seen to follow the tree under test, say if the build or the tests may not be reading it."""
+    """Warn if the build or the tests may not read the tree under test, where no test was seen to follow it."""
     unshown = [result for result in results if result.verdict in (Proof.VACUOUS, Proof.FAILING, Proof.FEATURE)]
     if unshown and (doubt := doubt_about_source(project, inputs)):
         reporter.warn(doubt)

@@ -8,7 +8,7 @@ from patchq.series.folder import PatchFile
 
 
 def find_mutants(project: Project, pattern: str) -> list[str]:
-    """Paths from the project's root."""
+    """List the files that a pattern names, from the project's root."""
     found = [pattern] if (project.root / pattern).exists() else glob.glob(pattern, root_dir=project.root)  # noqa: PTH207
     return sorted(path for path in found if (project.root / path).is_file())
 

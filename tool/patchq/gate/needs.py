@@ -21,7 +21,7 @@ def check_needs(patch: Metadata, config: Config) -> None:
 
 
 def unmet_needs(patch: Metadata, config: Config, options: Options) -> str:
-    """Why the patch's tests cannot run with these options; empty if they can."""
+    """Say why the patch's tests cannot run with these options, or return "" if they can."""
     targets = [name for name in patch.needs if name in config.targets]
     missing = [f"--target {' or '.join(targets)}"] if targets and options.target not in targets else []
     missing += [f"--with {name}" for name in patch.needs if name not in (*targets, *options.components)]

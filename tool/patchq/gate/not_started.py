@@ -52,7 +52,7 @@ class StartCheck:
         return ""
 
     def _lacks_test_material(self, line: str) -> bool:
-        """Any other missing file may be the very thing that the test looks for."""
+        """Whether a missing file is a test or its data. Any other may be the very thing that the test looks for."""
         if not _MISSING_FILE.search(line):
             return False
         # A shell begins its complaint with the script's name and line.

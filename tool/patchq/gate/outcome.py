@@ -25,7 +25,7 @@ _ENDINGS = {_CRASH: "a crash", r"\*\*\*Timeout": "a time-out"}
 
 
 class Verdict(StrEnum):
-    """Worst first: a patch's verdict is the first that any of its runs has."""
+    """The result of a patch's tests. The worst comes first, and counts where its runs differ."""
 
     FAILED = "failed"
     NOT_RUN = "not run"
@@ -50,7 +50,7 @@ def unreached(reason: str) -> Outcome:
 
 
 def combine(outcomes: list[Outcome]) -> Outcome:
-    """Of a patch's several runs."""
+    """Return the worst outcome of a patch's runs, with the reasons of all that have it."""
     verdict = next(verdict for verdict in Verdict if any(outcome.verdict is verdict for outcome in outcomes))
     return Outcome(verdict, "; ".join(o.reason for o in outcomes if o.verdict is verdict and o.reason))
 
@@ -115,7 +115,7 @@ def _obstacle(case: TestCase, start: StartCheck) -> str:
 
 
 def _describe(status: int) -> str:
-    """A shell passes on its command's death as 128 plus the signal."""
+    """Describe an exit status. A shell passes on its command's death as 128 plus the signal."""
     crashed = status - 128 in posix.CRASH_SIGNALS
     return describe_status(status) + (f", which from a shell means {describe_status(128 - status)}" if crashed else "")
 

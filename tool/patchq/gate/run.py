@@ -56,7 +56,7 @@ def run_tests(workspace: Workspace, patches: list[Metadata], *, quick: bool) -> 
 
 
 def excuse(patch: Metadata, config: Config, options: Options) -> Outcome | None:
-    """The verdict of a patch that has no test to run here."""
+    """Return the verdict of a patch that has no test to run here."""
     check_needs(patch, config)
     if unmet := unmet_needs(patch, config, options):
         return Outcome(Verdict.NOT_RUN, unmet)

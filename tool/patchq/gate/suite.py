@@ -38,7 +38,7 @@ class SuiteResult:
 def run_suite(
     project: Project, linted: Linted, options: Options, reporter: Reporter, *, outputs: Iterable[Path], reuse: bool
 ) -> SuiteResult:
-    """`outputs` are the reports that will be written. With `reuse`, cached runs count."""
+    """Run the suite, and explain each failure. `outputs` are the reports to be written, which are no input."""
     if not linted.applies:
         return _cannot_tell("the series does not apply")
     settings = replace(project.config.test, command=project.config.test.suite)

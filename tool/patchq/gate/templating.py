@@ -9,7 +9,7 @@ from patchq.printable import printable
 
 
 def render(template: str, filters: dict[str, Callable[..., Any]] | None = None, **values: Any) -> str:
-    """Values are escaped in HTML and XML. Any other format brings its own filters."""
+    """Render a template. Values are escaped in HTML and XML, and any other format brings its own filters."""
     start, end = ("[[", "]]") if template.endswith(".yml") else ("{{", "}}")  # a workflow has braces of its own
     environment = jinja2.Environment(
         variable_start_string=start,

@@ -24,7 +24,7 @@ _WRITTEN_BY = "# Written by `patchq init --ci github`"
 
 
 def write_workflows(project: Project) -> list[Path]:
-    """Writes all or none. One that was edited since it was written is never replaced."""
+    """Write all the workflows, or none if one has been edited since it was written."""
     workflows = render_workflows(project)
     for file in filter(Path.exists, workflows):
         header, body = _read(file)
@@ -107,7 +107,7 @@ def _header(body: str) -> str:
 
 
 def _yaml(value: object) -> str:
-    """JSON is YAML. GitHub would evaluate `${{` in any string, so that is given as an expression's result."""
+    """Write a value as JSON, which is YAML too. `${{` is escaped, as GitHub would evaluate it in any string."""
     text = json.dumps(str(value) if isinstance(value, PurePosixPath) else value, ensure_ascii=False)
     text = re.sub("[\x7f-\x9f\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", text)
     return text.replace("${{", "${{ '${{' }}")
@@ -145,7 +145,7 @@ def _nightly_checks(project: Project) -> list[_Job]:
 
 
 def _other_proofs(project: Project) -> list[_Job]:
-    """A job for each target on which there are proofs that the gate does not run."""
+    """Return a job for each target on which there are proofs that the gate does not run."""
     config = project.config
     components: dict[str, set[str]] = {}
     for patch in read_metadata(read_series(project), config.patches):

@@ -14,10 +14,10 @@ from patchq.treepath import parents, show
 
 class Tree(Protocol):
     def read(self, path: bytes) -> Blob | None:
-        """None if there is no file or symlink at `path`."""
+        """Return the file or symlink at `path`, or None."""
 
     def files_at(self, path: bytes) -> list[bytes]:
-        """`path` itself if it is not a folder, else everything below it."""
+        """List the files below `path`, or `path` itself if it is not a folder."""
 
     def is_leaf(self, path: bytes) -> bool:
         """Whether there is a file, symlink or submodule at `path`."""
@@ -27,7 +27,7 @@ class Tree(Protocol):
 
 @dataclass
 class AppliedChanges:
-    """Remove `removed` first, then write `written`."""
+    """What a commit does to a tree: `removed` goes first, and then `written` is written."""
 
     removed: set[bytes] = field(default_factory=set)
     written: dict[bytes, Blob] = field(default_factory=dict)
@@ -98,7 +98,7 @@ def _settled(file: str, change: FileChange, tree: Tree, result: AppliedChanges) 
 
 
 def _source(file: str, change: FileChange, tree: Tree, result: AppliedChanges) -> Blob:
-    """Renames and copies start from the tree before the commit; other changes see the ones above them."""
+    """Return the file that a change starts from. Renames and copies do not see the commit's earlier changes."""
     if change.action is Action.CREATE:
         return Blob(REGULAR, b"")
     if change.action in (Action.RENAME, Action.COPY):
@@ -133,7 +133,7 @@ def _new_content(file: str, change: FileChange, old: bytes, result: AppliedChang
 
 
 def _check_room(file: str, change: FileChange, tree: Tree, result: AppliedChanges) -> None:
-    """A new file cannot lie below a file or symlink, nor take the place of a folder that keeps files."""
+    """Raise if a new file would lie below a file or symlink, or take the place of a folder that keeps files."""
     name = show(change.path)
     for parent in parents(change.path):
         if parent in result.written or (parent not in result.removed and tree.is_leaf(parent)):

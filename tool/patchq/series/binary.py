@@ -39,7 +39,7 @@ def _read_block(cursor: Cursor) -> BinaryHunk:
 
 
 def apply_binary(old: bytes, hunk: BinaryHunk) -> bytes:
-    """The new content. Raises ValueError with the cause."""
+    """Return the new content, or raise ValueError with the cause."""
     _check_size(hunk.size)
     inflater = zlib.decompressobj()
     try:
@@ -70,12 +70,12 @@ def _size(delta: Iterator[int]) -> int:
 
 
 def _number(delta: Iterator[int], present: int, width: int) -> int:
-    """A little-endian number of which only the bytes flagged in `present` are stored."""
+    """Return a little-endian number of which only the bytes flagged in `present` are stored."""
     return sum([next(delta) << 8 * i for i in range(width) if present >> i & 1])
 
 
 def _apply_delta(old: bytes, delta: Iterator[int]) -> bytes:
-    """The format is "Deltified representation" in gitformat-pack(5)."""
+    """Apply a delta in the format of gitformat-pack(5), "Deltified representation"."""
     old_size, new_size = _size(delta), _size(delta)
     _check_size(new_size)
     new = bytearray()

@@ -7,7 +7,7 @@ from patchq.errors import PatchError
 
 
 def split_lines(data: bytes) -> list[bytes]:
-    """Lines with their ends. Only LF ends a line: `bytes.splitlines` would also split at a lone CR."""
+    """Split at LF, and keep the ends. `bytes.splitlines` would also split at a lone CR."""
     return BytesIO(data).readlines()
 
 
@@ -24,7 +24,7 @@ class Cursor:
         return self._first_line + self.index
 
     def peek(self, ahead: int = 0) -> bytes:
-        """An empty value is the end of the file."""
+        """Return a line without taking it, or nothing at the end of the file."""
         index = self.index + ahead
         return self.lines[index] if index < len(self.lines) else b""
 

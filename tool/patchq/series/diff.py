@@ -118,7 +118,7 @@ def _read_git(cursor: Cursor, strip: int) -> FileChange:
 
 
 def _moved(fields: dict[str, bytes], strip: int) -> tuple[Action, bytes, bytes] | None:
-    """A rename or a copy, with its two paths. git writes those with no `a/` or `b/`."""
+    """Return a rename or a copy, with its two paths. git writes those with no `a/` or `b/`."""
     for action in (Action.RENAME, Action.COPY):
         if (old := fields.get(f"{action.value} from")) and (new := fields.get(f"{action.value} to")):
             source, path = (stripped(unquote(name), max(strip - 1, 0)).path for name in (old, new))

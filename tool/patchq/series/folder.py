@@ -225,7 +225,7 @@ def _check_total(file: str, total: int) -> None:
 
 
 def select(patches: list[PatchFile], reference: str) -> PatchFile:
-    """The patch that a file name, a number, a name without its number, or a prefix of one of these means."""
+    """Return the patch that a file name, a number, a name without its number, or a prefix of one of these means."""
     base = PurePosixPath(reference).name  # shell completion gives patches/0001-x.patch
     is_number = reference.isascii() and reference.isdecimal()
     readings = (

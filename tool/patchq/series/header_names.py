@@ -36,7 +36,7 @@ def stripped(name: bytes, strip: int) -> HeaderName:
 
 
 def read_name(line: bytes, strip: int) -> HeaderName | None:
-    """The name in a `---`, `+++` or `***` line, or None if the file is absent on that side."""
+    """Return the name in a `---`, `+++` or `***` line, or None if the file is absent on that side."""
     text, tab, _ = line[4:].rstrip(b"\r\n").lstrip(b" ").partition(b"\t")
     if quoted := _QUOTED.match(text):
         return stripped(unquote(quoted[0]), strip)
@@ -58,7 +58,7 @@ def is_at_epoch(line: bytes) -> bool:
 
 
 def read_git_names(header: bytes, strip: int) -> tuple[HeaderName, HeaderName] | None:
-    """The names in `a/NAME b/NAME`, if they are one path. A name may hold spaces, so the split is where both agree."""
+    """Return the names in `a/NAME b/NAME`, if they are one path. As it may hold spaces, split where both agree."""
     for space in re.finditer(b" ", header):
         left, right = (stripped(unquote(side), strip) for side in (header[: space.start()], header[space.end() :]))
         if left.path == right.path:

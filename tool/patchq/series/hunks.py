@@ -49,7 +49,7 @@ def _read_hunk(cursor: Cursor) -> Hunk:
 
 
 def _refuse_surplus(cursor: Cursor, start: int) -> None:
-    """`git apply` drops lines past a hunk's count without a word, and with them a change made by hand."""
+    """Raise if a hunk has lines past its count. `git apply` drops those in silence."""
     ahead = 0
     while cursor.peek(ahead)[:1] in (b" ", b"\n"):
         ahead += 1

@@ -40,7 +40,7 @@ def read_to_fit(file: PatchFile, tree: Tree, apply: Callable[[Patch], str]) -> P
     if not fits:
         return max(readings, key=lambda patch: (_files_found(patch, tree), patch.strip == 1))
 
-    # At -p1, a name with no folder has always been taken as it is. A level that needs no such leave is better.
+    # At -p1, a name with no folder is taken as it is. A level at which every name has enough folders is better.
     fits = [fit for fit in fits if not any(change.is_too_shallow for change in fit.patch.changes)] or fits
     if not any(_files_found(fit.patch, tree) for fit in fits):
         fits = _for_new_files(fits, tree)

@@ -63,7 +63,7 @@ def _joined_mails(lines: list[bytes], first: int, end: int) -> list[int]:
 
 
 def read_mail(cursor: Cursor) -> Mail | None:
-    """None, with the cursor where it was, if the text does not begin with a mail's headers."""
+    """Read a mail's headers. If there are none, return None and leave the cursor where it was."""
     ahead = int(cursor.peek().startswith(b"From "))
     block: list[bytes] = []
     while _HEADER.match(line := cursor.peek(ahead)) or (block and line[:1] in (b" ", b"\t")):
@@ -97,7 +97,7 @@ def read_mail(cursor: Cursor) -> Mail | None:
 
 
 def author_in_prose(text: str) -> Author:
-    """Whom a DEP-3 header names."""
+    """Return the author that a DEP-3 header names."""
     with suppress(*_UNREADABLE):
         if match := _DEP3_AUTHOR.search(text):
             return _author(match[1].partition(">,")[0], "")

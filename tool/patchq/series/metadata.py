@@ -42,7 +42,7 @@ def read_metadata(files: list[PatchFile], settings: dict[str, PatchSettings]) ->
 
 
 def settings_by_file(files: list[PatchFile], settings: dict[str, PatchSettings]) -> dict[str, PatchSettings]:
-    """Each patch's table in patchq.toml, or an empty one."""
+    """Return each patch's table in patchq.toml, or an empty one."""
     references: dict[str, str] = {}
     for reference in settings:
         try:
@@ -101,13 +101,13 @@ def without_own_trailers(message: str) -> str:
 
 
 def named_path(test: str) -> str:
-    """The file or folder that a `Test:` value names, from the project's root; empty if the value is a test's name."""
+    """Return the file or folder that a `Test:` value names, or "" if the value is a test's name."""
     path = test.partition("::")[0]
     return path if re.search(r"/|\.[A-Za-z]\w{0,3}$", path) else ""
 
 
 def _trailers(message: str) -> list[tuple[str, str]]:
-    """From the closing paragraphs that have any: `git commit -s` or a review tool may have added one of its own."""
+    """Return the trailers of the closing paragraphs. `git commit -s` may have added a paragraph of its own."""
     found: list[tuple[str, str]] = []
     for paragraph in reversed(message.split("\n\n")):
         if not (trailers := _TRAILER.findall(paragraph)):

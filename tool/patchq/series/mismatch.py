@@ -13,7 +13,7 @@ _MAX_COMPARED = 200  # lines, as difflib takes cubic time at worst
 
 
 def explain(lines: list[bytes], hunk: Hunk, expected_at: int) -> tuple[int, str, str]:
-    """The line of the file that is shown first, the cause, and the two columns."""
+    """Say why a hunk does not apply: the file's first line to show, the cause, and the two texts side by side."""
     old = hunk.old
     start = _likeliest(lines, old, expected_at)
     found = lines[start : start + len(old)]
@@ -34,7 +34,7 @@ def likeliest_span(lines: list[bytes], old: list[bytes], expected_at: int) -> tu
 
 
 def _likeliest(lines: list[bytes], old: list[bytes], expected_at: int) -> int:
-    """Each line that the file shares with the hunk votes for a start, and rare lines count for more."""
+    """Return the hunk's likeliest start. Each line that it shares with the file votes, and rare lines count more."""
     places = defaultdict(list)
     for number, line in enumerate(lines):
         places[line.strip()].append(number)

@@ -19,7 +19,7 @@ class Blob:
 
 
 def blob_id(data: bytes) -> str:
-    """git's id for a file with this content, as `index` lines give it."""
+    """Return git's id for a file with this content, as `index` lines give it."""
     return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
 
 

@@ -11,7 +11,7 @@ _MAX_SLUG = 52
 
 
 def slug(message: str) -> str:
-    """A name from a commit's subject. It never begins with a digit, which would be read as its number."""
+    """Make a file name of a subject. It never begins with a digit, which would be read as its number."""
     subject = unicodedata.normalize("NFKD", message.partition("\n")[0]).encode("ascii", errors="ignore").decode()
     name = "-".join(re.findall(r"\w+", subject.lower()))[:_MAX_SLUG].rstrip("-")
     return name if name[:1].isalpha() else f"patch-{name}".rstrip("-")
@@ -29,7 +29,7 @@ def usual_width(files: list[str]) -> int:
 
 
 def in_order(files: list[str], width: int, to_number: set[int]) -> list[str]:
-    """The same names, with a new number for those at `to_number`, and those that would otherwise sort out of place."""
+    """Return the names with a new number for those at `to_number`, and for any that would sort out of place."""
     kept = _most_that_can_stay([PatchFile(file, b"") for file in files], to_number)
     first = min(kept, default=0)
     room = PatchFile(files[first], b"").number if kept else None
@@ -42,10 +42,10 @@ def in_order(files: list[str], width: int, to_number: set[int]) -> list[str]:
 
 
 def _most_that_can_stay(patches: list[PatchFile], to_number: set[int]) -> set[int]:
-    """The longest chain of names that are in order, and leave a number free for each patch between them."""
+    """Return the longest chain of names that are in order, and leave a number free for each patch between them."""
     keys = [patch.sort_key for patch in patches]
     numbers = [patch.number for patch in patches]
-    # The number 0 is for a patch that is put in front. The one that was first already is not moved down to it.
+    # Only a patch that is put in front may get the number 0, and not the one that was first already.
     lowest = int(not keys or keys[0] == min(keys))
     length, previous = [0] * len(keys), [-1] * len(keys)
     for j, high in enumerate(numbers):

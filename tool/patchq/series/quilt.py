@@ -8,7 +8,7 @@ SERIES = "series"
 
 
 def read_entry(line: str) -> tuple[str, int | None] | None:
-    """The file and the -p level, if any, that a line gives."""
+    """Return the file and the -p level, if any, that a line gives."""
     if not (entry := re.sub(r"(^|\s)#.*", "", line.removeprefix("\ufeff")).strip()):
         return None
     match = re.fullmatch(r"(.*?)(?:\s+-p\s*(\d))?", entry)
@@ -35,9 +35,10 @@ def rewrite_series(text: str, patches: list[tuple[str, str, int | None]]) -> str
         return text
     lines = top
     for old, new, strip in patches:
-        *comments, line = blocks[old] or [new + f" -p{strip}" * (strip not in (None, 1))]
+        *comments, line = blocks[old] or [new if strip in (None, 1) else f"{new} -p{strip}"]
         lines += [*comments, line.replace(old, new, 1) if old else line]
-    return "\ufeff" * text.startswith("\ufeff") + "".join(line + end for line in lines + loose)
+    mark = "\ufeff" if text.startswith("\ufeff") else ""
+    return mark + "".join(line + end for line in lines + loose)
 
 
 def _count(text: str) -> int:

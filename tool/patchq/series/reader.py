@@ -64,8 +64,8 @@ def is_saved_with_crlf(data: bytes) -> bool:
 
 
 def clean_lines(data: bytes) -> list[bytes]:
-    """The file's lines as they were before an editor saved it."""
-    text = data.removeprefix(codecs.BOM_UTF8) + b"\n" * (not data.endswith(b"\n"))
+    """Return the file's lines as they were before an editor saved it."""
+    text = data.removeprefix(codecs.BOM_UTF8) + (b"" if data.endswith(b"\n") else b"\n")
     return split_lines(text.replace(b"\r\n", b"\n") if is_saved_with_crlf(data) else text)
 
 
@@ -110,7 +110,7 @@ def _look_at_message(cursor: Cursor, end: int, is_mail: bool) -> list[Note]:
 
 
 def _passed_over_in_prose(cursor: Cursor) -> list[Note]:
-    """Above the first diff, a line about a binary file may be prose, so it is no error."""
+    """Pass over a line above the first diff. One about a binary file may be prose there, so it is no error."""
     line = cursor.line
     try:
         return pass_over(cursor)
@@ -138,7 +138,7 @@ def _read_changes(cursor: Cursor, strip: int, notes: list[Note], may_quote: bool
 
 
 def _find_separator_by_stat(cursor: Cursor) -> int | None:
-    """The `---` line above the diffstat. Whatever the message quotes, even half a diff, lies above that."""
+    """Find the `---` line above the diffstat. Whatever the message quotes, even half a diff, lies above that."""
     lines = cursor.lines
     found = separator = summary = None
     for i in range(cursor.index, len(lines)):
@@ -158,7 +158,7 @@ def _find_separator_by_stat(cursor: Cursor) -> int | None:
 
 
 def _find_message_end(cursor: Cursor, strip: int, is_mail: bool) -> int:
-    """The first `---` line that is outside every hunk and has a diff below it; else the start of the first diff.
+    """Find the first `---` line outside every hunk with a diff below it, or else the start of the first diff.
 
     Only a mail can quote a diff above that line.
     """
@@ -178,6 +178,6 @@ def _find_message_end(cursor: Cursor, strip: int, is_mail: bool) -> int:
 
 
 def tidy(message: str) -> str:
-    """What `git stripspace` does."""
+    """Remove trailing space and surplus blank lines, as `git stripspace` does."""
     text = "\n".join(line.rstrip() for line in message.replace("\0", "").split("\n")).strip("\n")
     return re.sub(r"\n{3,}", "\n\n", text) + "\n" if text else ""

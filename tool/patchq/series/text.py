@@ -80,7 +80,7 @@ class _Target:
         return HunkError(self._file, hunk.line, f"{where}: {cause}", detail=columns, fuzz=found[2] if found else 0)
 
     def _by_old_line(self, hunk: Hunk) -> int:
-        """Where the hunk's `-` line puts it. With no old lines, that is the line after which it goes."""
+        """Return where the hunk's `-` line puts it. With no old lines, that is the line after which it goes."""
         return hunk.old_start - bool(hunk.old) + self._grown
 
     def _place(self, hunk: Hunk) -> int | None:
@@ -109,7 +109,7 @@ class _Target:
         return next(filter(None, places), None)
 
     def _readings(self, hunk: Hunk) -> list[Hunk]:
-        """A patch saved with CRLF may be for a CRLF file. The file tells, or for a new one its `index` line."""
+        """List the hunk's forms to try. One saved with CRLF may be for a CRLF file, which a new file's id can show."""
         if not self._change.line_ends_lost:
             return [hunk]
         crlf = replace(hunk, lines=tuple(line.replace(b"\n", b"\r\n") for line in hunk.lines))

@@ -25,18 +25,18 @@ class Draft:
 
 
 def write_mail(draft: Draft) -> bytes:
-    """As `git format-patch --zero-commit --no-signature --no-encode-email-headers` would."""
+    """Write a mail as `git format-patch --zero-commit --no-signature --no-encode-email-headers` would."""
     return _head(draft) + b"---\n" + draft.stat + b"\n" + draft.diff
 
 
 def rewrite(draft: Draft, old: Commit, lines: list[bytes]) -> bytes:
-    """`lines` are those of the file that `old` was read from."""
+    """Write a commit again, keeping what has not changed. `lines` are those of the file that `old` was read from."""
     if (at := old.layout) is None:
         return write_mail(draft)
     head, notes = b"".join(lines[at.start : at.notes]), b"".join(lines[at.notes : at.diff])
     if (draft.author, draft.message) != (old.author, old.message):
         if at.message == at.start and draft.author == old.author:
-            head = draft.message.encode() + b"\n" * (not notes)
+            head = draft.message.encode() + (b"" if notes else b"\n")
         else:
             head = _head(draft, b"".join(_OTHER_HEADER.findall(b"".join(lines[at.start : at.message]))))
             notes = notes or b"---\n" + draft.stat + b"\n"
@@ -45,7 +45,7 @@ def rewrite(draft: Draft, old: Commit, lines: list[bytes]) -> bytes:
 
 
 def saved_like(text: bytes, old: bytes) -> bytes:
-    """With the line ends and the byte-order mark that an editor gave the old file."""
+    """Return the text with the line ends and the byte-order mark that an editor gave the old file."""
     text = text.replace(b"\n", b"\r\n") if is_saved_with_crlf(old) else text
     return codecs.BOM_UTF8 * old.startswith(codecs.BOM_UTF8) + text
 

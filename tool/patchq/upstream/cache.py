@@ -71,7 +71,7 @@ def _import_pin(project: Project, repository: Git, cache: Path, reporter: Report
 
 
 def tree_from(source: Source, reporter: Reporter) -> str:
-    """The id of the tree that a source gives. It is in the cache afterwards."""
+    """Return the id of the tree that a source gives. It is in the cache afterwards."""
     with using_cache() as cache:
         return TreeCache(cache, reporter).tree_of(source)
 

@@ -73,7 +73,7 @@ def _from_url(url: str, folder: Path, reporter: Reporter) -> Path:
 
 
 def _from_index(requirement: str, sha256: str, folder: Path, reporter: Reporter) -> Path:
-    """pip runs an sdist's build backend to read its metadata, so it is given any hash to check first."""
+    """Download an sdist with pip, which is given any hash to check before it runs the build backend."""
     requirements, log, target = folder / "requirements.txt", folder / "pip.log", folder / "sdist"
     requirements.write_text(f"{requirement} --hash=sha256:{sha256}\n" if sha256 else f"{requirement}\n")
 

@@ -33,7 +33,7 @@ class Member:
 
 @contextmanager
 def reading() -> Iterator[None]:
-    """Around any use of `members`, as a damaged archive may show only when a member's data is read."""
+    """Turn a damaged archive into a clear error. That may show only when a member's data is read."""
     try:
         yield
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError) as error:
@@ -47,13 +47,13 @@ def members(archive: Path) -> Iterator[Member]:
 
 
 def comment(archive: Path) -> str:
-    """Where `git archive` puts the commit."""
+    """Return the archive's comment, in which `git archive` puts the commit."""
     with _open(archive) as opened:
         return opened.pax_headers.get("comment", "") if isinstance(opened, tarfile.TarFile) else show(opened.comment)
 
 
 class _Tally:
-    """Sizes are counted as the headers declare them, before the data is read."""
+    """Holds an archive to the limits, by the sizes that its headers declare."""
 
     def __init__(self, archive: Path) -> None:
         self._count = self._size = 0
@@ -72,7 +72,7 @@ class _Tally:
 
 
 class _BoundedInfo(tarfile.TarInfo):
-    """tarfile reads an extended header whole, at whatever size it declares. This method is its hook for subclasses."""
+    """Refuses an extended header that is too large, which tarfile would read whole."""
 
     def _proc_member(self, tar: tarfile.TarFile) -> object:
         if self.type in _HEADER_TYPES and self.size > _MAX_HEADER_BYTES:

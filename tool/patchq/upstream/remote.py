@@ -58,12 +58,12 @@ class GitSource:
 
 
 def is_url(location: str) -> bool:
-    """git's own rule: a colon before the first slash."""
+    """Whether a location is a URL by git's own rule: it has a colon before its first slash."""
     return bool(re.match(r"[^/]+:", location))
 
 
 def locate(root: Path, git: str) -> str:
-    """A local path starts from the project's root."""
+    """Return a URL as it is, and a local path from the project's root."""
     return git if not git or is_url(git) else str((root / os.path.expanduser(git)).resolve())  # noqa: PTH111
 
 
@@ -72,7 +72,7 @@ def is_commit_id(revision: str) -> bool:
 
 
 def find_commit(location: str, revision: str, reporter: Reporter) -> str:
-    """The full id of a branch, a tag or a short id. Only the last needs a remote repository's history."""
+    """Return the full id of a branch, a tag or a short id. Only the last needs a remote repository's history."""
     if len(commit := _find_commit(location, revision, reporter)) != 40:
         raise SourceError(_SHA256)
     return commit
@@ -106,7 +106,7 @@ def _find_commit(location: str, revision: str, reporter: Reporter) -> str:
 
 
 def fetch_history(location: str, commit: str, repository: Git, reporter: Reporter) -> None:
-    """A commit with all its ancestors. They get a ref, so that a later fetch need not send them again."""
+    """Fetch a commit with all its ancestors. They get a ref, so that a later fetch need not send them again."""
     reporter.step(f"Fetching the history of {without_credentials(location)}")
     _fetch(repository, reporter, "--update-shallow", "--", location, f"{commit}:refs/fetched/{commit}")
 

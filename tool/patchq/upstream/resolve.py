@@ -64,7 +64,7 @@ def _resolve(root: Path, wanted: Wanted, reporter: Reporter) -> Upstream:
 
 @contextmanager
 def reading(source: str) -> Iterator[None]:
-    """Gives a source's failure its exit code."""
+    """Turn a source's failure into an error with the right exit code."""
     name = without_credentials(source)
     try:
         yield
@@ -95,7 +95,7 @@ def _get(root: Path, wanted: Wanted, reporter: Reporter) -> tuple[Archive, Path]
 
 
 def _agreed(location: str, revision: str, in_archive: str, tree: str, reporter: Reporter) -> str:
-    """The commit that `revision` names, unless the archive is known to hold another. A full id needs no network."""
+    """Return the commit that `revision` names, unless the archive is known to hold another."""
     if not location and not is_commit_id(revision):
         raise UsageError(f"there is no `git` to look `{revision}` up in", hint="Give the full commit id, or none.")
     with reading(f"git {location}"):

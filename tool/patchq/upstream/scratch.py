@@ -11,7 +11,7 @@ from patchq import posix
 
 @contextmanager
 def scratch_in(parent: Path) -> Iterator[Path]:
-    """Whoever has one holds a shared lock. With no such holder, any that are there were left by a killed command."""
+    """Give a temporary folder in the cache. If no other command holds one, remove any that a killed one left."""
     with (parent / "scratch.lock").open("a+") as lock:
         if posix.try_lock(lock):
             for left in parent.glob("tmp*"):

@@ -13,11 +13,11 @@ class SourceError(Exception):
 class Source(Protocol):
     @property
     def name(self) -> str:
-        """For messages."""
+        """The source's name in messages."""
 
     @property
     def key(self) -> str:
-        """Fixes the content, wherever it is fetched from."""
+        """A text that identifies the content, wherever it is fetched from."""
 
     def fetch(self, repository: Git, reporter: Reporter) -> str:
         """Put the objects into the empty `repository` and return the id of the root tree."""

@@ -18,7 +18,7 @@ _NAMES_A_COMMIT = re.compile(rb"(^|/)(\.git|HEAD|packed-refs|refs/heads/.*)$")
 
 
 def import_archive(archive: Path, subdir: str, repository: Git) -> str:
-    """The id of the tree under `subdir`, which is looked for below the archive's one top folder, then at its root."""
+    """Store an archive's tree, and return its id. `subdir` is looked for below its one top folder, then at its root."""
     arguments = ("-c", "pack.compression=1", "fast-import", "--quiet", "--done", "--depth=0")
     with repository.start(*arguments) as process:
         assert process.stdin
@@ -33,7 +33,7 @@ def import_archive(archive: Path, subdir: str, repository: Git) -> str:
 
 @reading()
 def commit_in_archive(archive: Path, subdir: str) -> str:
-    """The commit that the archive's own git metadata gives for `subdir`; empty if it has none."""
+    """Return the commit that the archive's own git metadata gives for `subdir`; empty if it has none."""
     names, small = set(), {}
     for member in members(archive):
         if not is_git_metadata(path := _checked(member.name)):
@@ -59,7 +59,7 @@ def _checked(name: str) -> bytes:
 
 
 def _write_blobs(archive: Path, stream: IO[bytes]) -> dict[bytes, tuple[int, int]]:
-    """Each path's mode and fast-import mark."""
+    """Write the members' content, and return each path's mode and fast-import mark."""
     files: dict[bytes, tuple[int, int]] = {}
     for mark, member in enumerate(members(archive), 1):
         path = _checked(member.name)
@@ -77,7 +77,7 @@ def _write_blobs(archive: Path, stream: IO[bytes]) -> dict[bytes, tuple[int, int
 
 
 def _root(paths: Collection[bytes], subdir: str) -> bytes:
-    """What the paths under `subdir` begin with."""
+    """Return what the paths under `subdir` begin with."""
     tops = {path.partition(b"/")[0] for path in paths}
     for root in [*(tops if len(tops) == 1 else ()), b"."]:
         prefix = (posixpath.normpath(root + b"/" + os.fsencode(subdir)) + b"/").removeprefix(b"./")

@@ -42,7 +42,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _sampler(model: Model, arguments: Namespace, seed: int) -> Sampler:
     stages: list[Stage] = [IgnoreEos()] if arguments.ignore_eos else []
-    stages += [Penalties(arguments.repeat_penalty)] + [Dry(arguments.dry)] * bool(arguments.dry)
+    stages.append(Penalties(arguments.repeat_penalty))
+    if arguments.dry:
+        stages.append(Dry(arguments.dry))
     stages += [kind(value) for kind, value in ((TopK, arguments.top_k), (TopP, arguments.top_p)) if value is not None]
     stages += [Temperature(arguments.temperature), Dist(seed)] if arguments.temperature else [Greedy()]
     grammar = arguments.grammar_file.read_text(encoding="utf-8-sig") if arguments.grammar_file else arguments.grammar
@@ -79,5 +81,5 @@ def run(arguments: Namespace) -> int:
         summary = f"{len(result.tokens)} tokens in {seconds:.2f} s on {', '.join(model.devices)}"
         summary += f"; {_STOPS[result.stop_reason or 'length']}"
         guesses = f"; {result.counts.accepted} of {result.counts.drafted} guesses accepted" if drafter else ""
-        print(summary + guesses + f"; seed {seed}" * bool(arguments.temperature), file=sys.stderr)
+        print(summary + guesses + (f"; seed {seed}" if arguments.temperature else ""), file=sys.stderr)
     return 0

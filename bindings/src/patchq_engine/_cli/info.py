@@ -11,7 +11,7 @@ EXAMPLE = "--json"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    """It has none of its own."""
+    """Add nothing, as this command has no arguments of its own."""
 
 
 def _state(backend: Backend) -> str:
@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
         "target": [info.target],
         "components": info.components,
         "upstream": [info.upstream or "unknown"],
-        "tree": [(info.tree or "unknown") + " (dirty: not the pin plus the patches alone)" * info.dirty],
+        "tree": [(info.tree or "unknown") + (" (dirty: not the pin plus the patches alone)" if info.dirty else "")],
         "patches": info.patches,
         "devices": [f"{device.name} ({device.description})" for device in info.devices],
         "backends": [f"{backend.name}: {_state(backend)}" for backend in info.backends],

@@ -48,9 +48,8 @@ def command(console: Console, to: str | None, force: bool, as_json: bool) -> Non
             }
         )
         return
-    patches = f"{len(record.patches)} of " * (len(record.patches) < len(series)) + count(
-        len(series), "patch", "patches"
-    )
+    share = f"{len(record.patches)} of " if len(record.patches) < len(series) else ""
+    patches = share + count(len(series), "patch", "patches")
     where = nearby(project.worktree)
     if applied.changed:
         say(f"Applied {patches} to {where}: {count(applied.files_written, 'file')} changed, tree {record.tree[:12]}.")

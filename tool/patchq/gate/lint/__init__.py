@@ -27,7 +27,7 @@ class Linted:
     applies: bool  # whatever the rules' levels
 
     def depends(self, file: str) -> set[str]:
-        """The patches that it says it depends on. A name that matches none is the rule `bad-trailer`'s to report."""
+        """Return the patches that it says it depends on. The rule `bad-trailer` reports a name that matches none."""
         return {other.file for name in self.metadata[file].depends for other in self.select(name)}
 
     def select(self, reference: str) -> list[PatchFile]:

@@ -56,7 +56,7 @@ def check_layers(trees: Trees, patches: dict[str, Patch]) -> Iterator[Finding]:
 
 
 def _does_not_apply(error: PatchError, earlier: str) -> Finding:
-    """`earlier` is a patch to the same file that does not apply either, if there is one."""
+    """Return the finding for a patch that does not apply. `earlier` is any other such patch to the same file."""
     remedy = "Correct the hunk. If the pin was changed by hand, put it back and move it with `patchq rebase`."
     if isinstance(error, HunkError):
         remedy = f"{error.ways_out} If the pin was changed by hand, put it back and move it with `patchq rebase`."

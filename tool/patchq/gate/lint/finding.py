@@ -25,7 +25,7 @@ def from_error(rule: str, error: PatchError, remedy: str) -> Finding:
 
 
 def line_of(file: PatchFile, header: str, value: str = "") -> int:
-    """The line of a header or trailer that holds `value`; failing that, the subject's; failing that, the first."""
+    """Return the line of a header or trailer that holds `value`, or else the subject's, or else the first."""
     for name, text in ((header, value), ("Subject", "")):
         pattern = f"^{re.escape(name)}:.*{re.escape(text)}".encode(errors="replace")
         if match := re.search(pattern, file.data, re.IGNORECASE | re.MULTILINE):

@@ -15,7 +15,7 @@ from patchq.series.unlisted import find_unlisted
 
 
 def read_past_errors(folder: Path) -> tuple[list[PatchFile], list[Finding]]:
-    """`read_folder` stops at its first error. To find the next, the cause is taken out of a mirror of the folder."""
+    """Read the folder, and collect every error. Each one's cause is taken out of a copy, to find the next."""
     try:
         return read_folder(folder), []
     except SeriesTooLargeError as error:
@@ -47,7 +47,7 @@ def _take_out(mirror: Path, error: PatchError) -> None:
 
 
 def check_folder(folder: Path, files: list[PatchFile], unread: list[Finding]) -> Iterator[Finding]:
-    """`unread` are the findings of `read_past_errors`."""
+    """Yield the findings about the patch folder. `unread` are those of `read_past_errors`."""
     left_out = list(_unlisted(folder, files)) if (folder / SERIES).is_file() else []
     yield from left_out
     if not (folder / SERIES).is_file():
@@ -58,7 +58,7 @@ def check_folder(folder: Path, files: list[PatchFile], unread: list[Finding]) ->
 
 
 def _unlisted(folder: Path, files: list[PatchFile]) -> Iterator[Finding]:
-    """An entry that is commented out is quilt's way to switch a patch off, so it agrees with the folder."""
+    """Find the patches that the `series` file lacks. One that is commented out counts as listed."""
     listed = {file.file for file in files}
     text = os.fsdecode((folder / "series").read_bytes())
     for path in sorted(folder.iterdir()):

@@ -30,7 +30,7 @@ class _Search:
         return [(path, entry[1]) for path, entry in entries.items() if entry and entry[0] != SUBMODULE]
 
     def places(self, tree: str, folder: bytes, needle: bytes) -> Iterator[str]:
-        """The first in each file."""
+        """Find the first place of these lines in each file."""
         for path, blob in self._files(tree, folder):
             if (at := self._text(blob).find(needle)) >= 0:
                 numbers = [n for n, line in enumerate(self._store.data(blob).split(b"\n"), 1) if line.strip()]
@@ -52,7 +52,7 @@ def check_twins(trees: Trees, patches: dict[str, Patch], siblings: list[list[str
                 continue
             others = [folder for folder in group if folder != own]
             for line, needles in (block for hunk in change.hunks for block in _blocks(hunk)):
-                # Lines that the patch leaves standing elsewhere in its own folder are not what it mends.
+                # Lines that the patch leaves standing elsewhere in its own folder cannot be the fault that it fixes.
                 for needle in (text for text in needles if not any(search.places(layer.after, own, text))):
                     found = [list(search.places(trees.top, other, needle)) for other in others]
                     if places := [place for some in found if len(some) <= _MAX_FILES for place in some]:
@@ -71,7 +71,7 @@ def _folder(trees: Trees, name: str) -> bytes:
 
 
 def _blocks(hunk: Hunk) -> Iterator[tuple[int, list[bytes]]]:
-    """For each run of changed lines: its line in the patch, and the old text there with more and more context."""
+    """Give each run of changed lines: its line in the patch, and its old text with more and more context."""
     old, offset, start = hunk.old, 0, 0
     for is_context, group in itertools.groupby(hunk.lines, key=lambda line: line.startswith(b" ")):
         lines = list(group)

@@ -34,7 +34,7 @@ class Run:
 
     @property
     def failures(self) -> list[Outcome]:
-        """Of the tests themselves, not of the build or the collection."""
+        """The outcomes in which a test itself failed, and not the build or the collection."""
         return [outcome for outcome in self.outcomes if outcome.verdict is Verdict.FAILED and outcome.reached_tests]
 
 
@@ -46,7 +46,7 @@ class _StoredRun:
 
 
 class Cache:
-    """`ignored_files` is a digest of the files that git ignores.
+    """The runs that are kept on disk. `ignored_files` is a digest of the files that git ignores.
 
     Tests may write those, so it is no part of a key. A run is good while they stay as its command left them.
     """

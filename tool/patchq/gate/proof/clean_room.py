@@ -46,7 +46,7 @@ class _Salt:
 
 
 class CleanRoom:
-    """The caller holds the workspace's lock. Two rooms can be used from two threads."""
+    """A checkout, a build folder and an environment for proofs. The caller holds the workspace's lock."""
 
     def __init__(self, workspace: Workspace, trees: Trees) -> None:
         self.workspace, self._trees, self._store = workspace, trees, Store(trees.git_dir)

@@ -23,7 +23,7 @@ class _LastVerdicts:
 def mark_fixed_upstream(
     project: Project, linted: Linted, target: str, results: dict[str, ProofResult], pin_changed: bool
 ) -> None:
-    """A patch's last verdict decides where there is one. Otherwise it is enough that the pin has moved."""
+    """Mark the vacuous patches that were proven at another pin, or have no earlier verdict and whose pin has moved."""
     file = project.scratch() / "verdicts" / f"last-{target}.json"
     stored = read_state(file, _LastVerdicts)
     last = stored.patches if stored else {}

@@ -23,7 +23,7 @@ from patchq.treepath import show
 
 
 class HunkVerdict(StrEnum):
-    """Best first: of several targets' verdicts, a hunk has the first."""
+    """What the tests show of a hunk. The best comes first, and counts where targets differ."""
 
     TESTED = "tested"
     NEEDED = "needed to build"

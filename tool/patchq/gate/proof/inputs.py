@@ -40,7 +40,7 @@ class Census:
 
 
 class Inputs:
-    """Paths start from the project's root, and may lead out of it."""
+    """The files that verdicts depend on. Paths start from the project's root, and may lead out of it."""
 
     def __init__(self, project: Project, patches: Iterable[Metadata], outputs: Iterable[Path] = ()) -> None:
         self._project, self._root = project, project.root
@@ -53,7 +53,7 @@ class Inputs:
         self.test_scripts = self._files_in(config.test.command)
         self._build_project = self._existing([config.build.project])
         mutants = [path for patch in patches for pattern in patch.mutants for path in find_mutants(project, pattern)]
-        # The tree under test stands for the mutants, and the key has what matters of patchq.toml.
+        # These are no inputs: the cache's key has the mutant's tree, and the settings that matter.
         self._never = {FILE_NAME, *self._existing(mutants), *(self._relative(path.resolve()) for path in outputs)}
 
     def tests_of(self, patch: Metadata) -> set[str]:

@@ -34,7 +34,7 @@ _SHOULD_PASS = Role.PUT_BACK, Role.WITH_AGAIN
 def prove(
     project: Project, linted: Linted, inputs: Inputs, bench: Bench, patches: list[Metadata], bystanders: list[Metadata]
 ) -> dict[str, ProofResult]:
-    """The tests of `bystanders` run on the whole series only, and give a result only if they fail there."""
+    """Prove the patches. The tests of `bystanders` run on the whole series only, and count only if they fail."""
     whole = Variant(linted.trees.top, linted.files, "with the whole series")
     runs = {patch.file: bench.recall(whole, patch) or bench.run(whole, patch) for patch in (*patches, *bystanders)}
     if bench.rooms.first.has_built and (misplaced := misplaced_in_build(bench.rooms.first.workspace, inputs)):

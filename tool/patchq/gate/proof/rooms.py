@@ -17,11 +17,11 @@ from patchq.gate.trees import Trees
 from patchq.reporter import Reporter
 from patchq.stack.operations.source import PatchedSource
 
-_WORTH_A_SECOND_ROOM = 6  # trees; its first build is a whole one, from the compiler cache
+_WORTH_A_SECOND_ROOM = 6  # trees to try; with fewer, its own first build costs more than it saves
 
 
 class Rooms:
-    """Tests never run at once: only a build runs beside them."""
+    """The clean rooms of one run. Tests never run at once: only a build runs beside them."""
 
     def __init__(self, first: CleanRoom, open_second: Callable[[], CleanRoom] | None, trees: Trees) -> None:
         self.first, self._open_second, self._trees = first, open_second, trees

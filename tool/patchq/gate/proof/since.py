@@ -159,7 +159,7 @@ def fork_point(root: Path, revision: str) -> str:
 
 
 def _old(base: str, top: Path, file: Path) -> bytes | None:
-    """As a checkout would write it, so that converted line ends are no change."""
+    """Return a file of an older commit as a checkout would write it, so that converted line ends are no change."""
     try:
         return ask_git(top, "cat-file", "--filters", f"{base}:{file.relative_to(top)}")
     except GitError:

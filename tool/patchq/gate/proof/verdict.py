@@ -10,7 +10,7 @@ from patchq.gate.proof.clean_room import Variant
 
 
 class Proof(StrEnum):
-    """Worst first: a patch's verdict is the first that any of its trials gives."""
+    """What a patch's tests prove. The worst comes first, and counts where its trials differ."""
 
     FAILING = "failing"
     BROKEN = "broken"

@@ -74,11 +74,13 @@ def _describe_run(role: Role, label: str, run: Run) -> RunEntry:
 
 def _tail(log: Path) -> str:
     data = without_colour(log.read_bytes())
-    return "[the start is cut off]\n" * (len(data) > _MAX_LOG_BYTES) + _text(data[-_MAX_LOG_BYTES:])
+    text = _text(data[-_MAX_LOG_BYTES:])
+    return f"[the start is cut off]\n{text}" if len(data) > _MAX_LOG_BYTES else text
 
 
 def _diff(diff: bytes) -> str:
-    return _text(diff[:_MAX_DIFF_BYTES]) + "\n[the end is cut off]" * (len(diff) > _MAX_DIFF_BYTES)
+    text = _text(diff[:_MAX_DIFF_BYTES])
+    return f"{text}\n[the end is cut off]" if len(diff) > _MAX_DIFF_BYTES else text
 
 
 def _text(data: bytes) -> str:

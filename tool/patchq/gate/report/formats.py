@@ -20,7 +20,7 @@ def saved(report: Report) -> str:
 
 
 def junit(report: Report) -> str:
-    """One case for each patch, and one for each other file that has findings."""
+    """Write a JUnit case for each patch, each other file that has findings, and each suite."""
     patches = {patch.file: patch for patch in report.patches}
     others = [finding.file for finding in report.findings if report.shard[0] == 1]
     by_file = defaultdict(list)
@@ -54,14 +54,14 @@ def markdown(report: Report) -> str:
 
 
 def _markdown_text(text: str) -> str:
-    """A code span, in which GitHub makes no link, mention or emoji either. In a table, even that needs `|` escaped."""
+    """Return a code span, in which GitHub makes no link, mention or emoji. In a table, `|` must still be escaped."""
     text = " ".join(text.split()).replace("|", "\\|")
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if text else ""
 
 
 def _markdown_block(text: str) -> str:
-    """A fenced diff, cut short enough for GitHub's limit on a summary."""
+    """Return a fenced diff, cut short enough for GitHub's limit on a summary."""
     lines = text.removesuffix("\n").split("\n")
     shown = [line[:_MAX_WIDTH] for line in lines[:_MAX_LINES]]
     if len(lines) > _MAX_LINES:
@@ -79,7 +79,7 @@ def html(report: Report) -> str:
 
 
 def annotations(report: Report) -> Iterator[str]:
-    """GitHub's workflow commands, which put a message beside a line of a pull request."""
+    """Yield GitHub's workflow commands, which put a message beside a line of a pull request."""
     for finding in report.findings:
         text = f"{finding.message}\n{finding.remedy}"
         yield _command(finding.level, report, finding.file, finding.line, finding.rule, text)

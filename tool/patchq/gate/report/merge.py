@@ -13,7 +13,7 @@ _DECIDING = (*FAULTS, Proof.PROVEN, Proof.FEATURE, Proof.WAIVED, Proof.NOT_RUN)
 
 
 def merge_reports(reports: dict[Path, Report], *, strict: bool) -> Report:
-    """With `strict`, a patch that ran in none of them fails the gate."""
+    """Join the reports into one. With `strict`, a patch that ran in none of them fails the gate."""
     (first_file, first), *others = reports.items()
     runs: dict[tuple[str, bool], dict[Path, Report]] = {}
     for file, report in reports.items():
@@ -30,7 +30,7 @@ def merge_reports(reports: dict[Path, Report], *, strict: bool) -> Report:
 
 
 def _join_shards(reports: dict[Path, Report]) -> Report:
-    """A shard that is missing is an error: its patches would otherwise pass by being absent."""
+    """Join one run's shards. A missing one is an error, as its patches would otherwise pass by being absent."""
     (first_file, first), *others = reports.items()
     if not others and first.shard[1] == 1:
         return first

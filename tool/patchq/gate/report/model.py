@@ -162,7 +162,7 @@ class Report:
     def summary(self) -> str:
         errors = len(self.errors())
         counts = {"error": errors, "warning": len(self.findings) - errors}
-        found = ", ".join(f"{number} {level}{'s' * (number > 1)}" for level, number in counts.items() if number)
+        found = ", ".join(f"{number} {level}{'s' if number > 1 else ''}" for level, number in counts.items() if number)
         verdicts = Counter(patch.verdict for patch in self.patches)
         parts = [f"{verdicts[verdict]} {verdict}" for verdict in Proof if verdicts[verdict]]
         if self.unaffected:

@@ -43,7 +43,7 @@ def drop(project: Project, references: list[str], reporter: Reporter) -> SeriesR
 
 
 def _drop_from_broken(change: Transaction, command: str, files: list[PatchFile], rest: list[PatchFile]) -> SeriesReport:
-    """With nothing to merge from, the other patches stay as they are, and the work tree follows if they apply."""
+    """Drop patches from a series that does not apply. The others stay as they are, and are applied if they can be."""
     new = plan(change.project, files, [Rendered(file, file) for file in rest])
     try:
         record = change.compute(rest)

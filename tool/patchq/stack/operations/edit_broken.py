@@ -18,7 +18,7 @@ from patchq.treepath import show
 
 
 def edit_broken(project: Project, reference: str, error: PatchError, reporter: Reporter) -> SeriesReport:
-    """`error` is why the patches up to this one do not apply. It is raised again unless it is about this one."""
+    """Open the patch as a conflict. `error` is why the series does not apply, and is raised if it is about another."""
     with transaction(project, reporter) as change:
         refuse_conflict(change.worktree)
         store, files = change.store, read_series(change.project)

@@ -35,7 +35,7 @@ def export(project: Project, reporter: Reporter) -> SeriesReport:
 
 
 def check_export(project: Project, reporter: Reporter) -> tuple[SeriesReport, list[str]]:
-    """What `export` would change, and the other ways in which the work tree differs from the series."""
+    """Return what `export` would change, and the other ways in which the work tree differs from the series."""
     with transaction(project, reporter) as change:
         files = read_series(change.project)
         try:
@@ -55,7 +55,7 @@ def check_export(project: Project, reporter: Reporter) -> tuple[SeriesReport, li
 
 
 def _begin(change: Transaction, files: list[PatchFile]) -> Replay:
-    """The work tree's commits, and then the patches that `edit` or `apply --to` left out."""
+    """Start a replay of the work tree's commits, and then of the patches that `edit` or `apply --to` left out."""
     _check_worktree(change)
     store, series = change.store, change.compute(files)
     start = change.position(otherwise=series)

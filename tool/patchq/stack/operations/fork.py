@@ -18,7 +18,7 @@ from patchq.upstream.resolve import reading
 
 
 def read_fork(fork: str, branch: str, upstream: str, revision: str, reporter: Reporter) -> tuple[str, list[PatchFile]]:
-    """The last commit that the branch shares with upstream's `revision`, and the branch's own commits as patches."""
+    """Return the branch's last commit in common with upstream's `revision`, and its own commits as patches."""
     with tempfile.TemporaryDirectory() as folder:
         make_git_dir(git_dir := Path(folder, "git"))
         git, tips = Git(git_dir), []
@@ -39,7 +39,7 @@ def read_fork(fork: str, branch: str, upstream: str, revision: str, reporter: Re
 
 
 def _in_one_line(store: Store, base: str, commits: list[str], tip: str, reporter: Reporter) -> list[Pick]:
-    """Merges are left out. What was decided in them, with any commit that conflicts without them, comes last."""
+    """Put the commits in one line without merges. What the merges decided, and what conflicts, comes last."""
     picks, head = [], base
     for commit in map(store.read_commit, commits):
         merged = merge(store, store.tree_of(commit.parent), store.tree_of(head), commit.tree, favour_theirs=True)

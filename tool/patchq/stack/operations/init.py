@@ -33,7 +33,7 @@ class Started:
 def init(
     root: Path, wanted: Wanted, queue: Queue, fork: str, branch: str, reporter: Reporter, *, also_in: bool
 ) -> Started:
-    """A folder that `queue` leaves empty is chosen here. patchq.toml comes last, so a failure leaves no project."""
+    """Start a project, choosing the folders that `queue` leaves empty. patchq.toml is written last."""
     patches = queue.patches or (Queue().patches if fork else _find_patches(root))
     queue = Queue(_from_root(root, patches), _from_root(root, queue.worktree or _free_folder(root, wanted, patches)))
     folder = root / queue.patches
@@ -81,7 +81,7 @@ def _find_patches(root: Path) -> str:
 
 
 def _listing_others(folder: Path, files: list[PatchFile]) -> dict[Path, bytes]:
-    """A `series` file for a folder that has only patches with names such as patch-foo, which need one."""
+    """Return a `series` file for a folder that has only patches with names such as patch-foo, which need one."""
     names = [note.file for note in find_unlisted(folder, files) if not note.file.endswith((".xz", ".bz2", ".zst"))]
     if files or not names or (folder / SERIES).exists():
         return {}
@@ -90,7 +90,7 @@ def _listing_others(folder: Path, files: list[PatchFile]) -> dict[Path, bytes]:
 
 
 def _free_folder(root: Path, wanted: Wanted, patches: str) -> str:
-    """Named after upstream, unless the patches or an old checkout are there."""
+    """Choose the work tree's folder. It is named after upstream, unless the patches or an old checkout are there."""
     name = PurePosixPath(wanted.git.rpartition(":")[2].removesuffix(".git") or wanted.subdir).name.strip(".")
     usual = f"third_party/{name}" if name else Queue().worktree
     is_submodule = bool(gitlink_at(root, usual))  # whose folder may still be empty
@@ -101,7 +101,7 @@ def _free_folder(root: Path, wanted: Wanted, patches: str) -> str:
 
 
 def _ignoring(project: Project) -> dict[Path, bytes]:
-    """A .gitignore that has the work tree."""
+    """Return the change to .gitignore that adds the work tree."""
     if not project.worktree.is_relative_to(project.root):
         return {}
     path, name = project.root / ".gitignore", os.fsencode(project.worktree.relative_to(project.root))

@@ -66,7 +66,7 @@ def _warn_of_hidden_changes(change: Transaction, upstream: Upstream) -> None:
 
 
 def dry_run(project: Project, upstream: Upstream, reporter: Reporter) -> SeriesReport:
-    """In a repository of its own, so that it needs no work tree and changes nothing."""
+    """Try a rebase in a temporary repository, so that it needs no work tree and changes nothing."""
     files = read_series(project)
     with tempfile.TemporaryDirectory() as folder:
         make_git_dir(git_dir := Path(folder, "git"))

@@ -16,7 +16,7 @@ from patchq.stack.writeback.patch_text import Rendered
 
 
 def renumber(project: Project, reporter: Reporter) -> SeriesReport:
-    """It needs no upstream and no series that applies. A work tree that was made from the series follows it."""
+    """Number the patches from 1. The series need not apply, and a work tree that was made from it follows."""
     with transaction(project, reporter) as change:
         refuse_conflict(change.worktree)
         project, record = change.project, change.record

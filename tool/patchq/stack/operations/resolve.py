@@ -30,7 +30,7 @@ from patchq.stack.writeback.project_file import Contents, with_data
 
 
 def resolve(root: Path, side: str | None, reporter: Reporter) -> SeriesReport:
-    """`side` is whose pin counts if both have moved it: ours or theirs."""
+    """Merge the two sides' series. `side` is whose pin counts if both have moved it: ours or theirs."""
     commits = _commits_of_merge(root)
     top = top_folder(root)
     unmerged = {top / name for name in ask_paths(top, "diff", "--name-only", "--diff-filter=U")}

@@ -35,7 +35,7 @@ class PatchedSource:
 def prepare_source(
     project: Project, files: list[PatchFile], reporter: Reporter, *, strict: bool = False
 ) -> PatchedSource:
-    """With `strict`, a work tree that is not exactly the whole series is an error."""
+    """Apply the series if it has changed. With `strict`, a work tree that is not exactly the series is an error."""
     applied = apply_for_build(project, files, reporter)
     if applied.changed:
         reporter.step(f"Applied the series to {project.worktree}")

@@ -58,7 +58,7 @@ def bring_into(project: Project, folder: Path, tree: str | None, reporter: Repor
         if head and pin and head != pin:
             _refuse_own_commits(change, folder, head, last)
 
-        # These versions of a file are no one's work. A file that only they have is removed.
+        # These versions of a file may be overwritten, or removed if the tree no longer has it.
         known = [_files_of(store, upstream)]
         if last:
             known.append({os.fsencode(path): object_id for path, object_id in last.files.items()})
@@ -102,7 +102,7 @@ def _checked_out(folder: Path) -> Files:
 
 
 def _last_committed(change: Transaction, folder: Path) -> list[Files]:
-    """For a copy that the project has committed: what the series gave when the copy last changed."""
+    """Return the files that the series gave when the project last committed this folder."""
     root = change.project.root
     with suppress(GitError, PatchError, UsageError):
         if folder.is_relative_to(top_folder(root)):
@@ -135,7 +135,7 @@ def _fetch(project: Project, folder: Path, commit: str) -> None:
 
 
 def _ids(blob: Blob) -> Iterator[str]:
-    """The ids that a file on disk may have in git, whose checkout can turn LF into CRLF."""
+    """Yield the ids that a file on disk may have in git, whose checkout can turn LF into CRLF."""
     yield blob_id(blob.data)
     if b"\r\n" in blob.data:
         yield blob_id(blob.data.replace(b"\r\n", b"\n"))

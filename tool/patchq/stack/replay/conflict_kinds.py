@@ -11,7 +11,7 @@ _BINARY_PROBE = 8000  # the bytes in which git looks for a NUL
 
 
 def conflict_kinds(store: Store, base: str, ours: str, theirs: str, merged: Merged) -> dict[str, ConflictKind]:
-    """`ours` is upstream's tree, and `theirs` the patch's."""
+    """Return the kind of each path's conflict. `ours` is upstream's tree, and `theirs` the patch's."""
     sides = {path: set[str]() for path in merged.conflicts}
     for stage in merged.stages:
         fields, _, path = stage.partition("\t")
@@ -24,7 +24,7 @@ def conflict_kinds(store: Store, base: str, ours: str, theirs: str, merged: Merg
 
 
 def _kind(store: Store, base: str, ours: str, theirs: str, path: bytes, sides: set[str]) -> ConflictKind:
-    """`sides` are the index's stages for the path: 2 is upstream's, and 3 the patch's."""
+    """Return a conflict's kind. `sides` are the index's stages for the path: 2 is upstream's, and 3 the patch's."""
     old, upstream, patched = (store.leaf(tree, path) for tree in (base, ours, theirs))
     # git may have moved such a file aside, to PATH~LABEL.
     if any(store.is_folder(tree, name) for tree in (ours, theirs) for name in (path, path.rpartition(b"~")[0])):

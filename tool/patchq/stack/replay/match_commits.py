@@ -14,7 +14,7 @@ from patchq.stack.store.objects import Store, StoredCommit
 
 
 def match(store: Store, commits: list[StoredCommit], applied: list[Pick]) -> list[Pick]:
-    """A pick for each commit, in their order."""
+    """Return a pick for each commit, in their order."""
 
     @cache
     def paths(commit: StoredCommit) -> frozenset[bytes]:
@@ -54,12 +54,12 @@ def match(store: Store, commits: list[StoredCommit], applied: list[Pick]) -> lis
 
 
 def _fixes(commit: StoredCommit) -> str:
-    """The subject, or the id, that `git commit --fixup` gave."""
+    """Return the subject, or the id, that `git commit --fixup` gave."""
     return commit.subject.rpartition("fixup! ")[2] if commit.subject.startswith("fixup! ") else ""
 
 
 def _with_fixups_in_place(commits: list[StoredCommit], picks: list[Pick]) -> list[Pick]:
-    """As `git rebase --autosquash` orders them."""
+    """Order the commits as `git rebase --autosquash` does."""
     groups: dict[StoredCommit, list[Pick]] = {}
     for commit, pick in zip(commits, picks, strict=True):
         name = _fixes(commit)

@@ -16,7 +16,7 @@ from patchq.stack.store.record import Record
 
 
 def picks_of(store: Store, series: Record) -> list[Pick]:
-    """Every commit of an applied series."""
+    """Return every commit of an applied series."""
     picks, below = [], base_commit(store, series.base_tree)
     for patch in series.patches:
         picks += [Pick(commit.id, patch.file, index) for index, commit in enumerate(store.chain(below, patch.commit))]
@@ -44,7 +44,7 @@ def settle(store: Store, replay: Replay, pick: Pick, tree: str, outcome: PickOut
 
 
 def advance(store: Store, replay: Replay, files: list[PatchFile], *, past_conflicts: bool = False) -> Replay:
-    """Go on to the first conflict, or the end. Past a conflict, the patch's side of it stands in for a resolution."""
+    """Replay up to the first conflict, or the end. With `past_conflicts`, each goes the patch's way."""
     by_name, levels = {file.file: file for file in files}, replay.series.levels
     for position, pick in enumerate(replay.picks):
         if pick.outcome != PickOutcome.WAITING:

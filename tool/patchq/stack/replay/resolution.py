@@ -17,7 +17,7 @@ _MARKER = re.compile(rb"^(?:(?:<{7}|>{7}|\|{7})(?: .*)?|={7})\r?$", re.MULTILINE
 
 
 def resolved_tree(worktree: WorkTree, survey: Survey, store: Store, replay: Replay, pick: Pick) -> str:
-    """The tracked files as they stand, staged or committed or neither."""
+    """Return the tracked files as they stand, staged or committed or neither."""
     tree, ours, name = worktree.tree_on_disk(untracked=False), store.tree_of(replay.head), pick.file or "the commit"
     if (
         survey.on_branch

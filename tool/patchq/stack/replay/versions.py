@@ -32,7 +32,7 @@ class Version:
         return "\n".join(commit.message for commit in self.commits)
 
     def lines(self, store: Store) -> Counter[tuple[str, str]]:
-        """Each line that it adds or removes, with its file."""
+        """Return each line that it adds or removes, with its file."""
         return changed_lines(store, store.commit(self.after, store.commit(self.before, "", "Before\n"), "After\n"))
 
 

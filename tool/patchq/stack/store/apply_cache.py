@@ -38,7 +38,7 @@ class _StoredEffects:
 
 
 class ApplyCache:
-    """It only saves time. The file is compressed for zlib's checksum, and a damaged one counts as empty."""
+    """The effects of the last apply's patches. The file has zlib's checksum, and a damaged one counts as empty."""
 
     def __init__(self, git_dir: Path) -> None:
         self._path = git_dir / "patchq" / "memo"

@@ -33,13 +33,13 @@ def base_commit(store: Store, base_tree: str) -> str:
 
 
 def patched(store: Store, tree: str, file: str, commit: Commit) -> tuple[str, Remarks]:
-    """The tree with one commit of a patch file applied."""
+    """Return the tree with one commit of a patch file applied."""
     remarks = Remarks()
     return store.edit(tree, _effect(store, tree, file, commit, Growth(), remarks, 0).changes), remarks
 
 
 def offsets_giving(store: Store, before: str, after: str, file: str, commit: Commit) -> list[Offset] | None:
-    """None unless the commit's text, as it stands, turns the one tree into the other."""
+    """Return the offsets at which the commit's text turns the one tree into the other, or None if it does not."""
     try:
         tree, remarks = patched(store, before, file, commit)
     except PatchError:
@@ -76,7 +76,7 @@ def commit_series(
             steps, strip = _apply(store, tree, patch, growth, remarks, most), patch.strip
             record.notes.extend([*patch.notes, *remarks.notes])
             fuzz.used += remarks.fuzzed
-            # What counts toward the limit must be counted every time, and what was said must be said again.
+            # A patch that counts toward the limit, or that gave a warning, is not cached, as both must recur.
             is_plain = growth.total == grown and not (patch.notes or remarks.notes or remarks.fuzzed)
             may_keep = is_plain and has_known_level(file, patch)
         for effect, tree in steps:

@@ -25,7 +25,7 @@ def import_base(project: Project, store: Store, reporter: Reporter) -> str:
 
 
 def import_upstream(project: Project, store: Store, reporter: Reporter) -> str:
-    """The same without the overlays."""
+    """Make sure that the store holds the pin with its submodules, and return that tree's id."""
     return with_submodules(project, store, import_pin(project, Git(store.git_dir), reporter), reporter)
 
 

@@ -14,7 +14,7 @@ _WHOLE_IDS = re.compile(rb"^index (\w{7})\w{33}\.\.(\w{7})\w{33}(?=.*\n(?!GIT bi
 
 
 def _diff_tree(store: Store, old: str, new: str, *options: str) -> bytes:
-    """With no files and no index, there are no attributes either."""
+    """Run `git diff-tree` with no files and no index, so that no attribute applies."""
     nowhere = store.git_dir / "patchq"
     nowhere.mkdir(exist_ok=True)
     settings = (word for setting in (*_SETTINGS, "core.compression=1") for word in ("-c", setting))
@@ -29,12 +29,12 @@ def stat_and_diff(store: Store, old: str, new: str, strip: int = 1) -> tuple[byt
 
 
 def plain_diff(store: Store, old: str, new: str) -> bytes:
-    """For reading: with no prefixes, and without the content of binary files."""
+    """Return a diff for reading: with no prefixes, and without the content of binary files."""
     return _diff_tree(store, old, new, "-M", "--no-prefix")
 
 
 def changed_lines(store: Store, commit: str) -> Counter[tuple[str, str]]:
-    """What a commit does, wherever in its files: each line that it adds or removes, with the file's path."""
+    """Count each line that a commit adds or removes, with its file's path."""
     stored = store.read_commit(commit)
     text = _diff_tree(store, store.tree_of(stored.parent), stored.tree, "-U0", "-M", "--no-prefix", "--full-index")
     lines: Counter[tuple[str, str]] = Counter()

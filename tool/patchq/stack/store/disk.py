@@ -16,7 +16,7 @@ def _mode(root: Path, path: bytes) -> int:
 
 
 def obstacles(root: Path, path: bytes) -> list[bytes]:
-    """The files and symlinks that would have to go for a file to be written at `path`."""
+    """Return the files and symlinks that would have to go for a file to be written at `path`."""
     for step in (*parents(path), path):
         if not stat.S_ISDIR(mode := _mode(root, step)):
             return [step] if mode else []

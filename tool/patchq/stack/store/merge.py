@@ -71,7 +71,7 @@ def merge(
         if unmerged:
             git.run("update-index", "--force-remove", "-z", "--stdin", stdin=b"\0".join([*unmerged, b""]), index=index)
         tree = git.line("write-tree", index=index)
-    placed = {path + b"~file" * store.is_folder(tree, path): entry for path, entry in unmerged.items()}
+    placed = {path + b"~file" if store.is_folder(tree, path) else path: entry for path, entry in unmerged.items()}
     return Merged(store.edit(tree, placed), stages)
 
 
@@ -92,7 +92,7 @@ def has_markers(data: bytes) -> bool:
 
 
 def _is_untouched(store: Store, base: str, ours: str, path: bytes) -> bool:
-    """A folder above it that has gone may have been renamed, or have become a file."""
+    """Whether our side has left a path alone, and the folders above it, which it might have renamed."""
     folders = (
         store.is_folder(base, parent) == store.is_folder(ours, parent)
         and store.leaf(base, parent) == store.leaf(ours, parent)
@@ -102,7 +102,7 @@ def _is_untouched(store: Store, base: str, ours: str, path: bytes) -> bool:
 
 
 def _unmerged_files(store: Store, folder: Path, stages: list[str]) -> dict[bytes, Entry]:
-    """What git wrote for each path, or else our side of it, or else theirs."""
+    """Return what git wrote for each path, or else our side of it, or else theirs."""
     files: dict[bytes, Entry] = {}
     for stage in stages:
         fields, _, name = stage.partition("\t")

@@ -49,7 +49,7 @@ class Store:
         self._folders: dict[str, dict[bytes, tuple[int, str]]] = {"": {}}
 
     def ref(self, name: str) -> str:
-        """The commit that a ref points at; empty if there is no such ref."""
+        """Return the commit that a ref points at, or "" if there is no such ref."""
         reference = self.repository.references.get(name)
         return str(reference.target) if reference else ""
 
@@ -93,7 +93,7 @@ class Store:
         return StoredCommit(commit, str(stored.tree_id), parent, author, message)
 
     def chain(self, base: str, tip: str) -> list[StoredCommit]:
-        """The first-parent line from above `base`, or from the root if it does not pass `base`, to `tip`."""
+        """List the first-parent commits after `base` up to `tip`, or from the root if they do not pass `base`."""
         commits = []
         while tip and tip != base:
             commits.append(self.read_commit(tip))
@@ -101,7 +101,7 @@ class Store:
         return commits[::-1]
 
     def changes(self, commit: StoredCommit) -> dict[bytes, Entry]:
-        """What the commit has at each path that it changes."""
+        """Return what the commit has at each path that it changes."""
         return {p: self.leaf(commit.tree, p) for p in self.differences(self.tree_of(commit.parent), commit.tree)}
 
     def is_folder(self, tree: str, path: bytes) -> bool:
@@ -115,7 +115,7 @@ class Store:
         return self._folders[tree]
 
     def entry(self, tree: str, path: bytes) -> Entry:
-        """What is at `path`, folders included."""
+        """Return what is at `path`, folders included."""
         found: Entry = (_TREE, tree)
         for name in path.split(b"/"):
             found = self.folder(found[1]).get(name) if found and found[0] == _TREE else None
@@ -126,12 +126,12 @@ class Store:
         return None if found and found[0] == _TREE else found
 
     def outline(self, tree: str, path: bytes) -> Entry:
-        """What is at `path`, where any folder is as good as another."""
+        """Return what is at `path`, with the same value for every folder."""
         found = self.entry(tree, path)
         return (_TREE, "") if found and found[0] == _TREE else found
 
     def differences(self, old: str, new: str, prefix: bytes = b"") -> list[bytes]:
-        """The paths of the files that two trees do not share."""
+        """Return the paths of the files that two trees do not share."""
         paths = []
         before, after = self.folder(old), self.folder(new)
         for name in sorted({name for name, _ in before.items() ^ after.items()}):
@@ -146,7 +146,7 @@ class Store:
         return blob.mode, blob.stored_as or str(self.repository.create_blob(blob.data))
 
     def edit(self, tree: str, changes: Mapping[bytes, Entry]) -> str:
-        """A tree with these files set, or removed where the entry is None. Folders that become empty go."""
+        """Return a tree with these files set, or removed where the entry is None. Folders that become empty go."""
         folder = dict(self.folder(tree))
         below: dict[bytes, dict[bytes, Entry]] = {}
         for path, entry in changes.items():
@@ -164,7 +164,7 @@ class Store:
                 if not self.folder(folder[name][1]):
                     del folder[name]
         # git sorts a folder as if its name ended in a slash.
-        ordered = sorted(folder.items(), key=lambda item: item[0] + b"/" * (item[1][0] == _TREE))
+        ordered = sorted(folder.items(), key=lambda item: item[0] + b"/" if item[1][0] == _TREE else item[0])
         raw = b"".join(b"%o %s\0%s" % (mode, name, bytes.fromhex(object_id)) for name, (mode, object_id) in ordered)
         tree = str(self.repository.write(ObjectType.TREE, raw))
         self._folders[tree] = folder

@@ -10,7 +10,7 @@ from patchq.stack.worktree.worktree import APPLIED, BASE, BRANCH, PENDING, REPLA
 
 
 def check_out(worktree: WorkTree, store: Store, step: Step, to: Position, slot: int) -> None:
-    """git writes only the files that differ from its index, and never through a symlink."""
+    """Bring the work tree to a position. git writes only the files that differ, and never through a symlink."""
     git, conflict = worktree.git, step.conflict
     worktree.remove_record()
     if not step.keeps_edits:

@@ -42,7 +42,7 @@ def changed_since(root: Path, step: Step) -> list[str]:
 
 
 def _is_as(path: Path, hash_: str, mode: int) -> bool:
-    """Only the owner's permissions are compared, as a checkout gives the others by the umask."""
+    """Whether a file has this content and the owner's permissions. A checkout gives the others by the umask."""
     file = read_project_file(path)
     if file is None or not hash_:
         return file is None and not hash_
@@ -60,7 +60,7 @@ def stored_version(folder: Path, path: Path, hash_: str, mode: int) -> Contents:
 
 
 def read_step(folder: Path) -> Step | None:
-    """None if any part of it is damaged."""
+    """Read a stored step, or return None if any part of it is damaged."""
     if (step := read_state(folder / "step.json", Step)) is None:
         return None
     hashes = (hash_ for rewrite in step.rewrites for hash_ in (rewrite.before, rewrite.after) if hash_)
@@ -73,7 +73,7 @@ class History:
         self._root = self.journal.parent
 
     def numbers(self) -> list[int]:
-        """Newest first."""
+        """List the steps' numbers, the newest first."""
         return sorted((int(path.name) for path in self._root.glob("*") if path.name.isdecimal()), reverse=True)
 
     def next_number(self) -> int:
@@ -102,7 +102,7 @@ class History:
             self.discard(self.folder(number))
 
     def discard(self, folder: Path) -> None:
-        """It is renamed first, so that no half of it can be taken for a step."""
+        """Remove a step's folder. It is renamed first, so that no half of it can be taken for a step."""
         trash = self._root / "trash"
         shutil.rmtree(trash, ignore_errors=True)
         if folder.exists():
@@ -110,7 +110,7 @@ class History:
 
 
 def previous_pin(project: Project) -> Upstream | None:
-    """The pin before the last rebase that has not been undone."""
+    """Return the pin before the last rebase that has not been undone."""
     history = History(project)
     steps = (read_state(history.folder(number) / "step.json", Step) for number in history.numbers())
     return next((step.old_pin for step in steps if step and step.old_pin), None)

@@ -63,7 +63,7 @@ def _staging(project: Project) -> Path:
 
 
 class Transaction:
-    """Made by `transaction`, which holds the project's lock. Until `commit`, only objects are written."""
+    """One command's change, under the project's lock. Until `commit`, only objects are written."""
 
     def __init__(self, project: Project, reporter: Reporter, finished: str = "") -> None:
         self.project, self.reporter = project, reporter
@@ -79,7 +79,7 @@ class Transaction:
 
     @cached_property
     def store(self) -> Store:
-        """A new repository is made elsewhere and moved in, so that a series that fails leaves no work tree."""
+        """The object store. A new one is made elsewhere and moved in, so that a failure leaves no work tree."""
         if self.has_worktree:
             return Store(self.worktree.git_dir)
         staging = _staging(self.project)
@@ -108,7 +108,7 @@ class Transaction:
         return Position.at(base_commit(self.store, record.base_tree), record)
 
     def position(self, otherwise: Record) -> Position:
-        """Where the work tree is, but for uncommitted edits."""
+        """Return where the work tree is, but for uncommitted edits."""
         head, base, applied = self.survey.head, self.store.ref(BASE), self.store.ref(APPLIED)
         return Position(base, applied, head, head, self.record) if head and base and applied else self.at(otherwise)
 
@@ -191,7 +191,7 @@ class Transaction:
             )
 
     def _clear_the_way(self, step: Step, to: Position, force: bool) -> Step:
-        """Refuse, or save what would be lost. The step then knows it, for `undo` and in case it is cut off."""
+        """Refuse to lose work, or save it and note that in the step, for `undo` and in case it is cut off."""
         store, survey = self.store, self.survey
         if step.keeps_edits:
             survey = replace(survey, edited=[], staged={})
@@ -209,13 +209,13 @@ class Transaction:
         return replace(step, before=before, known=[*step.known, *filter(None, (files, parent, *losses.commits))])
 
     def _keep(self, *saved: Saved) -> None:
-        """Told at once, in case a later step fails."""
+        """Note saved work, and tell the user at once, in case a later step fails."""
         for item in saved:
             self.reporter.warn(f"your work is saved in {item.where}. To get it back:\n  {item.restore}")
         self.saved += saved
 
     def _carry_out(self, step: Step) -> None:
-        """New files come first and removals last, so that a `series` file never lists a patch that is not there."""
+        """Write the step's files. Removals come last, so that a `series` file never lists a patch that is not there."""
         for rewrite in sorted(step.rewrites, key=lambda rewrite: (not rewrite.after, bool(rewrite.before))):
             version = stored_version(
                 self.history.journal, self.project.root / rewrite.path, rewrite.after, rewrite.after_mode

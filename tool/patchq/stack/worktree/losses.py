@@ -44,7 +44,7 @@ class Losses:
 
 
 def find_losses(worktree: WorkTree, survey: Survey, store: Store, target: str, known: list[str]) -> Losses:
-    """`target` is the commit to check out. What the `known` commits hold is no loss either."""
+    """Find the work that a checkout of `target` would lose. What the `known` commits hold is no loss."""
     head, pending = store.tree_of(survey.head), store.tree_of(store.ref(PENDING))
     to_write = [pending, store.tree_of(target)] if pending else [store.tree_of(target)]
     kept = [head, *to_write, *map(store.tree_of, known)]

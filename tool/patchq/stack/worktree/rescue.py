@@ -74,7 +74,7 @@ def _save_operation(worktree: WorkTree, store: Store) -> list[Saved]:
 
 
 def move_aside(worktree: WorkTree) -> Saved:
-    """For a folder that patchq did not make, or can no longer read."""
+    """Rename a folder that patchq did not make, or can no longer read."""
     root = worktree.root
     aside = next(path for n in itertools.count(1) if not (path := root.with_name(f"{root.name}.saved-{n}")).exists())
     root.rename(aside)

@@ -81,7 +81,7 @@ class WorkTree:
         return self.git.has_objects(f"--exclude={UNDO}/*", "--all")
 
     def survey(self, *, untracked: bool = False) -> Survey | None:
-        """None unless this is a work tree that patchq made and git can still read."""
+        """Return the work tree's state, or None unless patchq made it and git can still read it."""
         if self.git_dir.is_symlink() or not self.record_path.parent.is_dir():
             return None
         if (output := self._status(untracked)) is None:
@@ -115,7 +115,7 @@ class WorkTree:
         return None
 
     def tree_on_disk(self, *, untracked: bool = True) -> str:
-        """The id that the files would have if all but the ignored ones were committed. The index is left alone."""
+        """Return the tree that a commit of all but the ignored files would have. The index stays as it is."""
         import shutil  # late, as an apply with nothing to do has no time for these
         import tempfile
 
@@ -128,7 +128,7 @@ class WorkTree:
 
 
 def make_git_dir(git_dir: Path) -> None:
-    """A repository for a work tree, in which files are bytes whatever upstream's attributes or the user's settings."""
+    """Make a work tree's repository, in which no attribute or user setting changes a file's bytes."""
     git = Git(git_dir)
     git.init()
     git.run("symbolic-ref", "HEAD", BRANCH)

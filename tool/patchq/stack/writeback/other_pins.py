@@ -101,7 +101,7 @@ def _in_file(project: Project, place: OtherPlace) -> list[tuple[int, bytes]]:
 
 
 def _in_submodule(project: Project, path: str) -> list[tuple[int, bytes]]:
-    """The commit that the project's index has, and that of the checkout if there is one."""
+    """Return the commit that the project's index has, and that of the checkout if there is one."""
     if not (recorded := gitlink_at(project.root, path)):
         raise UsageError(f"{path} is not a submodule of this repository", hint="Correct [[upstream.also_in]].")
     commits = [recorded.encode()]

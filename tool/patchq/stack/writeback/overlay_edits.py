@@ -20,7 +20,7 @@ def with_overlay_edits_apart(project: Project, store: Store, replay: Replay, las
     base, series = replay.series.base_tree, replay.series.tree
 
     def is_overlays(path: bytes) -> bool:
-        """A new file is an overlay's if the nearest folder above it has nothing else."""
+        """Whether a file is an overlay's. A new one is if the nearest folder above it has only such files."""
         if path in files or store.entry(base, path) or store.entry(series, path):
             return path in files
         folder = next((parent for parent in reversed(parents(path)) if store.is_folder(base, parent)), None)

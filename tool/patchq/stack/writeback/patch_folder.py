@@ -34,7 +34,7 @@ class FolderPlan:
 
 
 def named(project: Project, old: list[PatchFile], series: list[Rendered]) -> list[Rendered]:
-    """With names that give this order. A `series` file gives it whatever the names, so then no file is renamed.
+    """Return the patches with names that give this order. With a `series` file, none is renamed.
 
     Subfolders with such a file apply after the top folder, so a patch that follows one of theirs moves in with it.
     """
@@ -145,12 +145,12 @@ def _placed(folder: Path, item: Rendered) -> Contents:
 
 
 def _is_foreign(project: Project, old: list[PatchFile], name: str) -> bool:
-    """A file that a `series` file leaves out is still someone's."""
+    """Whether a file of this name exists and is not in the series, and so must not be overwritten."""
     return os.path.lexists(project.patches / name) and all(file.file != name for file in old)
 
 
 def follow(reference: str, old: list[PatchFile], new: list[PatchFile], renames: dict[str, PatchFile]) -> str | None:
-    """A reference to the same patch as before, as like the old one as can be; None if the patch is gone."""
+    """Return a reference to the same patch, as like the old one as can be, or None if the patch is gone."""
     if (meant := _selected(old, reference)) is None:
         return reference
     if (now := renames.get(meant.file)) is None:

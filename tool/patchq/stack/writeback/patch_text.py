@@ -67,7 +67,7 @@ def _mails(store: Store, commits: list[StoredCommit], strip: int) -> Iterator[by
 
 
 def _texts(store: Store, members: list[tuple[StoredCommit, Pick]], old: PatchFile, wishes: Wishes) -> Iterator[bytes]:
-    """Texts for these commits, the one that is closest to the old file first."""
+    """Yield possible texts for these commits, the one that is closest to the old file first."""
     patch = old.parse(wishes.levels.get(old.file))
     originals = patch.commits
 
