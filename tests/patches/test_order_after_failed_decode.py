@@ -3,6 +3,7 @@
 import pytest
 
 from patchq_engine import Batch, Context, ContextFullError
+from patchq_engine.raw import lib
 from support.engine import alone, assert_same, batch_of, new_context
 
 BATCH = batch_of([0, 1, 0, 1, 0, 1])
@@ -33,3 +34,10 @@ def test_pooled_embeddings_stay_readable(llama):
     with new_context(llama, embeddings=True, pooling="last") as context:
         decode_and_then_overflow(context)
         assert_same([context.pooled_embedding(0), context.pooled_embedding(1)], expected[4:])
+
+
+def test_pooled_embeddings_go_with_the_next_batch_that_fits(llama):
+    with new_context(llama, embeddings=True, pooling="last") as context:
+        decode_and_then_overflow(context)
+        context.decode(Batch.of([5], seq=0))
+        assert lib.llama_get_embeddings_seq(context.raw, 0) and not lib.llama_get_embeddings_seq(context.raw, 1)

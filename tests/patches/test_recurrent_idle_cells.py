@@ -15,6 +15,13 @@ def test_rollback_of_a_moved_sequence(qwen35, count):
     tracked.check()
 
 
+def test_the_graph_has_room_to_move_many_snapshots(qwen35):
+    tracked = four_sequences(qwen35, n_rs_seq=200)
+    tracked.decode([0, 2], 4)
+    assert tracked.roll_back(1, 3)
+    tracked.check()
+
+
 def test_a_moved_sequence_does_not_gain_the_snapshots_of_another(qwen35):
     tracked = four_sequences(qwen35)
     tracked.decode([1], 1)  # which leaves it no snapshot

@@ -2,6 +2,7 @@
 
 import pytest
 
+from patchq_engine.raw import ffi, lib
 from support.tracked import four_sequences
 
 
@@ -22,4 +23,30 @@ def test_loading_over_either(tracked, seq):
     saved = tracked.save(3)
     tracked.copy(0, 1)
     tracked.load(saved, seq)
+    tracked.check()
+
+
+def save_all(tracked):
+    data = ffi.new("uint8_t[]", lib.llama_state_get_size(tracked.context.raw))
+    assert lib.llama_state_get_data(tracked.context.raw, data, len(data)) == len(data)
+    return data, {seq: list(tokens) for seq, tokens in tracked.tokens.items()}
+
+
+def load_all(tracked, saved):
+    data, tracked.tokens = saved
+    assert lib.llama_state_set_data(tracked.context.raw, data, len(data)) == len(data)
+
+
+def test_saving_the_whole_context(llama):
+    tracked, other = (four_sequences(llama, kv_unified=False) for _ in range(2))
+    tracked.copy(0, 1)
+    load_all(other, save_all(tracked))
+    other.check()
+
+
+def test_loading_the_whole_context(llama):
+    tracked = four_sequences(llama, kv_unified=False)
+    saved = save_all(tracked)
+    tracked.copy(0, 1)
+    load_all(tracked, saved)
     tracked.check()

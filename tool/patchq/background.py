@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError
 
 
 class Background(threading.Thread):
@@ -36,4 +35,4 @@ def raise_if_cancelled() -> None:
     """Raise if this thread's work has been cancelled."""
     thread = threading.current_thread()
     if isinstance(thread, Background) and thread.is_cancelled:
-        raise CancelledError
+        raise InterruptedError

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from typing import IO, Any
 
 # The arguments of Popen for a child that no signal to patchq's own group reaches.
@@ -66,7 +67,9 @@ def _stop(child: subprocess.Popen[bytes]) -> None:
     child.wait()
 
 
+@cache
 def umask() -> int:
+    """Return the process's umask. It is read once, as reading it changes it for a moment for all threads."""
     mask = os.umask(0)
     os.umask(mask)
     return mask

@@ -13,7 +13,7 @@ from patchq.gate.proof.cache import Run
 from patchq.gate.proof.clean_room import Variant
 from patchq.gate.proof.inputs import Inputs
 from patchq.gate.run import excuse, require_test_command
-from patchq.gate.trees import Trees, carry_layer, open_trees
+from patchq.gate.trees import Trees, open_trees
 from patchq.reporter import Reporter
 from patchq.series.folder import read_series, select
 from patchq.series.metadata import Metadata, read_metadata
@@ -99,6 +99,6 @@ def _with_first(trees: Trees, index: int, count: int) -> Variant | None:
     files, layer = [layer.file for layer in trees.layers], trees.layers[index]
     if count >= index:
         return Variant(trees.layers[count].after, files[: count + 1], f"with the series up to {files[count].file}")
-    tree = carry_layer(trees.store, layer, trees.layers[count].before)
+    tree = trees.carry(layer, trees.layers[count].before)
     label = f"with itself and the series up to {files[count - 1].file}" if count else "with itself alone"
     return Variant(tree, [*files[:count], layer.file], label) if tree else None

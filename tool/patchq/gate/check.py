@@ -66,7 +66,7 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         hint = 'Set `suite` under [test], such as "ctest --test-dir {build} --output-junit {junit}".'
         raise UsageError("patchq.toml does not say how to run upstream's tests", hint=hint)
 
-    linted = lint(project, reporter)
+    linted = lint(project, reporter, reuse=request.reuse)
     named = {select(linted.files, reference).file for reference in request.references}
     chosen = [file.file for file in linted.files if file.file in named or not named]
     if request.needing:
@@ -87,6 +87,7 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         proofs = _Proofs({file: _unproved(linted, file, stopped) for file in mine})
     else:
         proofs = _prove(project, linted, chosen, request, options, reporter)
+    linted.trees.memo.save()
     results = proofs.results
     report = Report(
         target=options.target,

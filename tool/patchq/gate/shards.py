@@ -12,7 +12,7 @@ _HEADER_COST = 5  # in compiles of one source file
 def expected_cost(project: Project, linted: Linted, file: str, *, with_hunks: bool) -> int:
     """Estimate the work of a patch's proof: its own tests, and a build for its absence, each mutant and each hunk."""
     layer, patch = linted.trees.layers[linted.trees.index(file)], linted.metadata[file]
-    parsed = layer.file.parse(layer.strip)
+    parsed = layer.patch
     mutants = {path for pattern in patch.mutants for path in find_mutants(project, pattern)}
     paths = [] if patch.kind == "feature" else list(parsed.paths)
     paths += [piece.change.path for piece in pieces_of(parsed)] if with_hunks else []

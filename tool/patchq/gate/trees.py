@@ -9,11 +9,13 @@ from pathlib import Path
 from patchq.config import Project
 from patchq.errors import PatchError
 from patchq.files import locked
+from patchq.gate.memo import Memo
 from patchq.git import Git
 from patchq.overlays import read_overlays
 from patchq.reporter import Reporter
 from patchq.series.apply import Growth
 from patchq.series.folder import PatchFile
+from patchq.series.model import Patch
 from patchq.series.offset import Note, Offset
 from patchq.stack.store.apply_series import base_commit, commit_series, refuse_changes_to
 from patchq.stack.store.base_tree import import_base
@@ -34,6 +36,11 @@ class Layer:
     notes: list[Note] = field(default_factory=list)
     strip: int | None = None  # the -p level at which it applied
 
+    @cached_property
+    def patch(self) -> Patch:
+        """What its file says, at that level."""
+        return self.file.parse(self.strip)
+
 
 @dataclass(frozen=True)
 class Trees:
@@ -41,6 +48,15 @@ class Trees:
     store: Store
     base: str
     layers: list[Layer]
+    memo: Memo
+
+    def carry(self, layer: Layer, tree: str) -> str | None:
+        """Return `tree` with each of a patch's commits merged in turn, or None on a conflict."""
+        key = ["carry", layer.before, layer.steps, tree]
+        result = self.memo.recall(
+            key, lambda: _carry_layer(self.store, layer, tree) or "", lambda kept: not kept or self.store.has(kept)
+        )
+        return result or None
 
     @property
     def top(self) -> str:
@@ -54,7 +70,7 @@ class Trees:
         return {layer.file.file: index for index, layer in enumerate(self.layers)}
 
 
-def open_trees(project: Project, files: list[PatchFile], reporter: Reporter) -> Trees:
+def open_trees(project: Project, files: list[PatchFile], reporter: Reporter, *, reuse: bool = True) -> Trees:
     git = Git(project.scratch() / "gate.git")
     with locked(project.scratch() / "gate.lock", str(git.git_dir), reporter):
         git.init()
@@ -63,7 +79,7 @@ def open_trees(project: Project, files: list[PatchFile], reporter: Reporter) -> 
     layers, growth, overlays = list[Layer](), Growth(), read_overlays(project)
     for file in files:
         layers.append(add_layer(store, layers[-1].after if layers else base, file, growth, overlays))
-    return Trees(git.git_dir, store, base, layers)
+    return Trees(git.git_dir, store, base, layers, Memo(git.git_dir / "memo.json", reuse=reuse))
 
 
 def add_layer(
@@ -84,8 +100,7 @@ def carry(store: Store, before: str, after: str, tree: str) -> str | None:
     return None if merged.stages else merged.tree
 
 
-def carry_layer(store: Store, layer: Layer, tree: str) -> str | None:
-    """Return `tree` with each of the patch's commits merged in turn. None on a conflict."""
+def _carry_layer(store: Store, layer: Layer, tree: str) -> str | None:
     for before, after in itertools.pairwise([layer.before, *layer.steps]):
         carried = carry(store, before, after, tree)
         if carried is None:

@@ -37,13 +37,13 @@ class Linted:
             return []
 
 
-def lint(project: Project, reporter: Reporter) -> Linted:
+def lint(project: Project, reporter: Reporter, *, reuse: bool) -> Linted:
     config = project.config
     files, findings = read_past_errors(project.patches)
     files = with_levels(files, config)
     was_read = bool(files) or not findings
     settings = settings_by_file(files, config.patches) if was_read else {}
-    trees = open_trees(project, files, reporter)
+    trees = open_trees(project, files, reporter, reuse=reuse)
     applies = not findings and not any(layer.error for layer in trees.layers)
     findings += list(check_folder(project.patches, files, findings)) if was_read else []
 
@@ -52,7 +52,7 @@ def lint(project: Project, reporter: Reporter) -> Linted:
         markers = list(check_markers(file))
         findings += markers
         try:
-            patches[file.file] = file.parse(layer.strip)
+            patches[file.file] = layer.patch
         except PatchError as error:
             if not any(marker.line == error.line for marker in markers):
                 findings.append(unreadable(error))

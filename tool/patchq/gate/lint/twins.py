@@ -1,9 +1,11 @@
 """The forgotten twin: a patch changes lines in one folder, and a sibling folder keeps the same lines."""
 
 import itertools
+import json
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import astuple
 from functools import cache
 
 from patchq.errors import UsageError
@@ -42,7 +44,14 @@ def _squeeze(lines: list[bytes]) -> bytes:
     return b"\n".join([b"", *b"\n".join(lines).translate(None, b" \t\r\f\v").split(), b""])
 
 
-def check_twins(trees: Trees, patches: dict[str, Patch], siblings: list[list[str]]) -> Iterator[Finding]:
+def check_twins(trees: Trees, patches: dict[str, Patch], siblings: list[list[str]]) -> list[Finding]:
+    layers = [(layer.file.file, layer.file.digest, layer.after) for layer in trees.layers]
+    key = ["twins", siblings, trees.base, layers]
+    text = trees.memo.recall(key, lambda: json.dumps(list(map(astuple, _find_twins(trees, patches, siblings)))))
+    return [Finding(*values) for values in json.loads(text)]
+
+
+def _find_twins(trees: Trees, patches: dict[str, Patch], siblings: list[list[str]]) -> Iterator[Finding]:
     groups = [[_folder(trees, name) for name in group] for group in siblings]
     search = _Search(trees.store)
     for layer in (layer for layer in trees.layers if not layer.error):

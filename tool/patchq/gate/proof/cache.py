@@ -3,12 +3,10 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
-import patchq
-from patchq.files import digest_of, sha256_of
+from patchq.files import digest_of
+from patchq.gate.memo import patchq_id
 from patchq.gate.outcome import Outcome, Verdict
 from patchq.json_state import read_state, write_state
 
@@ -57,7 +55,7 @@ class Cache:
 
     def log(self, *inputs: object) -> Path:
         """Return where the run with these inputs has its log, which also names its entry."""
-        return self._folder / f"{digest_of(_patchq_id(), inputs)[:32]}.log"
+        return self._folder / f"{digest_of(patchq_id(), inputs)[:32]}.log"
 
     def read(self, log: Path, ignored_files: str) -> Run | None:
         entry = read_state(log.with_suffix(".json"), _StoredRun)
@@ -78,12 +76,3 @@ class Cache:
             with suppress(FileNotFoundError):  # another target's proofs may be running
                 if file.stat().st_mtime < time.time() - _KEPT_SECONDS:
                     file.unlink()
-
-
-@cache
-def _patchq_id() -> str:
-    """Return patchq's version with a digest of its code, as an install from git keeps its number."""
-    package = Path(patchq.__file__).parent
-    return digest_of(
-        version("patchq"), {str(file.relative_to(package)): sha256_of(file) for file in package.rglob("*.py")}
-    )

@@ -45,7 +45,7 @@ class HunkResult:
 
 def plan_hunks(trees: Trees, reducer: Reducer, patch: Metadata, keep: Callable[[str], bool]) -> list[HunkResult]:
     layer = trees.layers[trees.index(patch.file)]
-    parsed, excuses = layer.file.parse(layer.strip), list(filter(None, map(read_excuse, patch.untested_hunks)))
+    parsed, excuses = layer.patch, list(filter(None, map(read_excuse, patch.untested_hunks)))
     results = []
     for piece in pieces_of(parsed):
         results.append(result := HunkResult(piece.line, show(piece.change.path)))

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from patchq.gate.trees import Layer, Trees, carry_layer, copy_paths
+from patchq.gate.trees import Layer, Trees, copy_paths
 from patchq.stack.store.objects import Store
 
 
@@ -48,9 +48,9 @@ class Reducer:
 
     def vary(self, file: str, tree: str, *, is_gone: bool = False) -> Reduced:
         """Return the series in which a patch gives this tree in place of its own."""
-        store, index = self._store, self._trees.index(file)
+        index = self._trees.index(file)
         after = self._trees.layers[index].after
-        without, put_back = _Variation(store, after, tree), _Variation(store, after, after)
+        without, put_back = _Variation(self._trees, after, tree), _Variation(self._trees, after, after)
         gone = [file] if is_gone else []
         for other, footprint in zip(self._trees.layers[index + 1 :], self._footprints[index + 1 :], strict=True):
             lacking = having = None
@@ -71,9 +71,9 @@ class _Variation:
     merge for each pair would write one.
     """
 
-    def __init__(self, store: Store, original: str, tree: str) -> None:
-        self._store, self._tree = store, tree
-        self._footprint = _Footprint.of(store, [original, tree])
+    def __init__(self, trees: Trees, original: str, tree: str) -> None:
+        self._trees, self._store, self._tree = trees, trees.store, tree
+        self._footprint = _Footprint.of(trees.store, [original, tree])
 
     def on(self, original: str) -> str:
         """Return the tree that differs from `original` in this way."""
@@ -83,9 +83,9 @@ class _Variation:
         """Return the difference once both trees have the next patch. None on a conflict."""
         if self._footprint.is_apart_from(footprint):
             return self
-        tree = carry_layer(self._store, layer, self.on(layer.before))
-        return _Variation(self._store, layer.after, tree) if tree else None
+        tree = self._trees.carry(layer, self.on(layer.before))
+        return _Variation(self._trees, layer.after, tree) if tree else None
 
     def passing_over(self, layer: Layer) -> "_Variation":
         """Return the difference once the series has the next patch, and this tree has not."""
-        return _Variation(self._store, layer.after, self.on(layer.before))
+        return _Variation(self._trees, layer.after, self.on(layer.before))

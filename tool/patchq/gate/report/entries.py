@@ -36,7 +36,7 @@ def describe_patch(linted: Linted, name: str, result: ProofResult, hunks: list[H
         upstream_status=patch.upstream_status if patch else "",
         kind=patch.kind if patch else "",
         tests=list(patch.tests) if patch else [],
-        paths=sorted(map(show, layer.file.parse(layer.strip).paths)) if patch else [],
+        paths=sorted(map(show, layer.patch.paths)) if patch else [],
         left_out=result.dependents,
         fixed_upstream=result.fixed_upstream,
         runs=[entry for entry in entries if entry.role not in CONTROLS],

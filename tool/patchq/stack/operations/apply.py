@@ -38,7 +38,7 @@ def apply_for_build(project: Project, files: list[PatchFile], reporter: Reporter
         ):
             return Applied(record)
 
-    from patchq.stack.transaction.transaction import transaction  # late, as it loads pygit2
+    from patchq.stack.transaction.transaction import transaction  # late, as it is slow to load
 
     with transaction(project, reporter) as change:
         if change.finished not in ("", "apply"):
@@ -61,7 +61,7 @@ def apply_folder(
                 if survey and survey.is_exactly(record.head):
                     return Applied(record), series
 
-    from patchq.stack.transaction.transaction import transaction  # late, as it loads pygit2
+    from patchq.stack.transaction.transaction import transaction  # late, as it is slow to load
 
     with transaction(project, reporter, overrule_journal=force) as change:
         latest = read_series(change.project)

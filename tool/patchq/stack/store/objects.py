@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
-
-import pygit2
-from pygit2.enums import FileMode, ObjectType, RepositoryOpenFlag
+from typing import TYPE_CHECKING
 
 from patchq.errors import MachineError
-from patchq.series.model import Author, Blob
+from patchq.series.model import SUBMODULE, Author, Blob
 from patchq.stack.store.entry import Entry
 
-_TREE = int(FileMode.TREE)
+if TYPE_CHECKING:
+    import pygit2
+
+_TREE = 0o40000
 _AUTHOR = re.compile(r"^author (.*?) ?<(.*?)>(?: +(-?\d+) ([+-]\d+))?", re.MULTILINE)
 
 
@@ -30,21 +32,37 @@ class StoredCommit:
         return self.message.partition("\n")[0]
 
 
-def open_repository(git_dir: Path) -> pygit2.Repository:
+def load_library() -> None:
+    """Import pygit2, which takes a sixth of an apply. So a transaction does that while it waits for git."""
+    import pygit2  # noqa: F401
+
+
+def open_repository(git_dir: Path) -> "pygit2.Repository":
     """Open a repository without the user's git settings. The owner is not checked, as `safe.directory` is one."""
+    import pygit2
+
     for level in (pygit2.enums.ConfigLevel.SYSTEM, pygit2.enums.ConfigLevel.XDG, pygit2.enums.ConfigLevel.GLOBAL):
         pygit2.settings.search_path[level] = ""
     pygit2.option(pygit2.enums.Option.SET_OWNER_VALIDATION, 0)
     # Hashing each object again as it is read takes longer than the reading. zlib's checksum still shows damage.
     pygit2.option(pygit2.enums.Option.ENABLE_STRICT_HASH_VERIFICATION, 0)
-    return pygit2.Repository(str(git_dir), RepositoryOpenFlag.NO_SEARCH)
+    return pygit2.Repository(str(git_dir), pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
+
+
+@lru_cache(maxsize=1 << 14)
+def _tree_row(item: tuple[bytes, tuple[int, str]]) -> tuple[bytes, bytes]:
+    """Return an entry's sort key and its bytes in a tree. git sorts a folder as if its name ended in a slash."""
+    name, (mode, object_id) = item
+    return name + b"/" if mode == _TREE else name, b"%o %s\0%s" % (mode, name, bytes.fromhex(object_id))
 
 
 class Store:
     """Reads and edits trees along the changed paths only. Names are bytes, which pygit2's TreeBuilder cannot take."""
 
     def __init__(self, git_dir: Path) -> None:
-        self.git_dir = git_dir
+        import pygit2
+
+        self.git_dir, self._library = git_dir, pygit2
         self.repository = open_repository(git_dir)
         self._folders: dict[str, dict[bytes, tuple[int, str]]] = {"": {}}
 
@@ -56,7 +74,7 @@ class Store:
     def tree_of(self, commit: str) -> str:
         """Return a commit's tree id, or "" for no commit."""
         with self._reading(commit):
-            return str(self.repository[commit].peel(pygit2.Commit).tree_id) if commit else ""
+            return str(self.repository[commit].peel(self._library.Commit).tree_id) if commit else ""
 
     def data(self, object_id: str) -> bytes:
         with self._reading(object_id):
@@ -66,7 +84,7 @@ class Store:
     def _reading(self, object_id: str) -> Iterator[None]:
         try:
             yield
-        except (pygit2.GitError, KeyError, ValueError, OSError) as error:
+        except (self._library.GitError, KeyError, ValueError, OSError) as error:
             raise MachineError(
                 f"git's object {object_id} in {self.git_dir} is missing or damaged",
                 detail=str(error) if not isinstance(error, KeyError) else "",
@@ -79,7 +97,7 @@ class Store:
     def read_commit(self, commit: str) -> StoredCommit:
         """Read a commit from its raw text, as pygit2 trims the punctuation from an author's name."""
         with self._reading(commit):
-            stored = self.repository[commit].peel(pygit2.Commit)
+            stored = self.repository[commit].peel(self._library.Commit)
         try:
             text = stored.read_raw().decode(stored.message_encoding or "utf-8", "replace")
         except LookupError:  # git takes any word for `i18n.commitEncoding`, and leaves such a message as it is
@@ -110,7 +128,7 @@ class Store:
     def folder(self, tree: str) -> dict[bytes, tuple[int, str]]:
         if tree not in self._folders:
             with self._reading(tree):
-                entries = self.repository[tree].peel(pygit2.Tree)
+                entries = self.repository[tree].peel(self._library.Tree)
             self._folders[tree] = {entry.raw_name or b"": (int(entry.filemode), str(entry.id)) for entry in entries}
         return self._folders[tree]
 
@@ -163,10 +181,8 @@ class Store:
                 folder[name] = _TREE, self.edit(child if mode == _TREE else "", inner)
                 if not self.folder(folder[name][1]):
                     del folder[name]
-        # git sorts a folder as if its name ended in a slash.
-        ordered = sorted(folder.items(), key=lambda item: item[0] + b"/" if item[1][0] == _TREE else item[0])
-        raw = b"".join(b"%o %s\0%s" % (mode, name, bytes.fromhex(object_id)) for name, (mode, object_id) in ordered)
-        tree = str(self.repository.write(ObjectType.TREE, raw))
+        raw = b"".join([row for _, row in sorted(map(_tree_row, folder.items()))])
+        tree = str(self.repository.write(self._library.enums.ObjectType.TREE, raw))
         self._folders[tree] = folder
         return tree
 
@@ -175,14 +191,14 @@ class Store:
         person = f"{author.name} <{author.email}> {author.time} {author.zone}"
         parents = f"parent {parent}\n" if parent else ""
         raw = f"tree {tree}\n{parents}author {person}\ncommitter {person}\n\n{message}"
-        return str(self.repository.write(ObjectType.COMMIT, raw.encode(errors="replace")))
+        return str(self.repository.write(self._library.enums.ObjectType.COMMIT, raw.encode(errors="replace")))
 
     def hold(self, commits: list[str], tree: str) -> str:
         """Write a commit that has these as its parents, so that one ref keeps them all."""
         person = "patchq <patchq@localhost> 0 +0000"
         parents = "".join(f"parent {commit}\n" for commit in dict.fromkeys(commits))
         raw = f"tree {tree}\n{parents}author {person}\ncommitter {person}\n\nCommits that wait\n"
-        return str(self.repository.write(ObjectType.COMMIT, raw.encode()))
+        return str(self.repository.write(self._library.enums.ObjectType.COMMIT, raw.encode()))
 
 
 class TreeView:
@@ -201,7 +217,7 @@ class TreeView:
 
     def read(self, path: bytes) -> Blob | None:
         entry = self._leaf(path)
-        if not entry or entry[0] == FileMode.COMMIT:
+        if not entry or entry[0] == SUBMODULE:
             return None
         return Blob(entry[0], self._store.data(entry[1]), stored_as=entry[1])
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from patchq.background import Background
 from patchq.config import Project, find_project
 from patchq.config.pin import Upstream
 from patchq.errors import MachineError, WouldLoseWorkError, listing
@@ -17,7 +18,7 @@ from patchq.series.folder import PatchFile
 from patchq.stack.replay.model import Position, Step
 from patchq.stack.store.apply_cache import ApplyCache
 from patchq.stack.store.apply_series import Fuzz, base_commit, commit_series, refuse_changes_to
-from patchq.stack.store.objects import Store
+from patchq.stack.store.objects import Store, load_library
 from patchq.stack.store.record import APPLIER_VERSION, Record, pin_of
 from patchq.stack.transaction.checkout import check_out
 from patchq.stack.transaction.history import (
@@ -72,10 +73,15 @@ class Transaction:
         self.finished = finished  # the interrupted command that was finished first
         self.saved: list[Saved] = []
         self.files_written = 0
-        survey = self.worktree.survey()
-        self.has_worktree = survey is not None and self.worktree.has_its_objects()
-        self.survey = survey if survey and self.has_worktree else Survey()
+        self.has_worktree, self.survey = False, Survey()
+        asking_git = Background(self._survey)
+        load_library()
+        asking_git.finish()
         self.record = self.worktree.read_record() if self.has_worktree else None
+
+    def _survey(self) -> None:
+        if (survey := self.worktree.survey()) and self.worktree.has_its_objects():
+            self.has_worktree, self.survey = True, survey
 
     @cached_property
     def store(self) -> Store:

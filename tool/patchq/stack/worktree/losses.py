@@ -3,8 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-
-import pygit2
+from typing import TYPE_CHECKING
 
 from patchq.errors import WouldLoseWorkError, listing
 from patchq.series.model import SUBMODULE, Blob, blob_id
@@ -15,13 +14,16 @@ from patchq.stack.worktree.operation import held_commits
 from patchq.stack.worktree.worktree import APPLIED, BRANCH, PENDING, Survey, WorkTree
 from patchq.treepath import show
 
+if TYPE_CHECKING:
+    import pygit2
+
 _TRAILER = re.compile(r"[\w-]+: ")
 
 
 @dataclass(frozen=True)
 class Losses:
     operation: str
-    commits: dict[str, list[pygit2.Commit]]  # by the tip that they are reached from
+    commits: dict[str, list["pygit2.Commit"]]  # by the tip that they are reached from
     staged: dict[bytes, Entry]
     edited: list[bytes]
     in_the_way: list[bytes]
@@ -85,7 +87,7 @@ def find_losses(worktree: WorkTree, survey: Survey, store: Store, target: str, k
     )
 
 
-def _unexported(store: Store, tip: str, target: str, known: list[str]) -> list[pygit2.Commit]:
+def _unexported(store: Store, tip: str, target: str, known: list[str]) -> list["pygit2.Commit"]:
     """Return the commits below `tip` that are in no patch. `git format-patch` may have made one of any."""
     walker = store.repository.walk(tip)
     for safe in filter(None, (store.ref(APPLIED), store.ref(PENDING), target, *known)):
