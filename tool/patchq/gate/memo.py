@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import TypeVar
 
 import patchq
 from patchq.files import digest_of, sha256_of
-from patchq.json_state import read_state, write_state
+from patchq.json_state import decode, encode, read_state, write_state
+
+T = TypeVar("T")
 
 _MOST_KEPT = 5000
 
@@ -35,6 +38,10 @@ class Memo:
             result, self._has_grown = compute(), True
         self._results[name] = result
         return result
+
+    def recall_record(self, key: object, kind: type[T], compute: Callable[[], T]) -> T:
+        """Do as `recall` does, for a result that is a dataclass."""
+        return decode(self.recall(key, lambda: encode(compute()).decode()).encode(), kind, self._file)
 
     def save(self) -> None:
         if self._has_grown:

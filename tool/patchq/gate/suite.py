@@ -50,7 +50,7 @@ def run_suite(
         return _cannot_tell(doubt)
     options = replace(options, components=(*options.components, *settings.suite_components))
     with open_bench(project, linted.trees, inputs, options, reporter, reuse=reuse) as bench:
-        search = _Search(bench, linted, import_upstream(project, linted.trees.store, reporter))
+        search = _Prefixes(bench, linted, import_upstream(project, linted.trees.store, reporter))
         run, room = search.run(-1), bench.rooms.first
         if room.has_built and (misplaced := misplaced_in_build(room.workspace, inputs)):
             bench.distrust([run])
@@ -93,7 +93,7 @@ def _fails(case: str, run: Run) -> bool | None:
     return False if case in run.outcomes[0].passed or _ran_tests(run) else None
 
 
-class _Search:
+class _Prefixes:
     """The trees from the bare pin, at position 0, to the whole series."""
 
     def __init__(self, bench: Bench, linted: Linted, pin: str) -> None:

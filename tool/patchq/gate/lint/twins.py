@@ -1,11 +1,10 @@
 """The forgotten twin: a patch changes lines in one folder, and a sibling folder keeps the same lines."""
 
 import itertools
-import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import astuple
+from dataclasses import dataclass
 from functools import cache
 
 from patchq.errors import UsageError
@@ -17,6 +16,11 @@ from patchq.treepath import show
 
 _MIN_LETTERS = 8  # fewer, as in `return 0;` or a few braces, are alike by chance
 _MAX_FILES = 3  # lines that more of a folder's files have are an idiom
+
+
+@dataclass(frozen=True)
+class _Twins:
+    findings: list[Finding]
 
 
 class _Search:
@@ -47,8 +51,7 @@ def _squeeze(lines: list[bytes]) -> bytes:
 def check_twins(trees: Trees, patches: dict[str, Patch], siblings: list[list[str]]) -> list[Finding]:
     layers = [(layer.file.file, layer.file.digest, layer.after) for layer in trees.layers]
     key = ["twins", siblings, trees.base, layers]
-    text = trees.memo.recall(key, lambda: json.dumps(list(map(astuple, _find_twins(trees, patches, siblings)))))
-    return [Finding(*values) for values in json.loads(text)]
+    return trees.memo.recall_record(key, _Twins, lambda: _Twins(list(_find_twins(trees, patches, siblings)))).findings
 
 
 def _find_twins(trees: Trees, patches: dict[str, Patch], siblings: list[list[str]]) -> Iterator[Finding]:
