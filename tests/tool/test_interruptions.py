@@ -68,8 +68,9 @@ class Trial:
     def assert_recovers(self):
         """The same command again gives the same result, and can still be taken back."""
         queue = self.queue
-        # An undo that had finished must not be repeated, as that would take back another step.
-        if queue.json("status")["state"] == "interrupted" or self.name != "undo" or queue.state() != self.after:
+        # Once they have finished, a second undo takes back another step, and a second pick is refused.
+        runs_once = self.name in ("undo", "pick")
+        if queue.json("status")["state"] == "interrupted" or not runs_once or queue.state() != self.after:
             queue.run(*self.arguments)
         assert queue.state() == self.after
         assert queue.json("status")["state"] == "current"
