@@ -73,7 +73,8 @@ def test_a_neighbour_is_no_dependency_and_a_dependent_is_left_out_too(queue):
         ("put back", "passed"),
         ("without", "failed"),
     ]
-    assert queue.builds() == 1 + 5 + 3  # the controls: two series with a patch put back, and the whole one
+    # The controls are the whole series, and two with a patch put back. One of those is the last tree that was built.
+    assert queue.builds() == 1 + 5 + 2
 
 
 def test_a_patch_is_left_out_of_a_file_that_was_renamed_since(queue):
