@@ -13,4 +13,6 @@ if ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
 fi
 echo "Installing patchq into .venv" >&2
 .venv/bin/python -m pip install --quiet --editable "$1"
+# As pip does in an ordinary install. Without it, PYTHONDONTWRITEBYTECODE makes each command compile the tool anew.
+.venv/bin/python -m compileall -q tool
 export PATH="$PWD/.venv/bin:$PATH"
