@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from support.forked import run_forked
+
 # A file name that is not UTF-8, except on macOS, whose file system has none such.
 ODD_NAME = "café" if sys.platform == "darwin" else os.fsdecode(b"caf\xe9")
 NUMBERS = b"".join(b"line %d\n" % number for number in range(1, 41))
@@ -108,10 +110,15 @@ class Queue:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, cwd=cwd or self.root, env=os.environ | (env or {}), **pipes)
 
-    def run(self, *args, code=0, **options):
-        process = self.start(*args, **options)
-        stdout, stderr = process.communicate()
-        assert process.returncode == code, stdout + stderr
+    def run(self, *args, code=0, cwd=None, env=None):
+        """With `env` the command starts from nothing, as Python and libgit2 read some variables only then."""
+        if env is None:
+            returncode, stdout, stderr = run_forked(args, cwd or self.root)
+        else:
+            process = self.start(*args, cwd=cwd, env=env)
+            stdout, stderr = process.communicate()
+            returncode = process.returncode
+        assert returncode == code, stdout + stderr
         assert "\nTraceback" not in f"\n{stderr}", stderr  # a quoted log is indented
         return subprocess.CompletedProcess(args, code, stdout, stderr)
 
