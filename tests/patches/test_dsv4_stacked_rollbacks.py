@@ -10,3 +10,12 @@ def test_one_and_then_two(tiny):
     assert not tracked.roll_back(0, 1)
     tracked.decode([0], 4)
     tracked.check(0)
+
+
+def test_two_do_not_undo_a_whole_decode(tiny):
+    """The `replay` case of upstream's test-llama-context demands this refusal."""
+    tracked = four_sequences(tiny("deepseek4"))
+    tracked.decode([0], 2)
+    assert tracked.roll_back(0, 1)
+    assert not tracked.roll_back(0, 1)
+    tracked.check(0)
