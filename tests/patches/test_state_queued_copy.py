@@ -26,6 +26,17 @@ def test_loading_over_either(tracked, seq):
     tracked.check()
 
 
+def test_loading_over_the_target_in_c(llama):
+    """`memory.load` first saves what it replaces, and that alone would make the copy."""
+    tracked = four_sequences(llama, kv_unified=False)
+    raw = tracked.context.raw
+    data = ffi.new("uint8_t[]", lib.llama_state_seq_get_size(raw, 1))
+    assert lib.llama_state_seq_get_data(raw, data, len(data), 1) == len(data)
+    lib.llama_memory_seq_cp(lib.llama_get_memory(raw), 0, 1, -1, -1)
+    assert lib.llama_state_seq_set_data(raw, data, len(data), 1) == len(data)
+    tracked.check()
+
+
 def save_all(tracked):
     data = ffi.new("uint8_t[]", lib.llama_state_get_size(tracked.context.raw))
     assert lib.llama_state_get_data(tracked.context.raw, data, len(data)) == len(data)
