@@ -17,14 +17,19 @@ from patchq_engine.raw import ffi, lib
 context = Context(Model(sys.argv[1], device="CPU"), n_threads=2)
 idle = len(os.listdir("/proc/self/task"))
 
-def decode(stall):
+def work(seconds):
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        pass
+
+def decode(stall, spend=time.sleep):
     seen = {}
 
     @ffi.callback("bool(void *)")
     def callback(_):
         if not seen:
             started = time.process_time()
-            time.sleep(stall)
+            spend(stall)
             seen.update(cpu=time.process_time() - started, threads=1 + len(os.listdir("/proc/self/task")) - idle)
         return False
 
@@ -32,17 +37,27 @@ def decode(stall):
     context.decode([5])
     return seen
 
-stalled, next_one = decode(0.5), decode(0)
+def work_keeps_both():
+    time.sleep(0.3)
+    return decode(0.005, work)["threads"] == decode(0)["threads"] == 2
+
+seen = {"stalled": decode(0.5), "next": decode(0)}
 time.sleep(2.1)
-print(json.dumps({"stalled": stalled, "next": next_one, "later": decode(0)}))
+seen["later"] = decode(0)
+seen["kept"] = any(work_keeps_both() for _ in range(30))  # on a busy machine, a try may really lose its core
+print(json.dumps(seen))
 """
 
 
 @pytest.fixture(scope="module")
 def decodes(llama):
-    """From a process of its own, as the engine remembers the load that it has met. NumPy's threads would spin too."""
-    command = ["env", "OPENBLAS_NUM_THREADS=1", "GGML_CPU_KEEP_THREADS=0", sys.executable, "-c", STALL, llama.path]
-    return json.loads(subprocess.check_output(command))
+    """From a process of its own, as the engine remembers the load that it has met."""
+    variables = [
+        "OPENBLAS_NUM_THREADS=1",  # NumPy's threads would spin too
+        "GGML_CPU_KEEP_THREADS=0",
+        "MALLOC_PERTURB_=1",  # so that a field which is never set is not zero by luck
+    ]
+    return json.loads(subprocess.check_output(["env", *variables, sys.executable, "-c", STALL, llama.path], timeout=40))
 
 
 def test_a_waiting_thread_sleeps(decodes):
@@ -51,3 +66,7 @@ def test_a_waiting_thread_sleeps(decodes):
 
 def test_one_thread_takes_over_for_a_while(decodes):
     assert (decodes["next"]["threads"], decodes["later"]["threads"]) == (1, 2)
+
+
+def test_a_long_graph_is_no_stall_if_its_time_is_spent_working(decodes):
+    assert decodes["kept"]
