@@ -37,14 +37,11 @@ def decode(stall, spend=time.sleep):
     context.decode([5])
     return seen
 
-def work_keeps_both():
-    time.sleep(0.3)
-    return decode(0.005, work)["threads"] == decode(0)["threads"] == 2
-
-seen = {"stalled": decode(0.5), "next": decode(0)}
-time.sleep(2.1)
-seen["later"] = decode(0)
-seen["kept"] = any(work_keeps_both() for _ in range(30))  # on a busy machine, a try may really lose its core
+seen = {"stalled": decode(0.5)}
+seen["next"] = decode(1)  # one thread now seems to get a tenth of a core, which two beat even on a busy machine
+time.sleep(1.1)
+seen["later"] = decode(0.2, work)
+seen["after work"] = decode(0)
 print(json.dumps(seen))
 """
 
@@ -69,4 +66,4 @@ def test_one_thread_takes_over_for_a_while(decodes):
 
 
 def test_a_long_graph_is_no_stall_if_its_time_is_spent_working(decodes):
-    assert decodes["kept"]
+    assert decodes["after work"]["threads"] == 2
