@@ -6,7 +6,7 @@ import gguf
 import numpy as np
 import pytest
 
-from patchq_engine import Batch, Context, Model
+from patchq_engine import Batch, Context, InputError, Model
 from support import tiny_models, weight_types
 from support.exact import (
     SIZES,
@@ -124,3 +124,9 @@ def test_embeddings_packed_into_one_batch(tiny, attention, pooling):
         return [context.pooled_embedding(seq) for seq in seqs]
 
     assert_same_bits(np.array(embed(range(4))), np.concatenate([embed([seq]) for seq in range(4)]))
+
+
+def test_a_cache_with_no_known_order_is_refused_before_any_decode(tiny):
+    assert not Context(tiny("deepseek4")).exact
+    with pytest.raises(InputError, match="selects or compresses the cached tokens"):
+        Context(tiny("deepseek4"), exact=True)

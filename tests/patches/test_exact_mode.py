@@ -4,9 +4,15 @@ import numpy as np
 import pytest
 
 from patchq_engine import Context, InputError, Model
+from patchq_engine.raw import ffi, lib
 from support import weight_types
 from support.device import DEVICE, IS_GPU_WHEEL
 from support.exact import SIZES, logits_in_batches, needs_cpu, random_tokens
+from support.ggml_product import cpu_backend, cpu_library, product
+
+needs_kernels = pytest.mark.skipif(
+    not hasattr(cpu_library(), "ggml_exact_mul_mat"), reason="needs the next patch, and a wheel with one CPU variant"
+)
 
 
 def test_a_model_on_the_cpu_is_exact_unless_asked(llama):
@@ -29,6 +35,19 @@ def test_an_architecture_with_other_formulas_for_a_batch_refuses(tiny):
         Context(model, exact=True)
 
 
+def test_a_context_with_no_weights_refuses(llama):
+    from patchq_engine._llama_exact import lib as exact  # the module is built only with this patch
+
+    options = lib.llama_model_default_params()
+    options.vocab_only = True
+    with (
+        ffi.gc(lib.llama_model_load_from_file(bytes(llama.path), options), lib.llama_model_free) as model,
+        ffi.gc(lib.llama_init_from_model(model, lib.llama_context_default_params()), lib.llama_free) as context,
+    ):
+        assert not exact.llama_set_exact(context, True)
+        assert ffi.string(exact.llama_exact_obstacle(context)) == b"the model has no weights"
+
+
 @needs_cpu
 def test_it_can_be_turned_off(tmp_path):
     """Upstream's arithmetic depends on the batch, if only in attention over a prompt."""
@@ -36,3 +55,19 @@ def test_it_can_be_turned_off(tmp_path):
     with Model(weight_types.write(tmp_path / "m.gguf", "f16")) as model:
         one, many = (logits_in_batches(Context(model, exact=False), tokens, sizes) for sizes in ([1], SIZES))
     assert not np.array_equal(one, many) and np.abs(one - many).max() < 0.1
+
+
+@needs_kernels
+@pytest.mark.parametrize("by_plan", [False, True], ids=["at-once", "by-plan"])
+def test_the_mode_of_a_backend_reaches_its_kernels(by_plan):
+    with cpu_backend(exact=True) as exact, cpu_backend(exact=False) as stock:
+        assert product(exact, by_plan) == product(exact) != product(stock) == product(stock, by_plan)
+
+
+@needs_kernels
+def test_a_new_backend_has_upstreams_arithmetic():
+    """The allocator gives it the memory of the one before."""
+    with cpu_backend(exact=True) as backend:
+        exact = product(backend)
+    with cpu_backend() as backend:
+        assert product(backend) != exact
