@@ -147,6 +147,15 @@ def test_a_model_goes_on_the_device_that_is_named(llama):
         Model(llama.path, device="CUDA0")
 
 
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"")], ids=["missing", "empty"])
+def test_a_cpu_backend_that_does_not_load_is_not_blamed_on_the_processor(tmp_path, damage):
+    package = shutil.copytree(LIB_DIR.parent, tmp_path / "patchq_engine")
+    for module in package.glob("lib/libggml-cpu*"):
+        damage(module)
+    said = python("-c", "import patchq_engine; print(patchq_engine.backends()[-1].problem)", cwd=tmp_path).stdout
+    assert "libggml-cpu" in said and "lacks instructions" not in said
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="uses GNU ld's options, and glibc's messages")
 def test_a_gpu_backend_that_does_not_load_is_explained_and_the_cpu_is_used_only_by_name(llama, tmp_path):
     """A copy of the package gets a module that needs a library which is then removed."""

@@ -1,5 +1,7 @@
 """A context is exact where it can be, and says so where it cannot."""
 
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 
@@ -66,8 +68,11 @@ def test_the_mode_of_a_backend_reaches_its_kernels(by_plan):
 
 @needs_kernels
 def test_a_new_backend_has_upstreams_arithmetic():
-    """The allocator gives it the memory of the one before."""
-    with cpu_backend(exact=True) as backend:
-        exact = product(backend)
-    with cpu_backend() as backend:
-        assert product(backend) != exact
+    """The allocator gives some of them the memory of the exact ones before."""
+
+    def products(exact):
+        with ExitStack() as stack:
+            backends = [stack.enter_context(cpu_backend(exact)) for _ in range(200)]
+            return set(map(product, backends))
+
+    assert products(True).isdisjoint(products(None))

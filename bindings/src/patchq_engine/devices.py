@@ -50,7 +50,7 @@ def devices() -> list[Device]:
 def backends() -> list[Backend]:
     kinds = {device.kind for device in devices()}
     gpus = [_gpu_backend(name, driver, "gpu" in kinds) for name, driver in RECORDED["gpu_backends"].items()]
-    return [*gpus, Backend("cpu", "cpu" in kinds, None if "cpu" in kinds else _OLD_CPU)]
+    return [*gpus, Backend("cpu", "cpu" in kinds, None if "cpu" in kinds else _cpu_problem())]
 
 
 def _load_error(library: str) -> str:
@@ -60,6 +60,12 @@ def _load_error(library: str) -> str:
     except OSError as error:
         return str(error)
     return ""
+
+
+def _cpu_problem() -> str:
+    """Say why there is no CPU device. A module that loads has none only if the processor is too old for it."""
+    errors = [_load_error(str(path)) for path in sorted(LIB_DIR.glob("libggml-cpu*"))] or ["libggml-cpu is missing"]
+    return errors[0] if all(errors) else _OLD_CPU
 
 
 def _gpu_backend(name: str, driver: str, has_device: bool) -> Backend:
@@ -85,7 +91,7 @@ def choose(name: str | None) -> list[Device]:
     present = devices()
     gpus = [device for device in present if device.kind == "gpu"]
     if not any(device.kind == "cpu" for device in present):
-        raise DeviceError(f"no backend in {LIB_DIR} can run here: {_OLD_CPU}")
+        raise DeviceError(f"no backend in {LIB_DIR} can run here: {_cpu_problem()}")
     if name is not None and name.upper() == "CPU":
         return []
     if problem := missing_gpu():
