@@ -152,7 +152,7 @@ def test_a_cpu_backend_that_does_not_load_is_not_blamed_on_the_processor(tmp_pat
     package = shutil.copytree(LIB_DIR.parent, tmp_path / "patchq_engine")
     for module in package.glob("lib/libggml-cpu*"):
         damage(module)
-    said = python("-c", "import patchq_engine; print(patchq_engine.backends()[-1].problem)", cwd=tmp_path).stdout
+    said = python("-c", "from patchq_engine.devices import backends; print(backends())", cwd=tmp_path).stdout
     assert "libggml-cpu" in said and "lacks instructions" not in said
 
 
