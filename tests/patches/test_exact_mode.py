@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from patchq_engine import Context, InputError, Model
+from patchq_engine._exact import lib as exact_lib
 from patchq_engine.raw import ffi, lib
 from support import weight_types
 from support.device import DEVICE, IS_GPU_WHEEL
@@ -38,16 +39,14 @@ def test_an_architecture_with_other_formulas_for_a_batch_refuses(tiny):
 
 
 def test_a_context_with_no_weights_refuses(llama):
-    from patchq_engine._llama_exact import lib as exact  # the module is built only with this patch
-
     options = lib.llama_model_default_params()
     options.vocab_only = True
     with (
         ffi.gc(lib.llama_model_load_from_file(bytes(llama.path), options), lib.llama_model_free) as model,
         ffi.gc(lib.llama_init_from_model(model, lib.llama_context_default_params()), lib.llama_free) as context,
     ):
-        assert not exact.llama_set_exact(context, True)
-        assert ffi.string(exact.llama_exact_obstacle(context)) == b"the model has no weights"
+        assert not exact_lib.llama_set_exact(context, True)
+        assert ffi.string(exact_lib.llama_exact_obstacle(context)) == b"the model has no weights"
 
 
 @needs_cpu

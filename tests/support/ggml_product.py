@@ -3,6 +3,7 @@
 import ctypes
 from contextlib import contextmanager
 from ctypes import c_bool, c_char_p, c_int64, c_size_t, c_void_p
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ class InitParams(ctypes.Structure):
     _fields_ = [("mem_size", c_size_t), ("mem_buffer", c_void_p), ("no_alloc", c_bool)]
 
 
+@cache
 def cpu_library():
     """The library of a wheel with one CPU variant, or None."""
     path = LIB_DIR / "libggml-cpu.so"
