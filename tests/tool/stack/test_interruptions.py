@@ -12,7 +12,7 @@ import pytest
 
 from support.queue import Queue, commit, git, numbers, write
 
-CUT_OFF = Path(__file__).parents[1] / "support" / "cut_off.py"
+CUT_OFF = Path(__file__).parents[2] / "support" / "cut_off.py"
 SMALL_DISK = os.environ.get("SMALL_DISK")
 COMMANDS = ["first apply", "apply", "apply --force", "export", "rebase", "undo", "pick"]
 

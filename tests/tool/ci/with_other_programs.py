@@ -15,7 +15,7 @@ from patchq.gate.workflows import write_workflows
 from support.gate import MARKUP_LOG, MARKUP_SUBJECT, TABLES, Gated, Page, message, numbers
 from support.queue import git, write
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 TARGETS = """
 [build]
 project = "py"
