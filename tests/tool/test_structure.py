@@ -9,7 +9,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[2] / "tool" / "patchq"
 # Highest first. What a list does not name is below all that it names.
 LAYERS = {
-    "patchq": ["__main__", "cli", "gate", "build", "stack", "series", "upstream"],
+    "patchq": ["__main__", "cli", "gate", "ci", "lab", "build", "stack", "series", "upstream"],
     "patchq.stack": ["operations", "transaction", "writeback", "replay", "worktree", "store"],
 }
 MODULES = {

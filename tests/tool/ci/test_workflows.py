@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from patchq.ci.workflows import write_workflows
 from patchq.config import find_project
 from patchq.errors import UsageError, WouldLoseWorkError
-from patchq.gate.workflows import write_workflows
 from support.gate import TABLES, Gated
 from support.queue import git, git_line
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from patchq.ci.workflows import write_workflows
 from patchq.config import find_project
-from patchq.gate.workflows import write_workflows
 from support.gate import MARKUP_LOG, MARKUP_SUBJECT, TABLES, Gated, Page, message, numbers
 from support.queue import git, write
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from patchq.gate.proof.inert import is_same_code
+from patchq.gate.inert import is_same_code
 from support.gate import TABLES, Gated, Page, message, numbers
 from support.queue import FILES, NUMBERS, Executable, write
 

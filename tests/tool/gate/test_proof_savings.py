@@ -151,7 +151,7 @@ def test_another_patchq_runs_the_tests_again(queue, tmp_path):
     env = {"PYTHONPATH": str(other.parent)}
     queue.prove("a")
     assert queue.prove("a", env=env)["a"]["runs"][0]["cached"]
-    append(other / "gate/outcome.py")
+    append(other / "lab/outcome.py")
     assert not queue.prove("a", env=env)["a"]["runs"][0]["cached"]
 
 

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from patchq.config import find_project
-from patchq.gate.proof.leave_out import Reducer
-from patchq.gate.trees import open_trees
+from patchq.lab.leave_out import Reducer
+from patchq.lab.trees import open_trees
 from patchq.reporter import Reporter
 from patchq.series.folder import read_folder
 from support.queue import Queue

@@ -69,7 +69,7 @@ class Output:
 
     def finish(self, report: "Report") -> None:
         from patchq.gate.report import formats
-        from patchq.gate.report.saved import as_json
+        from patchq.gate.report.formats import as_json
 
         for name, file in self.files.items():
             file.write_text(getattr(formats, name)(report), encoding="utf-8")

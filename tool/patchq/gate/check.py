@@ -9,23 +9,19 @@ from patchq.build.options import Options
 from patchq.config import Project
 from patchq.enclosing import top_folder
 from patchq.errors import PatchqError, UsageError, suggest
+from patchq.gate.hunks import HunkResult, HunkVerdict, try_hunks
 from patchq.gate.lint import Linted, lint, with_rule_levels
 from patchq.gate.lint.finding import Finding
-from patchq.gate.outcome import Verdict
-from patchq.gate.proof.bench import open_bench
-from patchq.gate.proof.fixed_upstream import mark_fixed_upstream
-from patchq.gate.proof.hunk_plan import HunkResult, HunkVerdict
-from patchq.gate.proof.hunks import try_hunks
-from patchq.gate.proof.inputs import Inputs
-from patchq.gate.proof.misplaced import doubt_about_source, misplaced_in_settings
-from patchq.gate.proof.prove import prove
-from patchq.gate.proof.since import Impact, find_change, fork_point
-from patchq.gate.proof.verdict import Proof, ProofResult
+from patchq.gate.proofs import Proof, ProofResult, mark_fixed_upstream, prove
 from patchq.gate.report.entries import describe_patch, describe_suite
 from patchq.gate.report.model import Report
-from patchq.gate.run import excuse, require_test_command
-from patchq.gate.shards import deal, expected_cost
+from patchq.gate.selection import deal, excuse, expected_cost, require_test_command
+from patchq.gate.since import Impact, find_change, fork_point
 from patchq.gate.suite import run_suite
+from patchq.lab.bench import open_bench
+from patchq.lab.inputs import Inputs
+from patchq.lab.misplaced import doubt_about_source, misplaced_in_settings
+from patchq.lab.outcome import Verdict
 from patchq.reporter import Reporter
 from patchq.series.folder import select
 from patchq.stack.replay.series_diff import SeriesDiff, diff_since
@@ -177,7 +173,10 @@ def _prove(
             )
     if patches or bystanders:
         if misplaced := misplaced_in_settings(project, inputs):
-            results |= {patch.file: replace(misplaced) for patch in (*patches, *bystanders)}
+            results |= {
+                patch.file: ProofResult(Proof.BROKEN, misplaced.reason, misplaced.remedy)
+                for patch in (*patches, *bystanders)
+            }
         else:
             with open_bench(project, linted.trees, inputs, options, reporter, reuse=request.reuse) as bench:
                 results |= prove(project, linted, inputs, bench, patches, bystanders)

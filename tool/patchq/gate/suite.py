@@ -9,13 +9,13 @@ from patchq.build.options import Options
 from patchq.config import Project
 from patchq.config.gate import PatchSettings
 from patchq.gate.lint import Linted
-from patchq.gate.outcome import Verdict
-from patchq.gate.proof.bench import Bench, open_bench
-from patchq.gate.proof.cache import Run
-from patchq.gate.proof.clean_room import Variant
-from patchq.gate.proof.inputs import Inputs
-from patchq.gate.proof.misplaced import doubt_about_source, misplaced_in_build, misplaced_in_settings
 from patchq.gate.report.model import SuiteTest, SuiteVerdict
+from patchq.lab.bench import Bench, open_bench
+from patchq.lab.cache import Run
+from patchq.lab.inputs import Inputs
+from patchq.lab.misplaced import doubt_about_source, misplaced_in_build, misplaced_in_settings
+from patchq.lab.outcome import Verdict
+from patchq.lab.rooms import Variant
 from patchq.reporter import Reporter
 from patchq.series.declarations import read_changed_test
 from patchq.series.metadata import describe

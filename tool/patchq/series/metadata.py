@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from patchq.config import Config
 from patchq.config.gate import PatchSettings
-from patchq.errors import UsageError
+from patchq.errors import UsageError, suggest
 from patchq.series.folder import PatchFile, select
 from patchq.series.model import Patch
 
@@ -114,3 +115,18 @@ def _trailers(message: str) -> list[tuple[str, str]]:
             break
         found[:0] = [(key.lower(), " ".join(map(str.strip, value.split("\n")))) for key, value in trailers]
     return found
+
+
+def check_needs(patch: Metadata, config: Config) -> None:
+    """Refuse a `Test-Needs:` name that is not either one target or one component."""
+    for name in patch.needs:
+        if name not in config.components and name not in config.targets:
+            raise UsageError(
+                f"{patch.file} needs `{name}`, but patchq.toml has no [components.{name}] and no [targets.{name}]",
+                hint=suggest(name, [*config.components, *config.targets]),
+            )
+        if name in config.components and name in config.targets:
+            raise UsageError(
+                f"{patch.file} needs `{name}`, which is both a component and a target",
+                hint="Rename one of the two in patchq.toml.",
+            )

@@ -66,7 +66,7 @@ def _search_patches(console: Console, project: Project, reference: str, as_json:
 
 
 def _search_upstream(console: Console, project: Project, revision: str, as_json: bool) -> None:
-    from patchq.gate.bisect_upstream import bisect_upstream
+    from patchq.gate.bisect import bisect_upstream
 
     found = bisect_upstream(project, revision, console)
     error = found.error

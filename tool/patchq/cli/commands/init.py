@@ -90,7 +90,7 @@ def command(
 
 
 def _write_workflows(project: Project, quietly: bool) -> list[Path]:
-    from patchq.gate.workflows import write_workflows
+    from patchq.ci.workflows import write_workflows
 
     written = write_workflows(project)
     for path in () if quietly else written:

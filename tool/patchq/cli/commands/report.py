@@ -24,7 +24,7 @@ def command(console: Console, /, files: tuple[Path, ...], strict: bool, **option
     Example:
       patchq report shard-*.json --html report.html --junit report.xml
     """
+    from patchq.gate.report.formats import read_report
     from patchq.gate.report.merge import merge_reports
-    from patchq.gate.report.saved import read_report
 
     Output.take(console, options).finish(merge_reports({file: read_report(file) for file in files}, strict=strict))

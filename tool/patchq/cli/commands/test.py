@@ -35,8 +35,9 @@ def command(console: Console, /, references: tuple[str, ...], quick: bool, as_js
     """
     from patchq.build.options import Options
     from patchq.build.workspace import open_workspace
-    from patchq.gate.outcome import Verdict
-    from patchq.gate.run import require_test_command, run_tests
+    from patchq.gate.selection import require_test_command
+    from patchq.gate.testing import run_tests
+    from patchq.lab.outcome import Verdict
     from patchq.process import log_lines
     from patchq.series.metadata import read_metadata
 

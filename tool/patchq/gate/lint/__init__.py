@@ -7,12 +7,10 @@ from patchq.config.gate import RULES
 from patchq.errors import PatchError, UsageError
 from patchq.gate.lint.changes import check_layers, check_markers, check_mutants, unreadable
 from patchq.gate.lint.finding import Finding
-from patchq.gate.lint.folder import check_folder, read_past_errors
+from patchq.gate.lint.folder import check_folder, check_other_pins, check_workflows, read_past_errors
 from patchq.gate.lint.message import check_declarations, check_message
-from patchq.gate.lint.other_pins import check_other_pins
 from patchq.gate.lint.twins import check_twins
-from patchq.gate.lint.workflows import check_workflows
-from patchq.gate.trees import Trees, open_trees
+from patchq.lab.trees import Trees, open_trees
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, select, with_levels
 from patchq.series.metadata import Metadata, describe, settings_by_file

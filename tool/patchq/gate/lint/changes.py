@@ -8,8 +8,7 @@ from patchq.config import Project
 from patchq.errors import EmptyPatchError, HunkError, PatchError
 from patchq.gate.lint.finding import Finding, from_error, line_of
 from patchq.gate.lint.undone import find_undoers
-from patchq.gate.mutants import apply_mutants, find_mutants
-from patchq.gate.trees import Trees
+from patchq.lab.trees import Trees, apply_mutants, find_mutants
 from patchq.series.folder import PatchFile
 from patchq.series.metadata import Metadata
 from patchq.series.model import Patch

@@ -1,4 +1,4 @@
-"""Rules about the patch folder as a whole: its numbers and its `series` file."""
+"""Rules about the project as a whole: the patches' numbers, the `series` file, the other pins and the workflows."""
 
 import os
 import re
@@ -7,11 +7,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from patchq.errors import PatchError, SeriesFileError, SeriesTooLargeError
+from patchq.ci.workflows import stale_workflows
+from patchq.config import Project
+from patchq.errors import PatchError, PatchqError, SeriesFileError, SeriesTooLargeError
 from patchq.gate.lint.finding import Finding, from_error
 from patchq.series.folder import PatchFile, read_folder
 from patchq.series.quilt import SERIES
 from patchq.series.unlisted import find_unlisted
+from patchq.stack.writeback.other_pins import find_mismatches
 
 
 def read_past_errors(folder: Path) -> tuple[list[PatchFile], list[Finding]]:
@@ -76,3 +79,23 @@ def _duplicate_numbers(files: list[PatchFile]) -> Iterator[Finding]:
         if file.number is not None and (other := first.setdefault(file.number, file.file)) != file.file:
             message = f"{other} and {file.file} both have the number {file.number}, so their names decide their order"
             yield Finding("duplicate-number", file.file, 1, message, "Run `patchq renumber`.", other=other)
+
+
+def check_other_pins(project: Project) -> Iterator[Finding]:
+    remedy = "Move the pin with `patchq rebase REV`, which changes every place. Or correct [[upstream.also_in]]."
+    for mismatch in find_mismatches(project):
+        file = os.path.relpath(project.root / mismatch.path, project.patches)
+        yield Finding("other-pin", file, mismatch.line, mismatch.message, remedy)
+
+
+def check_workflows(project: Project) -> Iterator[Finding]:
+    try:
+        stale = stale_workflows(project)
+    except PatchqError:  # a patch that cannot be read, which another rule reports
+        return
+    for file, is_wanted in stale.items():
+        if is_wanted:
+            message, remedy = "no longer matches patchq.toml", "Run `patchq init --ci github`."
+        else:
+            message, remedy = "has nothing left to do in patchq.toml", "Remove it."
+        yield Finding("stale-workflow", os.path.relpath(file, project.patches), 1, f"this workflow {message}", remedy)

@@ -8,11 +8,10 @@ from patchq.config import Project
 from patchq.config.gate import KINDS
 from patchq.errors import UsageError, suggest
 from patchq.gate.lint.finding import Finding, line_of
-from patchq.gate.needs import check_needs
-from patchq.gate.trees import Trees
+from patchq.lab.trees import Trees
 from patchq.series.declarations import read_changed_test, read_excuse
 from patchq.series.folder import PatchFile, select
-from patchq.series.metadata import Metadata, named_path
+from patchq.series.metadata import Metadata, check_needs, named_path
 from patchq.series.model import Patch
 from patchq.series.pieces import pieces_of
 

@@ -9,7 +9,7 @@ from functools import cache
 
 from patchq.errors import UsageError
 from patchq.gate.lint.finding import Finding
-from patchq.gate.trees import Trees
+from patchq.lab.trees import Trees
 from patchq.series.model import SUBMODULE, Hunk, Patch
 from patchq.stack.store.objects import Store, TreeView
 from patchq.treepath import show

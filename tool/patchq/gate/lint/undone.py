@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from patchq.gate.trees import Layer, carry
+from patchq.lab.trees import Layer, carry
 from patchq.series.model import Patch
 from patchq.stack.store.objects import Store
 

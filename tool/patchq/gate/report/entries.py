@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
+from patchq.gate.hunks import HunkResult
 from patchq.gate.lint import Linted
 from patchq.gate.lint.finding import line_of
-from patchq.gate.outcome import combine
-from patchq.gate.proof.cache import Run
-from patchq.gate.proof.hunk_plan import HunkResult
-from patchq.gate.proof.verdict import CONTROLS, ProofResult, Role, Trial
+from patchq.gate.proofs import CONTROLS, ProofResult, Role, Trial
 from patchq.gate.report.model import HunkEntry, PatchEntry, RunEntry, SuiteEntry
 from patchq.gate.suite import SuiteResult
+from patchq.lab.cache import Run
+from patchq.lab.outcome import combine
 from patchq.printable import without_colour
 from patchq.treepath import show
 

@@ -1,16 +1,38 @@
-"""A report as JUnit, Markdown, HTML and GitHub's annotations. In each, a patch's words and logs stay text."""
+"""A report as JSON, JUnit, Markdown, HTML and GitHub's annotations. In each, a patch's words and logs stay text."""
 
 import json
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
-from patchq.gate.proof.verdict import Proof
+from patchq.errors import DamagedStateError, UsageError
+from patchq.gate.proofs import Proof
 from patchq.gate.report.model import Report
-from patchq.gate.report.saved import as_json
-from patchq.gate.templating import render
+from patchq.json_state import FORMAT, decode
 from patchq.printable import printable
+from patchq.templating import render
+
+
+def as_json(report: Report, *, texts: bool) -> dict[str, Any]:
+    """Return the report as plain values: with its diffs and logs if `texts` is set."""
+
+    def table(items: list[tuple[str, Any]]) -> dict[str, Any]:
+        kept = ((key, value) for key, value in items if texts or key not in ("diff", "output"))
+        return {key: value.replace("\0", "\\x00") if isinstance(value, str) else value for key, value in kept}
+
+    return {"format": FORMAT, "ok": report.ok, **asdict(report, dict_factory=table)}
+
+
+def read_report(file: Path) -> Report:
+    try:
+        return decode(file.read_bytes(), Report, file, derived=("ok",))
+    except DamagedStateError as error:
+        raise UsageError(error.message, hint="Give files that `patchq check --save FILE` wrote.") from None
+
 
 _MAX_LINES, _MAX_WIDTH = 100, 200
 
@@ -46,11 +68,11 @@ def junit(report: Report) -> str:
             cases.append({"file": f"{name}: {test.name}", "patch": None, "result": result, "message": message})
         if not any(test.fails for test in suite.tests):
             cases.append({"file": name, "patch": None, "result": ""})
-    return render("junit.xml", report=report, cases=cases)
+    return render("patchq.gate.report", "junit.xml", report=report, cases=cases)
 
 
 def markdown(report: Report) -> str:
-    return render("summary.md", {"text": _markdown_text, "block": _markdown_block}, report=report)
+    return render("patchq.gate.report", "summary.md", {"text": _markdown_text, "block": _markdown_block}, report=report)
 
 
 def _markdown_text(text: str) -> str:
@@ -75,7 +97,7 @@ def html(report: Report) -> str:
     for index, patch in enumerate(report.patches):
         for path in patch.paths:
             touching.setdefault(path, []).append(index)
-    return render("report.html", report=report, touching=sorted(touching.items()))
+    return render("patchq.gate.report", "report.html", report=report, touching=sorted(touching.items()))
 
 
 def annotations(report: Report) -> Iterator[str]:

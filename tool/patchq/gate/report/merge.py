@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from patchq.errors import UsageError
-from patchq.gate.proof.hunk_plan import HunkVerdict
-from patchq.gate.proof.verdict import FAULTS, Proof
+from patchq.gate.hunks import HunkVerdict
+from patchq.gate.proofs import FAULTS, Proof
 from patchq.gate.report.model import HunkEntry, PatchEntry, Report, RunEntry, TargetVerdict
 
 # Of a patch's verdicts on several targets, the first of these counts.

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from patchq.config.values import require
+from patchq.gate.hunks import HunkVerdict
 from patchq.gate.lint.finding import Finding
-from patchq.gate.proof.hunk_plan import HunkVerdict
-from patchq.gate.proof.verdict import FAULTS, Proof
+from patchq.gate.proofs import FAULTS, Proof
 from patchq.stack.replay.series_diff import SeriesDiff
 
 

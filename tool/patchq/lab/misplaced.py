@@ -4,23 +4,29 @@ import itertools
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from patchq.build.workspace import Workspace
 from patchq.config import Project
-from patchq.gate.proof.inputs import Inputs
-from patchq.gate.proof.verdict import Proof, ProofResult
+from patchq.lab.inputs import Inputs
 
 _READ_THE_SOURCE = "Have it read the tree at PATCHQ_SOURCE, which is `{source}` in a command."
 _NAMES_THE_SOURCE = re.compile(rb"PATCHQ_SOURCE|PATCHQ_INFO|\{source\}")
 _COMMENT = re.compile(rb"^\s*(#|//).*", re.MULTILINE)
 
 
-def misplaced_in_settings(project: Project, inputs: Inputs) -> ProofResult | None:
-    """Return the verdict of every patch, if patchq.toml or a script that it names is sure to read the work tree."""
+@dataclass(frozen=True)
+class Misplaced:
+    reason: str
+    remedy: str
+
+
+def misplaced_in_settings(project: Project, inputs: Inputs) -> Misplaced | None:
+    """Say why no run shows anything, if patchq.toml or a script that it names is sure to read the work tree."""
     build, test, worktree = project.config.build, project.config.test, _worktree_pattern(project)
     if build.project and project.path(build.project).is_relative_to(project.worktree):
         remedy = "Keep the build project outside the work tree, and have it read the tree at PATCHQ_SOURCE."
-        return ProofResult(Proof.BROKEN, "`build.project` is in the work tree, not the tree under test", remedy)
+        return Misplaced("`build.project` is in the work tree, not the tree under test", remedy)
     for key, command, scripts in (
         ("build", build.command.encode(), inputs.build_scripts),
         ("test", test.command.encode(), inputs.test_scripts),
@@ -33,8 +39,8 @@ def misplaced_in_settings(project: Project, inputs: Inputs) -> ProofResult | Non
     return None
 
 
-def misplaced_in_build(workspace: Workspace, inputs: Inputs) -> ProofResult | None:
-    """Return the verdict of every patch, if the last build used the work tree or a build folder of the project's."""
+def misplaced_in_build(workspace: Workspace, inputs: Inputs) -> Misplaced | None:
+    """Say why no run shows anything, if the last build used the work tree or a build folder of the project's."""
     worktree = os.fsencode(workspace.project.worktree) + b"/"
     spellings = worktree, worktree.replace(b" ", b"$ "), worktree.replace(b" ", b"\\ ")
     for name in ("build.ninja", "build.make"):
@@ -46,9 +52,7 @@ def misplaced_in_build(workspace: Workspace, inputs: Inputs) -> ProofResult | No
         if cache.is_file() and os.fsencode(workspace.source.path) in cache.read_bytes():
             folder = os.path.relpath(cache.parent, workspace.project.root)
             remedy = "Have it build in PATCHQ_BUILD, which is `{build}` in a command, and remove that CMakeCache.txt."
-            return ProofResult(
-                Proof.BROKEN, f"the build keeps its files in {folder}, from one tree to the next", remedy
-            )
+            return Misplaced(f"the build keeps its files in {folder}, from one tree to the next", remedy)
     return None
 
 
@@ -63,8 +67,8 @@ def doubt_about_source(project: Project, inputs: Inputs) -> str:
     return ""
 
 
-def _reads_the_work_tree(what: str) -> ProofResult:
-    return ProofResult(Proof.BROKEN, f"{what} reads the work tree in place of PATCHQ_SOURCE", _READ_THE_SOURCE)
+def _reads_the_work_tree(what: str) -> Misplaced:
+    return Misplaced(f"{what} reads the work tree in place of PATCHQ_SOURCE", _READ_THE_SOURCE)
 
 
 def _readers(project: Project, inputs: Inputs, paths: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from patchq.gate.trees import Layer, Trees, copy_paths
+from patchq.lab.trees import Layer, Trees, copy_paths
 from patchq.stack.store.objects import Store
 
 

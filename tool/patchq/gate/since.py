@@ -15,9 +15,9 @@ from patchq.config import FILE_NAME, Config, Project, schema
 from patchq.enclosing import ask_git, ask_paths, top_folder
 from patchq.errors import PatchError, UsageError
 from patchq.gate.lint import Linted
-from patchq.gate.mutants import find_mutants
-from patchq.gate.proof.inputs import Inputs, is_below
 from patchq.git import GitError
+from patchq.lab.inputs import Inputs, is_below
+from patchq.lab.trees import find_mutants
 from patchq.series.folder import PatchFile, read_folder, with_levels
 from patchq.series.metadata import Metadata, read_metadata
 

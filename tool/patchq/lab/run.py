@@ -2,69 +2,19 @@
 
 import os
 import shlex
-import shutil
 import tempfile
-import time
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from urllib.parse import quote
 
-from patchq.build.options import Options
 from patchq.build.pipeline import build
 from patchq.build.quick import build_quickly
 from patchq.build.workspace import Workspace
-from patchq.config import Config, Project
-from patchq.errors import UsageError
-from patchq.gate.needs import check_needs, unmet_needs
-from patchq.gate.not_started import StartCheck
-from patchq.gate.outcome import Outcome, Verdict, combine, judge, unreached
+from patchq.config import Project
+from patchq.lab.outcome import Outcome, StartCheck, Verdict, judge, unreached
 from patchq.printable import without_colour
 from patchq.process import run_logged
-from patchq.series.metadata import Metadata, named_path
+from patchq.series.metadata import named_path
 from patchq.treepath import show
-
-
-@dataclass(frozen=True)
-class PatchResult:
-    file: str
-    verdict: Verdict
-    reason: str
-    tests: tuple[str, ...] = ()
-    seconds: float = 0.0
-    log: Path | None = None
-
-
-def require_test_command(config: Config) -> None:
-    if not config.test.command:
-        hint = 'Set `command` under [test], such as "pytest {tests}".'
-        raise UsageError("patchq.toml does not say how to test", hint=hint)
-
-
-def run_tests(workspace: Workspace, patches: list[Metadata], *, quick: bool) -> Iterator[PatchResult]:
-    """Build if need be, install the wheel, and yield each patch's result as soon as it is known."""
-    excuses = [excuse(patch, workspace.project.config, workspace.options) for patch in patches]
-    build_and_install(workspace, quick=quick)
-    logs = workspace.folder / "tests"
-    shutil.rmtree(logs, ignore_errors=True)
-    logs.mkdir()
-    for patch, outcome in zip(patches, excuses, strict=True):
-        if outcome:
-            yield PatchResult(patch.file, outcome.verdict, outcome.reason, patch.tests)
-        else:
-            yield _test_patch(workspace, patch, logs / (quote(patch.file, safe="", errors="replace")[:200] + ".log"))
-
-
-def excuse(patch: Metadata, config: Config, options: Options) -> Outcome | None:
-    """Return the verdict of a patch that has no test to run here."""
-    check_needs(patch, config)
-    if unmet := unmet_needs(patch, config, options):
-        return Outcome(Verdict.NOT_RUN, unmet)
-    if patch.tests:
-        return None
-    if patch.waiver:
-        return Outcome(Verdict.WAIVED, patch.waiver)
-    return Outcome(Verdict.NOT_RUN, "it names no test, and no reason: add a `Test:` trailer")
 
 
 def build_and_install(workspace: Workspace, *, quick: bool, suspects: Iterable[bytes] = ()) -> None:
@@ -76,14 +26,6 @@ def build_and_install(workspace: Workspace, *, quick: bool, suspects: Iterable[b
         workspace.environment.install_wheel(wheel, requires)
     else:
         workspace.environment.require(requires)
-
-
-def _test_patch(workspace: Workspace, patch: Metadata, log: Path) -> PatchResult:
-    workspace.reporter.step(f"Testing {patch.file}")
-    started = time.monotonic()
-    outcome = combine([run_test(workspace, test, log) for test in patch.tests])
-    seconds = round(time.monotonic() - started, 2)
-    return PatchResult(patch.file, outcome.verdict, outcome.reason, patch.tests, seconds, log if log.exists() else None)
 
 
 def run_test(workspace: Workspace, test: str, log: Path, max_failures: int = 0, usual: Collection[str] = ()) -> Outcome:

@@ -4,18 +4,34 @@ import os
 import re
 import shlex
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from pathspec import GitIgnoreSpec
+
 from patchq.config import FILE_NAME, Project
 from patchq.enclosing import repository_files
+from patchq.errors import UsageError
 from patchq.files import digest_of, sha256_of
-from patchq.gate.mutants import find_mutants
-from patchq.gate.patterns import matcher
+from patchq.lab.trees import find_mutants
 from patchq.series.metadata import Metadata, named_path
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """Return a test of whether a path, or a folder above it, matches. A path that is given outright always does."""
+    given = [pattern.rstrip("/") for pattern in patterns]
+    lines = [pattern[1:] if pattern.startswith("./") else pattern for pattern in given]
+    try:
+        spec = GitIgnoreSpec.from_lines(lines)
+    except ValueError as error:
+        raise UsageError(f"patchq.toml has a pattern that cannot be read: {error}") from None
+    # In these, .gitignore would see a class of characters, a comment, an exception or an escape.
+    outright = tuple(f"{line.lstrip('/')}/" for line in lines if {*line} & {*"[#!\\"})
+    return lambda path: f"{path}/".startswith(outright) or spec.match_file(path)
+
 
 _DERIVED = matcher(
     [".git", ".patchq", "/dist", "__pycache__", ".*_cache", ".hypothesis", "*.egg-info", ".DS_Store", ".*.sw?", "*~"]

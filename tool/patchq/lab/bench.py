@@ -12,13 +12,12 @@ from patchq.build.options import Options
 from patchq.config import Project
 from patchq.errors import MachineError
 from patchq.files import digest_of
-from patchq.gate.outcome import Outcome, Verdict, unreached
-from patchq.gate.proof.cache import Cache, Run
-from patchq.gate.proof.clean_room import CleanRoom, Variant
-from patchq.gate.proof.inputs import Inputs
-from patchq.gate.proof.rooms import Rooms, open_rooms
-from patchq.gate.run import run_test
-from patchq.gate.trees import Trees
+from patchq.lab.cache import Cache, Run
+from patchq.lab.inputs import Inputs
+from patchq.lab.outcome import Outcome, Verdict, unreached
+from patchq.lab.rooms import CleanRoom, Rooms, Variant, open_rooms
+from patchq.lab.run import run_test
+from patchq.lab.trees import Trees
 from patchq.process import log_lines
 from patchq.reporter import Reporter
 from patchq.series.metadata import Metadata

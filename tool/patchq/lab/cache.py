@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchq.files import digest_of
-from patchq.gate.memo import patchq_id
-from patchq.gate.outcome import Outcome, Verdict
 from patchq.json_state import read_state, write_state
+from patchq.lab.memo import patchq_id
+from patchq.lab.outcome import Outcome, Verdict
 
 _KEPT_SECONDS = 30 * 24 * 3600
 

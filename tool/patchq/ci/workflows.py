@@ -11,9 +11,8 @@ from patchq.build.target import option_values, require_table, target_table, tool
 from patchq.config import Project
 from patchq.enclosing import top_folder
 from patchq.errors import WouldLoseWorkError
-from patchq.gate.needs import check_needs
 from patchq.series.folder import read_series
-from patchq.series.metadata import read_metadata
+from patchq.series.metadata import check_needs, read_metadata
 
 _Job = dict[str, object]
 
@@ -52,7 +51,7 @@ def stale_workflows(project: Project) -> dict[Path, bool]:
 
 
 def render_workflows(project: Project) -> dict[Path, str]:
-    from patchq.gate.templating import render  # late, as most checks have no workflow to compare
+    from patchq.templating import render  # late, as most checks have no workflow to compare
 
     config = project.config
     proofs = _nightly_checks(project)
@@ -68,7 +67,7 @@ def render_workflows(project: Project) -> dict[Path, str]:
         "releases": [_release(project, name) for name in config.targets],
         "proofs": proofs,
     }
-    bodies = {name: render(f"{name}.yml", {"yaml": _yaml}, **values) for name in wanted if wanted[name]}
+    bodies = {name: render("patchq.ci", f"{name}.yml", {"yaml": _yaml}, **values) for name in wanted if wanted[name]}
     return {_path(project, name): f"{_header(body)}\n{body}" for name, body in bodies.items()}
 
 

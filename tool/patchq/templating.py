@@ -8,13 +8,13 @@ import jinja2
 from patchq.printable import printable
 
 
-def render(template: str, filters: dict[str, Callable[..., Any]] | None = None, **values: Any) -> str:
-    """Render a template. Values are escaped in HTML and XML, and any other format brings its own filters."""
+def render(package: str, template: str, filters: dict[str, Callable[..., Any]] | None = None, **values: Any) -> str:
+    """Render one of a package's templates. HTML and XML are escaped; any other format brings its own filters."""
     start, end = ("[[", "]]") if template.endswith(".yml") else ("{{", "}}")  # a workflow has braces of its own
     environment = jinja2.Environment(
         variable_start_string=start,
         variable_end_string=end,
-        loader=jinja2.PackageLoader("patchq.gate"),
+        loader=jinja2.PackageLoader(package),
         autoescape=jinja2.select_autoescape(),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -1,5 +1,6 @@
 """The series as trees in a repository of the gate's own, so that nothing here touches the user's work tree."""
 
+import glob
 import itertools
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -9,8 +10,8 @@ from pathlib import Path
 from patchq.config import Project
 from patchq.errors import PatchError
 from patchq.files import locked
-from patchq.gate.memo import Memo
 from patchq.git import Git
+from patchq.lab.memo import Memo
 from patchq.overlays import read_overlays
 from patchq.reporter import Reporter
 from patchq.series.apply import Growth
@@ -112,3 +113,14 @@ def _carry_layer(store: Store, layer: Layer, tree: str) -> str | None:
 def copy_paths(store: Store, tree: str, source: str, paths: Iterable[bytes]) -> str:
     """Return `tree` with these files as `source` has or lacks them."""
     return store.edit(tree, {path: store.leaf(source, path) for path in paths})
+
+
+def find_mutants(project: Project, pattern: str) -> list[str]:
+    """List the files that a pattern names, from the project's root."""
+    found = [pattern] if (project.root / pattern).exists() else glob.glob(pattern, root_dir=project.root)  # noqa: PTH207
+    return sorted(path for path in found if (project.root / path).is_file())
+
+
+def apply_mutants(project: Project, trees: Trees, patterns: tuple[str, ...]) -> list[Layer]:
+    paths = dict.fromkeys(path for pattern in patterns for path in find_mutants(project, pattern))
+    return [add_layer(trees.store, trees.top, PatchFile(path, (project.root / path).read_bytes())) for path in paths]

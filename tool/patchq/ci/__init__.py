@@ -1,0 +1,1 @@
+"""The workflows that run patchq in continuous integration."""

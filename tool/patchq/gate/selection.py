@@ -1,0 +1,62 @@
+"""Which patches a run takes: those whose needs are met, dealt to shards by their expected cost."""
+
+from patchq.build.incremental import HEADERS
+from patchq.build.options import Options
+from patchq.config import Config, Project
+from patchq.errors import UsageError
+from patchq.gate.lint import Linted
+from patchq.lab.outcome import Outcome, Verdict
+from patchq.lab.trees import find_mutants
+from patchq.series.metadata import Metadata, check_needs
+from patchq.series.pieces import pieces_of
+
+
+def unmet_needs(patch: Metadata, config: Config, options: Options) -> str:
+    """Say why the patch's tests cannot run with these options, or return "" if they can."""
+    targets = [name for name in patch.needs if name in config.targets]
+    missing = [f"--target {' or '.join(targets)}"] if targets and options.target not in targets else []
+    missing += [f"--with {name}" for name in patch.needs if name not in (*targets, *options.components)]
+    return f"needs {' '.join(missing)}" if missing else ""
+
+
+_HEADER_COST = 5  # in compiles of one source file
+
+
+def expected_cost(project: Project, linted: Linted, file: str, *, with_hunks: bool) -> int:
+    """Estimate the work of a patch's proof: its own tests, and a build for its absence, each mutant and each hunk."""
+    layer, patch = linted.trees.layers[linted.trees.index(file)], linted.metadata[file]
+    parsed = layer.patch
+    mutants = {path for pattern in patch.mutants for path in find_mutants(project, pattern)}
+    paths = [] if patch.kind == "feature" else list(parsed.paths)
+    paths += [piece.change.path for piece in pieces_of(parsed)] if with_hunks else []
+    return 1 + len(mutants) + sum(_HEADER_COST if path.endswith(HEADERS) else 1 for path in paths)
+
+
+def deal(costs: dict[str, int], shard: tuple[int, int]) -> set[str]:
+    """Return a shard's patches. The dearest go first, each to the shard that has least so far."""
+    number, total = shard
+    shares: list[set[str]] = [set() for _ in range(min(total, len(costs)))]
+    loads = [0] * len(shares)
+    for file in sorted(costs, key=lambda file: -costs[file]):
+        index = min(range(len(shares)), key=lambda index: (loads[index], len(shares[index])))
+        shares[index].add(file)
+        loads[index] += costs[file]
+    return shares[number - 1] if number <= len(shares) else set()
+
+
+def excuse(patch: Metadata, config: Config, options: Options) -> Outcome | None:
+    """Return the verdict of a patch that has no test to run here."""
+    check_needs(patch, config)
+    if unmet := unmet_needs(patch, config, options):
+        return Outcome(Verdict.NOT_RUN, unmet)
+    if patch.tests:
+        return None
+    if patch.waiver:
+        return Outcome(Verdict.WAIVED, patch.waiver)
+    return Outcome(Verdict.NOT_RUN, "it names no test, and no reason: add a `Test:` trailer")
+
+
+def require_test_command(config: Config) -> None:
+    if not config.test.command:
+        hint = 'Set `command` under [test], such as "pytest {tests}".'
+        raise UsageError("patchq.toml does not say how to test", hint=hint)

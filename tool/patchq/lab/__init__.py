@@ -1,0 +1,1 @@
+"""Run tests on any tree, apart from the user's own build, with one set of controls and one bisection."""
