@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from patchq import posix
 from patchq.reporter import Reporter
@@ -23,17 +25,31 @@ def digest_of(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
-def write_whole(path: Path, data: bytes) -> None:
-    """Replace a file's content in one step. The file keeps its mode, and any symlink to it."""
+@contextmanager
+def writing_whole(path: Path) -> Iterator[IO[bytes]]:
+    """Yield a stream that replaces a file in one step, at its end. The file keeps its mode, and any link to it.
+
+    This is for outputs and caches. A file that may hold a user's work is written by a transaction.
+    """
+    if path.exists() and not path.is_file():  # such as /dev/stdout
+        with path.open("wb") as stream:
+            yield stream
+        return
     path = path.resolve()
-    partial = path.with_name(f".{path.name[:100]}.partial")
+    partial = path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}.partial")
     try:
-        partial.write_bytes(data)
+        with partial.open("xb") as stream:
+            yield stream
         with suppress(FileNotFoundError):
             partial.chmod(path.stat().st_mode)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    with writing_whole(path) as stream:
+        stream.write(data)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from patchq.config import Project
 from patchq.errors import UsageError
+from patchq.readings import note_input
 from patchq.treepath import is_git_metadata, show
 
 _NOT_COPIED = (".git", "__pycache__", ".DS_Store")
@@ -33,6 +34,7 @@ def read_overlays(project: Project) -> dict[bytes, OverlayFile]:
                 problem = f"{files[path].source} goes there too" if path in files else "that is git's own"
                 raise UsageError(f"{source} cannot be copied to {show(path)}: {problem}")
             files[path] = _read(source)
+            note_input(files[path].data, source)
     return files
 
 

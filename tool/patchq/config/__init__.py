@@ -12,6 +12,7 @@ from patchq.config.gate import Check, Ci, PatchSettings, Test
 from patchq.config.pin import Queue, Upstream
 from patchq.config.values import require
 from patchq.errors import UsageError
+from patchq.readings import read_input
 
 FILE_NAME = "patchq.toml"
 
@@ -89,7 +90,7 @@ def find_project(start: Path) -> Project:
     root = find_root(start)
     file = root / FILE_NAME
     try:
-        project = Project(root, schema.load(Config, tomllib.loads(file.read_text(encoding="utf-8-sig"))))
+        project = Project(root, schema.load(Config, tomllib.loads(read_input(file).decode("utf-8-sig"))))
         check_folders(project)
     except UnicodeDecodeError as error:
         raise UsageError(f"{file} is not UTF-8: {error}", hint="Save it as UTF-8.") from None

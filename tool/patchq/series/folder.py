@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from patchq import limits
 from patchq.config import Config, Project
 from patchq.errors import PatchError, SeriesFileError, SeriesTooLargeError, UsageError, listing, suggest
+from patchq.readings import read_input
 from patchq.series.quilt import SERIES, read_entry
 
 if TYPE_CHECKING:
@@ -127,7 +128,7 @@ def read_folder(folder: Path) -> list[PatchFile]:
     _check_sizes(folder, list(listed))
     patches, total = [], 0
     for file, strip in listed.items():
-        patches.append(PatchFile(file, _unpacked(file, (folder / file).read_bytes()), strip))
+        patches.append(PatchFile(file, _unpacked(file, read_input(folder / file)), strip))
         _check_total(file, total := total + len(patches[-1].data))
     return patches
 
@@ -157,8 +158,12 @@ def series_files(folder: Path, names: list[str] | None = None) -> dict[str, str]
     for path in sorted((path for path in paths if path.name == SERIES), key=lambda path: path.parent.parts):
         is_covered = re.search(rf"(?<![^\s#/]){re.escape(str(path.parent))}/", lists.get(SERIES, ""))
         if (folder / path).is_file() and not is_covered:
-            lists[str(path)] = (folder / path).read_text(encoding="utf-8-sig", errors="surrogateescape")
+            lists[str(path)] = _read_list(folder / path)
     return lists
+
+
+def _read_list(file: Path) -> str:
+    return re.sub(r"\r\n?", "\n", read_input(file).decode("utf-8-sig", "surrogateescape"))
 
 
 def is_mentioned(file: str, lists: dict[str, str]) -> bool:
@@ -174,7 +179,7 @@ def is_mentioned(file: str, lists: dict[str, str]) -> bool:
 
 def _add_listed(folder: Path, name: str, listed: dict[str, int | None]) -> None:
     """Add each patch of one `series` file, with its -p level."""
-    text = (folder / name).read_text(encoding="utf-8-sig", errors="surrogateescape")
+    text = _read_list(folder / name)
     for number, line in enumerate(text.split("\n"), 1):
         if (entry := read_entry(line)) is None:
             continue

@@ -8,13 +8,13 @@ from patchq.errors import PatchqError
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, read_series, select
 from patchq.stack.store.record import APPLIER_VERSION, Record
-from patchq.stack.transaction.journal import journal_of
+from patchq.stack.transaction.journal import Unfinished, journal_of
 from patchq.stack.transaction.lock import exclusive
 from patchq.stack.worktree.worktree import WorkTree
 
 if TYPE_CHECKING:
+    from patchq.stack.transaction.rescue import Saved
     from patchq.stack.transaction.transaction import Transaction
-    from patchq.stack.worktree.rescue import Saved
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def apply_folder(
 
     from patchq.stack.transaction.transaction import transaction  # late, as it is slow to load
 
-    with transaction(project, reporter, overrule_journal=force) as change:
+    with transaction(project, reporter, unfinished=Unfinished.OVERRULE if force else Unfinished.FINISH) as change:
         latest = read_series(change.project)
         if latest != series:  # otherwise the first reading is kept, as its files have been hashed
             series = latest
@@ -96,7 +96,7 @@ def _apply(
     change: "Transaction", files: list[PatchFile], editing: str = "", *, force: bool = False, for_build: bool = False
 ) -> Applied:
     from patchq.stack.replay.conflict import refuse_conflict
-    from patchq.stack.replay.model import Step
+    from patchq.stack.transaction.step import Step
 
     last = change.record  # an interrupted command, or one that ran meanwhile, may have done the work
     if last and _is_record_of(last, change.project, files, editing) and change.survey.is_exactly(last.head):
@@ -108,7 +108,7 @@ def _apply(
     for note in record.notes:
         change.reporter.warn(f"{note.file}:{note.line}: {note.message}")
     if last and last.head == record.head and _is_from_older_applier(last, change.project, files, editing):
-        change.worktree.write_record(record)  # it made the same commits, so there is no step to take or to undo
+        change.renew_record(record)  # it made the same commits, so there is no step to take or to undo
         if not force and (for_build or change.survey.is_exactly(record.head)):
             return Applied(record)
     before = change.position(otherwise=change.compute([], record.base_tree))

@@ -6,9 +6,10 @@ from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, read_series, select
 from patchq.stack.operations.finish_replay import SeriesReport, conclude, write_plan
 from patchq.stack.replay.conflict import refuse_conflict
-from patchq.stack.replay.model import PickOutcome, Replay, Step
+from patchq.stack.replay.model import PickOutcome, Replay
 from patchq.stack.replay.replay import advance, picks_of
 from patchq.stack.store.apply_series import base_commit
+from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.writeback.patch_folder import plan
 from patchq.stack.writeback.patch_text import Rendered

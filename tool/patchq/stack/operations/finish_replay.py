@@ -10,15 +10,16 @@ from patchq.config.pin import Upstream
 from patchq.errors import PatchqError, listing
 from patchq.series.folder import PatchFile
 from patchq.stack.replay.conflict import conflict_error
-from patchq.stack.replay.model import Pick, PickOutcome, Place, Position, Replay, Step
+from patchq.stack.replay.model import Pick, PickOutcome, Place, Position, Replay
 from patchq.stack.replay.remembered import with_remembered
 from patchq.stack.replay.replay import merge_pick
 from patchq.stack.store.apply_series import commit_series
 from patchq.stack.store.diffs import changed_lines
 from patchq.stack.store.objects import Store
 from patchq.stack.store.record import Record, pin_of
+from patchq.stack.transaction.rescue import keep_commit
+from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction
-from patchq.stack.worktree.rescue import keep_commit
 from patchq.stack.worktree.worktree import conflict_style
 from patchq.stack.writeback.other_pins import moved_files, moved_submodules
 from patchq.stack.writeback.overlay_edits import overlays_after

@@ -15,7 +15,7 @@ from patchq.series.folder import PatchFile, read_series
 from patchq.stack.operations.finish_replay import SeriesReport, carried, conclude
 from patchq.stack.operations.undo import undo_last
 from patchq.stack.replay.conflict import conflict_error, read_conflict, refuse_conflict
-from patchq.stack.replay.model import Pick, PickOutcome, Position, Replay, Step
+from patchq.stack.replay.model import Pick, PickOutcome, Position, Replay
 from patchq.stack.replay.remembered import remember
 from patchq.stack.replay.replay import advance, picks_of, settle
 from patchq.stack.replay.resolution import resolved_tree
@@ -23,6 +23,7 @@ from patchq.stack.store.apply_series import base_commit, commit_series
 from patchq.stack.store.base_tree import import_base, import_upstream
 from patchq.stack.store.objects import Store
 from patchq.stack.store.record import Record, pin_of
+from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.worktree.worktree import make_git_dir
 from patchq.stack.writeback.merged_folder import mark_resolved

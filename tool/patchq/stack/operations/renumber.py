@@ -9,7 +9,7 @@ from patchq.series.names import usual_width, with_number
 from patchq.series.quilt import SERIES
 from patchq.stack.operations.finish_replay import SeriesReport, write_plan
 from patchq.stack.replay.conflict import refuse_conflict
-from patchq.stack.replay.model import Step
+from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import transaction
 from patchq.stack.writeback.patch_folder import plan
 from patchq.stack.writeback.patch_text import Rendered

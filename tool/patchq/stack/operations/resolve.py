@@ -11,22 +11,25 @@ from patchq.config.rewrite import Settings
 from patchq.enclosing import ask_git, ask_paths, top_folder
 from patchq.errors import ConflictError, PatchqError, UsageError, listing
 from patchq.git import GitError
+from patchq.readings import note_input
 from patchq.reporter import Reporter
+from patchq.series.folder import read_series
 from patchq.stack.operations.finish_replay import SeriesReport, conclude
 from patchq.stack.operations.undo import undo_last
 from patchq.stack.replay.conflict import refuse_conflict
 from patchq.stack.replay.merge_series import merge_series
-from patchq.stack.replay.model import Gitlink, Replay, Step
+from patchq.stack.replay.model import Replay
 from patchq.stack.replay.replay import advance
 from patchq.stack.replay.versions import apply_version, versions_of
 from patchq.stack.store.apply_series import base_commit
 from patchq.stack.store.merge import has_markers, merge_bytes
 from patchq.stack.store.project_history import Past, file_at, project_at
 from patchq.stack.store.record import APPLIER_VERSION, AppliedPatch, Record, pin_of
+from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.writeback.merged_folder import mark_resolved, provisional_folder
 from patchq.stack.writeback.other_pins import with_pin
-from patchq.stack.writeback.project_file import Contents, with_data
+from patchq.stack.writeback.project_file import Contents, Gitlink, with_data
 
 
 def resolve(root: Path, side: str | None, reporter: Reporter) -> SeriesReport:
@@ -44,6 +47,9 @@ def resolve(root: Path, side: str | None, reporter: Reporter) -> SeriesReport:
         _check_unmerged(project, unmerged)
         with transaction(project, reporter, as_given=True) as change:
             refuse_conflict(change.worktree)
+            note_input(settings)
+            for past in filter(None, (base, ours, theirs)):
+                read_series(past.project)  # inside the transaction, which replaces only what was read there
             return _resolve(change, commits, (base, ours, theirs), settings, unmerged)
 
 

@@ -15,12 +15,12 @@ from patchq.series.metadata import without_own_trailers
 from patchq.series.model import Author
 from patchq.series.reader import tidy
 from patchq.series.writer import Draft, write_mail
-from patchq.stack.replay.model import Step
 from patchq.stack.replay.versions import Version, versions_of
 from patchq.stack.store.base_tree import import_upstream
 from patchq.stack.store.diffs import stat_and_diff
 from patchq.stack.store.merge import merge
 from patchq.stack.store.objects import Store
+from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import transaction
 from patchq.stack.writeback.project_file import with_data
 from patchq.treepath import show

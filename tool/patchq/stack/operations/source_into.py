@@ -12,20 +12,22 @@ from patchq.enclosing import ask_git, gitlink_at, top_folder
 from patchq.errors import MachineError, PatchError, UsageError, WouldLoseWorkError, listing
 from patchq.git import GitError
 from patchq.json_state import read_state, write_state
+from patchq.readings import note_input
 from patchq.reporter import Reporter
 from patchq.series.model import SUBMODULE, Blob, blob_id
-from patchq.stack.replay.model import Step
 from patchq.stack.replay.versions import apply_version
 from patchq.stack.store import disk
 from patchq.stack.store.base_tree import import_upstream
 from patchq.stack.store.objects import Store
 from patchq.stack.store.project_history import project_at
 from patchq.stack.transaction.history import previous_pin
-from patchq.stack.transaction.submodules import fetch_into, head_of
+from patchq.stack.transaction.repositories import fetch_into, head_of
+from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.writeback.overlay_edits import project_file
 from patchq.stack.writeback.project_file import Contents
 from patchq.treepath import parents, show
+from patchq.upstream.remote import locate
 
 Files = dict[bytes, str]  # each file's id, by its path
 
@@ -54,7 +56,7 @@ def bring_into(project: Project, folder: Path, tree: str | None, reporter: Repor
         tree = tree or upstream
         state = project.scratch() / "into" / f"{hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]}.json"
         last, wanted = read_state(state, _LastWritten), _files_of(store, tree)
-        head = head_of(folder) if (folder / ".git").exists() else ""
+        head = head_of(folder).commit
         if head and pin and head != pin:
             _refuse_own_commits(change, folder, head, last)
 
@@ -129,7 +131,7 @@ def _refuse_own_commits(change: Transaction, folder: Path, head: str, last: _Las
 
 def _fetch(project: Project, folder: Path, commit: str) -> None:
     try:
-        fetch_into(project, folder, commit)
+        fetch_into(folder, locate(project.root, project.config.upstream.git), commit)
     except GitError as error:
         raise MachineError(f"cannot fetch the pin into {folder}", detail=error.detail) from None
 
@@ -154,6 +156,7 @@ def _plan(store: Store, folder: Path, tree: str, wanted: Files, known: list[File
         elif entry and not blob and disk.obstacles(folder, path):
             in_the_way += disk.obstacles(folder, path)
         elif entry or blob:
+            note_input(blob.data if blob else b"")
             contents[folder / os.fsdecode(path)] = project_file(entry[0], store.data(entry[1])) if entry else None
     if edited or in_the_way:
         raise WouldLoseWorkError(

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
 from patchq.errors import UsageError
+from patchq.files import writing_whole
 from patchq.series.model import EXECUTABLE, SUBMODULE, SYMLINK, Author
 from patchq.stack.operations.source import PatchedSource
 from patchq.stack.store.objects import Store
@@ -31,19 +32,14 @@ def check_request(file: Path, prefix: str) -> None:
 def write_tar(source: PatchedSource, file: Path, prefix: str) -> None:
     """Write every file of the tree, whatever upstream's `export-ignore` says. A reader never sees half an archive."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".{file.name[:100]}.partial")
-    try:
-        with ExitStack() as stack:
-            stream: IO[bytes] = stack.enter_context(partial.open("wb"))
-            if file.name.endswith("gz"):
-                stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0)))
-            elif file.name.endswith("xz"):
-                stream = stack.enter_context(lzma.LZMAFile(stream, "wb"))
-            archive = stack.enter_context(tarfile.open(fileobj=stream, mode="w|", format=tarfile.PAX_FORMAT))
-            _add_tree(archive, Store(WorkTree(source.path).git_dir), source.tree, PurePosixPath(prefix))
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
+    with ExitStack() as stack:
+        stream = stack.enter_context(writing_whole(file))
+        if file.name.endswith("gz"):
+            stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0)))
+        elif file.name.endswith("xz"):
+            stream = stack.enter_context(lzma.LZMAFile(stream, "wb"))
+        archive = stack.enter_context(tarfile.open(fileobj=stream, mode="w|", format=tarfile.PAX_FORMAT))
+        _add_tree(archive, Store(WorkTree(source.path).git_dir), source.tree, PurePosixPath(prefix))
 
 
 def _add_tree(archive: tarfile.TarFile, store: Store, tree: str, prefix: PurePosixPath) -> None:

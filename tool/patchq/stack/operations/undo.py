@@ -4,10 +4,14 @@ from dataclasses import dataclass, replace
 
 from patchq.config import Project
 from patchq.errors import MachineError, UsageError, WouldLoseWorkError, listing
+from patchq.readings import read_input
 from patchq.reporter import Reporter
 from patchq.stack.replay.conflict import refuse_conflict
-from patchq.stack.replay.model import Step
-from patchq.stack.transaction.history import changed_since, read_step, stored_version
+from patchq.stack.transaction.history import read_step
+from patchq.stack.transaction.journal import Unfinished
+from patchq.stack.transaction.repositories import head_of
+from patchq.stack.transaction.rewrites import located, progress, stored_version
+from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.worktree.losses import find_losses
 from patchq.stack.worktree.worktree import RESTORED
@@ -22,8 +26,10 @@ class Undone:
 
 
 def undo(project: Project, reporter: Reporter) -> Undone:
-    with transaction(project, reporter) as change:
+    with transaction(project, reporter, unfinished=Unfinished.GIVE_UP) as change:
         numbers = change.history.numbers()
+        if change.given_up:
+            return Undone(change.given_up, [], len(numbers))
         if change.finished.startswith("undo "):  # whoever runs it again wants that one step undone, not two
             return Undone(change.finished.removeprefix("undo "), [], len(numbers))
         refuse_conflict(change.worktree)
@@ -40,17 +46,28 @@ def undo_last(change: Transaction) -> Undone:
             f"{folder} is damaged, so the last step cannot be undone",
             hint="Nothing has changed. Remove that folder to reach the steps before it.",
         )
-    if changed := changed_since(root, step):
+    if step.into and not located(root, step.into).is_dir():  # it has been removed since, as build folders are
+        step = replace(step, rewrites=[], repositories=[])
+    done, _, changed = progress(root, step)
+    if changed:
         raise WouldLoseWorkError(
             f"these have changed since `patchq {step.command}`, and undoing it would overwrite them:",
-            detail=listing(changed),
+            detail=listing(rewrite.path for rewrite in changed),
             hint="Put them back as it left them, then run `patchq undo`.",
         )
     contents: Contents = {}
-    for rewrite in step.rewrites:
-        contents |= stored_version(folder, root / rewrite.path, rewrite.before, rewrite.before_mode)
-    links = [replace(link, before=link.after, after=link.before) for link in step.gitlinks]
-    reverse = replace(_reverse(change, step, numbers[0]), gitlinks=links)
+    for rewrite in done:
+        contents |= stored_version(folder, located(root, rewrite.path), rewrite.before, rewrite.before_mode)
+        if rewrite.after:
+            read_input(folder / rewrite.after)
+    # What was staged in the project has been committed if its HEAD has moved since.
+    repositories = [
+        moved.backward()
+        for moved in step.repositories
+        if moved.before != moved.after or head_of(located(root, moved.folder)) == moved.after
+    ]
+    links = [link.backward() for link in step.gitlinks]
+    reverse = replace(_reverse(change, step, numbers[0]), gitlinks=links, repositories=repositories, into=step.into)
     change.commit(reverse, contents, force=_has_only_restored_work(change, reverse))
     files = [rewrite.path for rewrite in step.rewrites]
     if step.continues and len(numbers) > 1:

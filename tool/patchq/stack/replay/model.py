@@ -1,4 +1,4 @@
-"""One change to pin, series and work tree, as the journal and the history keep it."""
+"""Commits on their way to another base, as they are stored while a conflict waits."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -100,40 +100,3 @@ class Replay:
     @property
     def stopped_at(self) -> Pick | None:
         return next((pick for pick in self.picks if pick.outcome == PickOutcome.CONFLICT), None)
-
-
-@dataclass(frozen=True)
-class Rewrite:
-    """A file of the project, with the hashes of its content; none where there is no file."""
-
-    path: str  # from the project's root
-    before: str
-    after: str
-    # As `lstat` gives them. With 0, which older steps have, the content is whatever is read through any link.
-    before_mode: int = 0
-    after_mode: int = 0
-
-
-@dataclass(frozen=True)
-class Gitlink:
-    """A submodule of the project, with its commits."""
-
-    path: str  # from the project's root
-    before: str
-    after: str
-
-
-@dataclass(frozen=True)
-class Step:
-    command: str
-    before: Position | None  # None where the work tree is left alone
-    after: Position | None
-    rewrites: list[Rewrite] = field(default_factory=list)
-    old_pin: Upstream | None = None  # where the pin moves
-    conflict: Replay | None = None  # it then waits in the work tree
-    keeps_edits: bool = False  # only refs move, as the committed files stay the same
-    known: list[str] = field(default_factory=list)  # commits whose content is safe to overwrite
-    is_undoable: bool = True
-    undoes: int = 0  # the number of a step in the history
-    gitlinks: list[Gitlink] = field(default_factory=list)
-    continues: bool = False  # it is the second half of the step before it, and `undo` takes back both

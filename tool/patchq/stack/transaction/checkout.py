@@ -3,22 +3,25 @@
 import os
 
 from patchq.json_state import write_state
-from patchq.stack.replay.model import Position, Step
+from patchq.stack.replay.model import Position
 from patchq.stack.store.objects import Store
-from patchq.stack.worktree.operation import end_operation
+from patchq.stack.store.record import Record
+from patchq.stack.transaction.step import Step
 from patchq.stack.worktree.worktree import APPLIED, BASE, BRANCH, PENDING, REPLAYED, RESTORED, UNDO, WorkTree
 
 
 def check_out(worktree: WorkTree, store: Store, step: Step, to: Position, slot: int) -> None:
     """Bring the work tree to a position. git writes only the files that differ, and never through a symlink."""
     git, conflict = worktree.git, step.conflict
-    worktree.remove_record()
+    worktree.edit_path.unlink(missing_ok=True)
+    worktree.record_path.unlink(missing_ok=True)
     if not step.keeps_edits:
         if (cut_off := store.ref(PENDING)) and cut_off != to.files:  # so that its new files are tracked, and can go
             git.run("read-tree", "--reset", "-u", cut_off)
         git.run("update-ref", PENDING, to.files)
         git.run("read-tree", "--reset", "-u", to.files)
-        end_operation(worktree, store)
+        store.repository.state_cleanup()
+        (worktree.git_dir / "MERGE_AUTOSTASH").unlink(missing_ok=True)
 
     updates = {BASE: to.base, RESTORED: to.files if step.undoes else "", REPLAYED: ""}
     if step.is_undoable and step.before:
@@ -41,5 +44,12 @@ def check_out(worktree: WorkTree, store: Store, step: Step, to: Position, slot: 
         git.run("symbolic-ref", "HEAD", BRANCH)
         worktree.conflict_path.unlink(missing_ok=True)
     if to.record:
-        worktree.write_record(to.record)
+        write_record(worktree, to.record)
     git.run("update-ref", "-d", PENDING)
+
+
+def write_record(worktree: WorkTree, record: Record) -> None:
+    """Store the record. That of an open `edit` cannot be made again, so it also goes into a file of its own."""
+    if record.editing:
+        write_state(worktree.edit_path, record)
+    write_state(worktree.record_path, record)

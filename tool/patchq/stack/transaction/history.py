@@ -4,8 +4,6 @@ A step is a folder: step.json, and each file's content before and after it, name
 journal before anything else changes, and renamed into the history once everything has.
 """
 
-import hashlib
-import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,49 +12,11 @@ from patchq.config import Project
 from patchq.config.pin import Upstream
 from patchq.files import content_of
 from patchq.json_state import read_state, write_state
-from patchq.stack.replay.model import Rewrite, Step
 from patchq.stack.transaction.journal import journal_of
-from patchq.stack.writeback.project_file import Contents, ProjectFile, read_project_file, with_data
+from patchq.stack.transaction.rewrites import digest
+from patchq.stack.transaction.step import Step
 
 MAX_STEPS = 50
-
-
-def digest(data: bytes | None) -> str:
-    return "" if data is None else hashlib.sha256(data).hexdigest()
-
-
-def rewrite_of(root: Path, path: Path, before: ProjectFile | None, after: ProjectFile | None) -> Rewrite:
-    hashes = [digest(file.data) if file else "" for file in (before, after)]
-    modes = [file.mode if file else 0 for file in (before, after)]
-    return Rewrite(os.path.relpath(path, root), hashes[0], hashes[1], modes[0], modes[1])
-
-
-def changed_since(root: Path, step: Step) -> list[str]:
-    """Return the step's files that are now neither as it found them nor as it leaves them."""
-    return [
-        rewrite.path
-        for rewrite in step.rewrites
-        if not _is_as(root / rewrite.path, rewrite.before, rewrite.before_mode)
-        and not _is_as(root / rewrite.path, rewrite.after, rewrite.after_mode)
-    ]
-
-
-def _is_as(path: Path, hash_: str, mode: int) -> bool:
-    """Whether a file has this content and the owner's permissions. A checkout gives the others by the umask."""
-    file = read_project_file(path)
-    if file is None or not hash_:
-        return file is None and not hash_
-    if not mode:
-        return digest(content_of(path)) == hash_
-    return digest(file.data) == hash_ and (file.mode ^ mode) & ~0o077 == 0
-
-
-def stored_version(folder: Path, path: Path, hash_: str, mode: int) -> Contents:
-    """Return the change that gives a file one of the versions in a step's folder."""
-    if not hash_:
-        return {path: None}
-    data = (folder / hash_).read_bytes()
-    return {path: ProjectFile(data, mode)} if mode else with_data(path, data)
 
 
 def read_step(folder: Path) -> Step | None:

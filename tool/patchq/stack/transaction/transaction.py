@@ -1,9 +1,10 @@
-"""Change pin, series and work tree together: compute, refuse or save, write the journal, then write the rest."""
+"""The one way to change a project: compute, refuse or save, write the journal, then write the rest."""
 
+import errno
+import os
 import shutil
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,50 +12,57 @@ from pathlib import Path
 from patchq.background import Background
 from patchq.config import Project, find_project
 from patchq.config.pin import Upstream
-from patchq.errors import MachineError, WouldLoseWorkError, listing
+from patchq.enclosing import gitlink_at, top_folder
+from patchq.errors import MachineError, PatchqError, WouldLoseWorkError, listing
 from patchq.overlays import read_overlays
+from patchq.readings import Readings, note_input, recording
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile
-from patchq.stack.replay.model import Position, Step
+from patchq.stack.replay.model import Position
 from patchq.stack.store.apply_cache import ApplyCache
 from patchq.stack.store.apply_series import Fuzz, base_commit, commit_series, refuse_changes_to
 from patchq.stack.store.objects import Store, load_library
 from patchq.stack.store.record import APPLIER_VERSION, Record, pin_of
-from patchq.stack.transaction.checkout import check_out
-from patchq.stack.transaction.history import (
-    MAX_STEPS,
-    History,
-    changed_since,
-    read_step,
+from patchq.stack.transaction.checkout import check_out, write_record
+from patchq.stack.transaction.history import MAX_STEPS, History, read_step
+from patchq.stack.transaction.journal import Unfinished, journal_of
+from patchq.stack.transaction.lock import exclusive
+from patchq.stack.transaction.rescue import Saved, keep_commit, move_aside, save_files, save_work
+from patchq.stack.transaction.rewrites import (
+    located,
+    partial_of,
+    present_files,
+    progress,
     rewrite_of,
     stored_version,
+    write_files,
 )
-from patchq.stack.transaction.journal import journal_of
-from patchq.stack.transaction.lock import exclusive
+from patchq.stack.transaction.step import GitChange, Rewrite, Step
 from patchq.stack.worktree.losses import find_losses
-from patchq.stack.worktree.rescue import Saved, move_aside, save_work
 from patchq.stack.worktree.worktree import APPLIED, BASE, PENDING, Survey, WorkTree, make_git_dir
-from patchq.stack.writeback.project_file import Contents, read_project_file
+from patchq.stack.writeback.project_file import Contents, ProjectFile
 
-_LOCK_SECONDS = 2  # for a `git status`, such as an editor's, to let go of the index
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
 def transaction(
-    project: Project, reporter: Reporter, *, overrule_journal: bool = False, as_given: bool = False
+    project: Project, reporter: Reporter, *, unfinished: Unfinished = Unfinished.FINISH, as_given: bool = False
 ) -> Iterator["Transaction"]:
     """Take the project's lock, finish any step that was cut off, and begin a transaction.
 
-    Read the pin and the series from what this gives: they may have changed while it waited for the lock. With
-    `overrule_journal`, the old step is finished even where the user has changed its files since. With `as_given`,
-    patchq.toml is not read again, as a merge may have left it unreadable.
+    Read the pin and the series inside it: they may have changed while it waited for the lock, and it replaces only
+    what was read there. With `as_given`, patchq.toml is not read again, as a merge may have left it unreadable.
     """
     with exclusive(project, reporter):
-        finished = ""
+        finished = given_up = ""
         if journal_of(project).exists():
-            finished = Transaction(project, reporter).recover(force=overrule_journal)
+            finished, given_up = Transaction(project, reporter, Readings()).recover(unfinished)
         try:
-            yield Transaction(project if as_given else find_project(project.root), reporter, finished)
+            with recording() as readings:
+                change = Transaction(project if as_given else find_project(project.root), reporter, readings)
+                change.finished, change.given_up = finished, given_up
+                yield change
         finally:
             shutil.rmtree(_staging(project), ignore_errors=True)
 
@@ -66,11 +74,12 @@ def _staging(project: Project) -> Path:
 class Transaction:
     """One command's change, under the project's lock. Until `commit`, only objects are written."""
 
-    def __init__(self, project: Project, reporter: Reporter, finished: str = "") -> None:
+    def __init__(self, project: Project, reporter: Reporter, readings: Readings) -> None:
         self.project, self.reporter = project, reporter
         self.worktree = WorkTree(project.worktree)
         self.history = History(project)
-        self.finished = finished  # the interrupted command that was finished first
+        self.finished = self.given_up = ""  # the interrupted command that was finished first, or given up
+        self._readings = readings
         self.saved: list[Saved] = []
         self.files_written = 0
         self.has_worktree, self.survey = False, Survey()
@@ -132,39 +141,96 @@ class Transaction:
         if self.has_worktree and (losses := find_losses(self.worktree, self.survey, self.store, target, [])).describe():
             raise losses.refusal(self.worktree)
 
-    def commit(self, step: Step, contents: Contents | None = None, *, force: bool = False) -> None:
-        """Carry out the step. Work that it would overwrite is refused, or with `force` saved first."""
-        old = {path: read_project_file(path) for path in contents or {}}
+    def commit(
+        self, step: Step, contents: Contents | None = None, *, stage: Sequence[Path] = (), force: bool = False
+    ) -> None:
+        """Carry out the step, write the files, and stage those paths in the project's index.
+
+        All that this would replace is compared with what the command read. Anything else is refused or saved. With
+        `force`, work in the work tree is saved and not refused.
+        """
+        old = present_files(contents or {})
         changed = {path: file for path, file in (contents or {}).items() if file != old[path]}
         rewrites = [rewrite_of(self.project.root, path, old[path], file) for path, file in changed.items()]
-        step = replace(step, rewrites=rewrites)
+        step, to_save = self._guard(replace(step, rewrites=rewrites), {path: old[path] for path in changed}, stage)
         if step.after:
             if not force:
                 self.refuse_foreign_folder()
-            if not self.has_worktree:
+            if self.has_worktree:
+                self.survey = self.worktree.survey() or self.survey  # the user may have worked on meanwhile
+            else:
                 self._move_in()
             self._check_index_lock()
             step = self._clear_the_way(step, step.after, force)
+        if to_save:
+            self._keep(*save_files(self.project, to_save))
         versions = (file for path in changed for file in (old[path], changed[path]))
         self.history.begin(step, (file.data for file in versions if file))
-        self._carry_out(step)
+        try:
+            self._carry_out(step, rewrites)
+        except OSError as error:
+            if error.errno in _NO_ROOM:  # taking it back would need room too
+                raise
+            self._give_up(step)
+            raise
+        for path, file in changed.items():
+            self._readings.files.pop(path, None)
+            if file:
+                note_input(file.data, path)
 
-    def recover(self, *, force: bool) -> str:
-        """Finish the step in the journal, and give its command."""
-        journal = self.history.journal
-        if (step := read_step(journal)) is None:
+    def renew_record(self, record: Record) -> None:
+        """Store another record of the very commits that the work tree was made with. That is no step."""
+        assert self.record and self.record.head == record.head
+        write_record(self.worktree, record)
+
+    def _guard(self, step: Step, present: Contents, stage: Sequence[Path]) -> tuple[Step, dict[Path, ProjectFile]]:
+        """Refuse to replace what is the user's outside the work tree, or return it to be saved."""
+        if not (present or stage or step.gitlinks or step.repositories):
+            return step, {}
+        # Late, as a plain apply needs neither.
+        from patchq.stack.transaction.guard import guard_files, guard_repositories
+        from patchq.stack.transaction.repositories import head_of
+
+        root = self.project.root
+        if stage:
+            top = top_folder(root)
+            head, names = head_of(top), [os.path.relpath(path, top) for path in stage]
+            staging = GitChange(os.path.relpath(top, root), head, head, added=names)
+            step = replace(step, repositories=[*step.repositories, staging])
+        files = guard_files(root, step.command, present, self._readings)
+        step, entries = guard_repositories(root, step, self._readings)
+        return step, files | entries
+
+    def recover(self, unfinished: Unfinished) -> tuple[str, str]:
+        """Finish the step in the journal, or give it up. Its command is returned first or second, accordingly."""
+        if (step := read_step(self.history.journal)) is None:
             self.reporter.warn("the journal of an interrupted command is damaged. `patchq status` shows what is left.")
-            self.history.discard(journal)
-            return ""
-        if changed := changed_since(self.project.root, step):
-            if not force:
-                raise WouldLoseWorkError(
-                    f"`patchq {step.command}` was interrupted, and files that it was to write have changed since:",
-                    detail=listing(changed),
-                    hint="Put them back, or run `patchq apply --force`, which leaves them as they are.",
-                )
-            step = replace(step, rewrites=[rewrite for rewrite in step.rewrites if rewrite.path not in changed])
+            self.history.discard(self.history.journal)
+            return "", ""
+        if step.into and not located(self.project.root, step.into).is_dir():  # so there is nothing to finish
+            self._give_up(replace(step, repositories=[]))
+            return "", step.command
+        try:
+            self._finish(step, force=unfinished is Unfinished.OVERRULE)
+        except (OSError, MachineError, WouldLoseWorkError) as error:
+            if unfinished is Unfinished.FINISH:
+                raise _cannot_finish(step, error) from None
+            self.reporter.warn(f"the interrupted `patchq {step.command}` cannot be finished, and is given up: {error}")
+            self._give_up(step)
+            return "", step.command
+        return step.command, ""
+
+    def _finish(self, step: Step, *, force: bool) -> None:
+        _, waiting, changed = progress(self.project.root, step)
+        if changed and not force:
+            raise WouldLoseWorkError(
+                f"`patchq {step.command}` was interrupted, and files that it was to write have changed since:",
+                detail=listing(rewrite.path for rewrite in changed),
+                hint="Put them back, or run `patchq apply --force`, which leaves them as they are.",
+            )
         self.reporter.step(f"Finishing the interrupted `patchq {step.command}`")
+        if to_save := self._guard(step, {}, ())[1]:
+            self._keep(*save_files(self.project, to_save))
         if step.after and self.has_worktree and self.store.has(step.after.files):
             git_dir = self.worktree.git_dir
             for lock in (*git_dir.glob("*.lock"), *git_dir.glob("refs/**/*.lock")):  # of a git that was killed with it
@@ -172,8 +238,43 @@ class Transaction:
             step = self._clear_the_way(step, step.after, force)
         else:
             step = replace(step, after=None)
-        self._carry_out(step)
-        return step.command
+        self._carry_out(step, waiting)
+
+    def _give_up(self, step: Step) -> None:
+        """Take back what the step in the journal has written, as far as that can be done, and forget the step.
+
+        The work tree stays as it is. `apply` can tell half-written files there from edits.
+        """
+        from patchq.stack.transaction.repositories import head_of, move_repository, move_submodule
+
+        root, journal = self.project.root, self.history.journal
+        done, waiting, _ = progress(root, step)
+        try:
+            for rewrite in waiting:
+                with suppress(OSError):
+                    partial_of(located(root, rewrite.path)).unlink()
+            write_files(root, journal, [rewrite.backward() for rewrite in done], step.into)
+        except OSError as error:
+            self.reporter.warn(f"not all of its files can be put back: {error}")
+            old: Contents = {}
+            for rewrite in progress(root, step)[0]:
+                old |= stored_version(journal, located(root, rewrite.path), rewrite.before, rewrite.before_mode)
+            self._keep(*save_files(self.project, {path: file for path, file in old.items() if file}))
+        try:
+            for change in () if waiting else step.repositories:  # these come after the files
+                top = located(root, change.folder)
+                if head_of(top).commit in (change.before.commit, change.after.commit):
+                    move_repository(top, change.backward(), f"undo {step.command}")
+            for link in () if waiting else step.gitlinks:
+                if gitlink_at(root, link.path) == link.after:
+                    move_submodule(self.project, link.backward(), self.reporter)
+        except MachineError as error:
+            self.reporter.warn(f"{error.message}, so its index or its HEAD may be as `patchq {step.command}` left it")
+        if step.after and step.before and self.has_worktree and step.before.files != step.before.applied:
+            # The user's commits may count as exported by now.
+            ref = keep_commit(self.store, step.before.files)
+            self._keep(Saved(ref, self.worktree.git_command("restore", f"--source={ref}", ".")))
+        self.history.discard(journal)
 
     def _move_in(self) -> None:
         worktree = self.worktree
@@ -187,14 +288,10 @@ class Transaction:
         lock = self.worktree.git_dir / "index.lock"
         if self.store.ref(PENDING):  # left by our own checkout, when it was killed
             lock.unlink(missing_ok=True)
-        deadline = time.monotonic() + _LOCK_SECONDS
-        while lock.exists() and time.monotonic() < deadline:
-            time.sleep(0.02)
         if lock.exists():
-            raise MachineError(
-                f"another git command is using {self.worktree.root}",
-                hint=f"Let it finish. If none is running, remove {lock}. Then run the command again.",
-            )
+            from patchq.stack.transaction.repositories import wait_for_index
+
+            wait_for_index(self.worktree.git_dir, self.worktree.root)
 
     def _clear_the_way(self, step: Step, to: Position, force: bool) -> Step:
         """Refuse to lose work, or save it and note that in the step, for `undo` and in case it is cut off."""
@@ -220,22 +317,24 @@ class Transaction:
             self.reporter.warn(f"your work is saved in {item.where}. To get it back:\n  {item.restore}")
         self.saved += saved
 
-    def _carry_out(self, step: Step) -> None:
-        """Write the step's files. Removals come last, so that a `series` file never lists a patch that is not there."""
-        for rewrite in sorted(step.rewrites, key=lambda rewrite: (not rewrite.after, bool(rewrite.before))):
-            version = stored_version(
-                self.history.journal, self.project.root / rewrite.path, rewrite.after, rewrite.after_mode
-            )
-            for path, file in version.items():
-                if file:
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    file.write(path)
-                else:
-                    path.unlink(missing_ok=True)
-        for link in step.gitlinks:
-            from patchq.stack.transaction.submodules import move_submodule  # late, as few projects have one
+    def _carry_out(self, step: Step, rewrites: list[Rewrite]) -> None:
+        """Write these of the step's files, and then the rest of the step."""
+        root = self.project.root
+        write_files(root, self.history.journal, rewrites, step.into)
+        if step.repositories or step.gitlinks:
+            from patchq.stack.transaction.repositories import move_repository, move_submodule  # late, as few need it
 
-            move_submodule(self.project, link, self.reporter)
+            for change in step.repositories:
+                move_repository(located(root, change.folder), change, step.command)
+            for link in step.gitlinks:
+                move_submodule(self.project, link, self.reporter)
         if step.after:
             check_out(self.worktree, self.store, step, step.after, self.history.next_number() % (MAX_STEPS + 1))
         self.history.end(step)
+
+
+def _cannot_finish(step: Step, error: OSError | PatchqError) -> PatchqError:
+    if isinstance(error, OSError):
+        error = MachineError(str(error), hint="Mend that, then run the command again.")
+    error.hint = f"{error.hint}\n`patchq undo` gives up the interrupted `patchq {step.command}`.".lstrip()
+    return error

@@ -30,11 +30,6 @@ def held_texts(worktree: WorkTree) -> dict[bytes, bytes]:
     return {os.fsencode(file.name): file.read_bytes() for file in files}
 
 
-def end_operation(worktree: WorkTree, store: Store) -> None:
-    store.repository.state_cleanup()
-    (worktree.git_dir / "MERGE_AUTOSTASH").unlink(missing_ok=True)
-
-
 def _commits_in(worktree: WorkTree, store: Store, names: tuple[str, ...]) -> list[str]:
     texts = (content_of(worktree.git_dir / name) or b"" for name in names)
     ids = (id_.decode() for text in texts for id_ in re.findall(rb"\b[0-9a-f]{40}\b", text))

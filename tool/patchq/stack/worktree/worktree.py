@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchq.git import Git, GitError, user_environment
-from patchq.json_state import read_state, write_state
+from patchq.json_state import read_state
 from patchq.stack.store.entry import Entry
 from patchq.stack.store.record import Record
 
@@ -58,16 +58,6 @@ class WorkTree:
     def read_record(self) -> Record | None:
         """Return what the last apply made, or None if that is not known."""
         return read_state(self.record_path, Record) or read_state(self.edit_path, Record)
-
-    def write_record(self, record: Record) -> None:
-        """Store the record. That of an open `edit` cannot be made again, so it also goes into a file of its own."""
-        if record.editing:
-            write_state(self.edit_path, record)
-        write_state(self.record_path, record)
-
-    def remove_record(self) -> None:
-        self.edit_path.unlink(missing_ok=True)
-        self.record_path.unlink(missing_ok=True)
 
     def git_command(self, *words: str) -> str:
         """Return a git command for the user to run on this work tree, from any folder."""

@@ -10,8 +10,8 @@ from patchq.config.pin import OtherPlace, Upstream
 from patchq.enclosing import ask_git, gitlink_at
 from patchq.errors import UsageError
 from patchq.git import GitError
-from patchq.stack.replay.model import Gitlink
-from patchq.stack.writeback.project_file import Contents, with_data
+from patchq.readings import read_input
+from patchq.stack.writeback.project_file import Contents, Gitlink, with_data
 from patchq.treepath import show
 
 _COMMIT = re.compile(rb"[0-9a-fA-F]{7,40}")
@@ -83,7 +83,7 @@ def _is_pin(value: bytes, upstream: Upstream) -> bool:
 def _read(project: Project, place: OtherPlace) -> bytes:
     if not (path := project.path(place.file)).is_file():
         raise UsageError(f"there is no file {place.file}", hint="Correct [[upstream.also_in]] in patchq.toml.")
-    return path.read_bytes()
+    return read_input(path)
 
 
 def _matches(data: bytes, place: OtherPlace) -> list[re.Match[bytes]]:

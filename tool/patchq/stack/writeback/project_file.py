@@ -17,23 +17,23 @@ class ProjectFile:
     def is_link(self) -> bool:
         return stat.S_ISLNK(self.mode)
 
-    def write(self, path: Path) -> None:
-        """Put it in place of whatever is at the path, a link too. A reader sees the old file or the new one."""
-        partial = path.with_name(f".{path.name[:100]}.partial")
-        partial.unlink(missing_ok=True)
-        try:
-            if self.is_link:
-                partial.symlink_to(os.fsdecode(self.data))
-            else:
-                partial.write_bytes(self.data)
-                partial.chmod(stat.S_IMODE(self.mode))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-
 
 # The new state of a project's files; None removes one.
 Contents = dict[Path, ProjectFile | None]
+
+
+@dataclass(frozen=True)
+class Gitlink:
+    """A submodule of the project, with its commits, and the branches that its checkout is on at each."""
+
+    path: str  # from the project's root
+    before: str
+    after: str
+    before_branch: str = ""
+    after_branch: str = ""
+
+    def backward(self) -> "Gitlink":
+        return Gitlink(self.path, self.after, self.before, self.after_branch, self.before_branch)
 
 
 def read_project_file(path: Path) -> ProjectFile | None:

@@ -1,17 +1,22 @@
-"""What `--force` does first: keep the work that is about to be overwritten, and say how to get it back."""
+"""Keep the work that is about to be overwritten, and say how to get it back."""
 
 import itertools
+import os
 import shlex
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
+from patchq.config import Project
 from patchq.errors import WouldLoseWorkError
 from patchq.series.model import REGULAR, Author, Blob
 from patchq.stack.store import disk
 from patchq.stack.store.objects import Store
+from patchq.stack.transaction.rewrites import write_file
 from patchq.stack.worktree.losses import Losses
 from patchq.stack.worktree.operation import held_stashes, held_texts
 from patchq.stack.worktree.worktree import APPLIED, SAVED, Survey, WorkTree
+from patchq.stack.writeback.project_file import ProjectFile
 from patchq.treepath import is_git_metadata, show
 
 
@@ -70,6 +75,19 @@ def _save_operation(worktree: WorkTree, store: Store) -> list[Saved]:
         tree = store.edit("", {name: store.add_blob(Blob(REGULAR, data)) for name, data in texts.items()})
         ref = keep_commit(store, store.commit(tree, "", "The texts of an unfinished git operation\n"))
         saved.append(Saved(ref, worktree.git_command("show", ref)))
+    return saved
+
+
+def save_files(project: Project, files: dict[Path, ProjectFile]) -> list[Saved]:
+    """Copy files from outside the work tree into a new folder, which no command removes."""
+    folders = (project.scratch() / "saved" / str(number) for number in itertools.count(1))
+    folder = next(folder for folder in folders if not folder.exists())
+    common = os.path.commonpath([project.root, *files])
+    saved = []
+    for path, file in files.items():
+        copy = folder / path.relative_to(common)
+        write_file(copy, file)
+        saved.append(Saved(str(copy), shlex.join(["cp", "-P", str(copy), str(path)])))
     return saved
 
 
