@@ -10,7 +10,7 @@ PACKAGE = Path(__file__).parents[2] / "tool" / "patchq"
 # Highest first. What a list does not name is below all that it names.
 LAYERS = {
     "patchq": ["__main__", "cli", "gate", "ci", "lab", "build", "stack", "series", "upstream"],
-    "patchq.stack": ["operations", "transaction", "writeback", "replay", "worktree", "store"],
+    "patchq.stack": ["adopt", "deliver", "operations", "transaction", "writeback", "replay", "worktree", "store"],
 }
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): ast.parse(

@@ -36,6 +36,7 @@ def writing_whole(path: Path) -> Iterator[IO[bytes]]:
             yield stream
         return
     path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}.partial")
     try:
         with partial.open("xb") as stream:

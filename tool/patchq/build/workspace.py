@@ -18,7 +18,7 @@ from patchq.errors import UsageError
 from patchq.files import locked
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile
-from patchq.stack.operations.source import PatchedSource, prepare_source
+from patchq.stack.deliver.source import PatchedSource, prepare_source
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ from patchq.lab.trees import Trees
 from patchq.listing import Listing, list_folder, remove, restore
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile
-from patchq.stack.operations.source import PatchedSource
+from patchq.stack.deliver.source import PatchedSource
 from patchq.stack.store.apply_series import base_commit
 from patchq.stack.store.objects import Store
 from patchq.stack.worktree.worktree import BRANCH, make_git_dir

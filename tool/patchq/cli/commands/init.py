@@ -62,7 +62,7 @@ def command(
     if (branch and not fork) or (subdir and not archive):
         raise click.UsageError("--branch needs --fork, and --subdir needs --archive.")
     from patchq.config.rewrite import places_as_toml
-    from patchq.stack.operations.init import init
+    from patchq.stack.adopt.init import init
     from patchq.upstream.resolve import Wanted
 
     wanted = Wanted(git, revision, archive, subdir)

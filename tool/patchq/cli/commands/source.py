@@ -8,7 +8,7 @@ from patchq.cli.options import json_option, pass_console, verbose_option
 from patchq.config import Project, find_project
 from patchq.files import sha256_of
 from patchq.series.folder import read_series
-from patchq.stack.operations.source import PatchedSource, prepare_source
+from patchq.stack.deliver.source import PatchedSource, prepare_source
 
 
 @click.command("source")
@@ -40,7 +40,7 @@ def command(
         _into(console, project, into.resolve(), None, as_json)
         return
     if tar:
-        from patchq.stack.operations.source_tar import check_request
+        from patchq.stack.deliver.tar import check_request
 
         check_request(tar, prefix)
     source = prepare_source(project, read_series(project), console, strict=strict or bool(into or tar))
@@ -48,7 +48,7 @@ def command(
         _into(console, project, into.resolve(), source, as_json)
         return
     if tar:
-        from patchq.stack.operations.source_tar import write_tar
+        from patchq.stack.deliver.tar import write_tar
 
         write_tar(source, tar, prefix)
     console.clear()
@@ -59,7 +59,7 @@ def command(
 
 
 def _into(console: Console, project: Project, folder: Path, source: PatchedSource | None, as_json: bool) -> None:
-    from patchq.stack.operations.source_into import bring_into
+    from patchq.stack.deliver.into import bring_into
 
     brought = bring_into(project, folder, source.tree if source else None, console)
     console.clear()

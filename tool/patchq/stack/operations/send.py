@@ -7,7 +7,7 @@ from pathlib import Path
 from patchq.config import Project
 from patchq.enclosing import ask_git
 from patchq.errors import ConflictError, UsageError, WouldLoseWorkError, listing
-from patchq.files import content_of
+from patchq.files import content_of, write_whole
 from patchq.git import GitError
 from patchq.reporter import Reporter
 from patchq.series.folder import read_series, select
@@ -20,9 +20,7 @@ from patchq.stack.store.base_tree import import_upstream
 from patchq.stack.store.diffs import stat_and_diff
 from patchq.stack.store.merge import merge
 from patchq.stack.store.objects import Store
-from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import transaction
-from patchq.stack.writeback.project_file import with_data
 from patchq.treepath import show
 
 
@@ -51,7 +49,7 @@ def send(project: Project, reference: str, author: str, output: Path | None, rep
         if output and content_of(output) != text:
             if output.exists():
                 raise WouldLoseWorkError(f"{output} exists already", hint="Remove it, or give another name.")
-            change.commit(Step("send", None, None), with_data(output, text))
+            write_whole(output, text)
     return Sent(version.file.file, [f"{draft.author.name} <{draft.author.email}>" for draft in drafts], text)
 
 

@@ -1,1 +1,1 @@
-"""The work tree on disk: what it holds, what a checkout would destroy, and saving that."""
+"""The work tree on disk: what it holds, and what a checkout would destroy."""

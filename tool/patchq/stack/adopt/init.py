@@ -15,8 +15,8 @@ from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, holds_patches, read_folder
 from patchq.series.quilt import SERIES
 from patchq.series.unlisted import find_unlisted
-from patchq.stack.operations.find_places import folders_with_patches, places_with_pin
-from patchq.stack.operations.fork import read_fork
+from patchq.stack.adopt.find_places import folders_with_patches, places_with_pin
+from patchq.stack.adopt.fork import read_fork
 from patchq.stack.worktree.worktree import WorkTree
 from patchq.upstream.remote import locate
 from patchq.upstream.resolve import Wanted, resolve_pin

@@ -12,7 +12,7 @@ from typing import IO, cast
 from patchq.errors import UsageError
 from patchq.files import writing_whole
 from patchq.series.model import EXECUTABLE, SUBMODULE, SYMLINK, Author
-from patchq.stack.operations.source import PatchedSource
+from patchq.stack.deliver.source import PatchedSource
 from patchq.stack.store.objects import Store
 from patchq.stack.worktree.worktree import WorkTree
 from patchq.treepath import leaves_tree, parents
@@ -31,7 +31,6 @@ def check_request(file: Path, prefix: str) -> None:
 
 def write_tar(source: PatchedSource, file: Path, prefix: str) -> None:
     """Write every file of the tree, whatever upstream's `export-ignore` says. A reader never sees half an archive."""
-    file.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         stream = stack.enter_context(writing_whole(file))
         if file.name.endswith("gz"):
