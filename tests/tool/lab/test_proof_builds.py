@@ -1,7 +1,10 @@
 """Proofs with real builds: CMake and ctest, and a wheel."""
 
 import re
+import shutil
 from pathlib import Path
+
+import pytest
 
 from support.gate import Gated, message
 from support.queue import Executable, snapshot, write
@@ -34,11 +37,12 @@ command = "ctest --test-dir {build} --output-junit {junit} -R ^{tests}$"
 """
 
 
+@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
 def test_patches_that_carry_their_ctest_tests_are_proven_with_few_compiles(tmp_path):
     queue, listed = Gated(tmp_path, files=SOURCES), ""
     write(queue.root, {"build.sh": BUILD})
     write(tmp_path, {"cc": Executable(f'#!/bin/sh\necho "$@" >> {tmp_path}/compiled\nexec cc "$@"\n'.encode())})
-    env = {"CC": str(tmp_path / "cc"), "CCACHE_DISABLE": "1"}  # so that patchq's own cache serves
+    env = {"CC": str(tmp_path / "cc"), "CCACHE_DIR": str(tmp_path / "ccache")}
     changes = {
         "size": ("size.h", "SIZE 1", "SIZE 2", 2),
         "a": ("a.c", "return 0", "return 1", 1),
@@ -55,7 +59,7 @@ def test_patches_that_carry_their_ctest_tests_are_proven_with_few_compiles(tmp_p
     found = queue.prove(env=env)
     assert {name: patch["verdict"] for name, patch in found.items()} == dict.fromkeys(changes, "proven")
     assert found["b"]["reason"] == "without it: 1 of 1 failed, first b, with a crash"
-    compiled = re.findall(r" -c \S*/(\w)\.c$", (tmp_path / "compiled").read_text().replace("my pröject", ""), re.M)
+    compiled = re.findall(r" -c .*/(\w)\.c$", (tmp_path / "compiled").read_text(), re.M)
     # The whole series, each source without its patch, and the two that include the header.
     assert sorted(compiled) == sorted("abc" + "abc" + "ab")
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support.gate import TABLES, Gated, message, numbers
-from support.queue import write
+from support.queue import Link, write
 
 SITE = '"$(python -c \'import sysconfig; print(sysconfig.get_path("purelib"))\')"'
 PLACES = ['"$PATCHQ_BUILD"', '"$PATCHQ_BUILD/.."', '"$PATCHQ_SOURCE"', '"$TMPDIR"', SITE]
@@ -86,18 +86,24 @@ int main(int count, char **words) {
 }
 
 
-@pytest.mark.parametrize("cache", ["ccache", "patchq's own"])
-def test_a_compiler_cache_does_not_miss_a_header_that_appears(tmp_path, cache):
-    if cache == "ccache" and not shutil.which("ccache"):
-        pytest.skip("needs ccache")
+@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
+def test_a_compiler_cache_does_not_miss_a_header_that_appears(tmp_path):
     queue = Gated(tmp_path, files=OPTIONAL_HEADERS)
     write(queue.root, {"build.sh": CMAKE_BUILD})
     # Without this, ccache keeps out of direct mode for a file that was written in the second of the compile.
     env = {"CCACHE_DIR": str(tmp_path / "ccache"), "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime"}
     queue.fix("1-generated", {"other.c": "int other; /* tuned */\n"}, '"$PATCHQ_BUILD/t" generated')
     queue.fix("2-stale", {"stale.h": None}, '"$PATCHQ_BUILD/t" stale')
-    verdicts = queue.verdicts(env=env if cache == "ccache" else {"CCACHE_DISABLE": "1"})
-    assert verdicts == {"generated": "proven", "stale": "proven"}
+    assert queue.verdicts(env=env) == {"generated": "proven", "stale": "proven"}
+
+
+def test_a_missing_compiler_cache_is_named_once(tmp_path):
+    queue = Gated(tmp_path, files={"CMakeLists.txt": "cmake_minimum_required(VERSION 3.20)\nproject(x NONE)\n"})
+    write(queue.root, {"build.sh": 'cmake -S "$PATCHQ_SOURCE" -B "$PATCHQ_BUILD"'})
+    write(tmp_path, {f"bin/{name}": Link(shutil.which(name)) for name in ("sh", "git", "cmake", "ninja")})
+    queue.fix("1-a", {"a": "x\n"}, "test -e a")
+    said = [queue.run("check", "--prove", "--no-cache", env={"PATH": str(tmp_path / "bin")}).stderr for _ in range(2)]
+    assert [text.count("neither ccache nor sccache") for text in said] == [1, 0]
 
 
 @pytest.mark.parametrize(

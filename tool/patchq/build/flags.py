@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,31 +12,33 @@ _PRELOADED = {"address": "libasan.so", "thread": "libtsan.so"}
 _SALTED = "OBJCPLUS_INCLUDE_PATH"
 
 
+def compiler_cache(env: Mapping[str, str]) -> str | None:
+    """Return the path of ccache or sccache. Where both are installed, sccache is taken only if it is set up."""
+    is_set_up = any(name.startswith("SCCACHE_") for name in env)
+    names = ["sccache", "ccache"] if is_set_up else ["ccache", "sccache"]
+    return next(filter(None, map(shutil.which, names)), None)
+
+
 def cache_variables(env: Mapping[str, str], root: Path) -> dict[str, str]:
-    """Return the variables for sccache if it is set up, or else ccache, which then ignores where `root` is."""
-    order = ("sccache", "ccache") if any(name.startswith("SCCACHE_") for name in env) else ("ccache",)
-    launcher = next(filter(None, map(shutil.which, order)), None)
+    """Return the variables that have CMake use the compiler cache. ccache then ignores where `root` is."""
+    launcher = compiler_cache(env)
     if not launcher:
         return {}
     launchers = {f"CMAKE_{language}_COMPILER_LAUNCHER": launcher for language in ("C", "CXX", "CUDA")}
     return launchers | {"CCACHE_BASEDIR": str(root)}
 
 
-def with_proof_caches(env: Mapping[str, str], root: Path, objects: Path, salt: str) -> dict[str, str]:
-    """Return the environment for a build that must give what a machine with no cache would.
+def without_cache_shortcuts(env: Mapping[str, str], salt: Path) -> dict[str, str]:
+    """Return the environment for a build that must give what a machine with no compiler cache would.
 
     A cache's direct mode skips the preprocessor, and so misses a header that has appeared since. sccache's is turned
-    off. ccache's serves only builds with the same `salt`: it hashes the include paths for that mode alone. With neither
-    program, patchq's own cache does the same, in the folder `objects`.
+    off. ccache's serves only builds with the same `salt`, as it hashes the include paths for that mode alone.
     """
-    variables = {} if "CCACHE_DISABLE" in env else cache_variables(env, root)
-    if not variables:
-        own = [sys.executable, "-I", "-S", str(Path(__file__).with_name("object_cache.py")), str(objects)]
-        variables = {f"CMAKE_{language}_COMPILER_LAUNCHER": ";".join(own) for language in ("C", "CXX")}
-    paths = filter(None, (env.get(_SALTED), str(objects / salt)))
-    variables |= {name: value for name, value in env.items() if name != "CCACHE_DEPEND"}  # a form of direct mode
-    # Python checks its bytecode by the source's size, and its time in whole seconds.
-    return variables | {_SALTED: os.pathsep.join(paths), "SCCACHE_DIRECT": "false", "PYTHONDONTWRITEBYTECODE": "1"}
+    variables = {name: value for name, value in env.items() if name != "CCACHE_DEPEND"}  # a form of direct mode
+    variables[_SALTED] = os.pathsep.join(filter(None, (env.get(_SALTED), str(salt))))
+    variables["SCCACHE_DIRECT"] = "false"
+    variables["PYTHONDONTWRITEBYTECODE"] = "1"  # Python checks bytecode by its source's size and time in seconds
+    return variables
 
 
 def sanitizer_flags(env: Mapping[str, str], sanitizers: Sequence[str]) -> dict[str, str]:

@@ -30,7 +30,7 @@ class Workspace:
     folder: Path
     environment: Environment
     reporter: Reporter
-    cache_salt: str = ""  # see `flags.with_proof_caches`
+    cache_salt: str = ""  # see `flags.without_cache_shortcuts`
 
     @property
     def is_for_proofs(self) -> bool:
@@ -51,10 +51,6 @@ class Workspace:
     @property
     def area_root(self) -> Path:
         return _area_root(self.project, self.options)
-
-    @property
-    def objects(self) -> Path:
-        return self.folder / "objects"
 
     @property
     def lock(self) -> Path:
@@ -85,11 +81,11 @@ class Workspace:
     def variables(self) -> dict[str, str]:
         """Return the environment of the build command. A target unsets a variable by giving it an empty value."""
         env = self.environment.variables()
-        cache = {} if self.is_for_proofs else flags.cache_variables(env, self.area_root)
+        cache = flags.cache_variables(env, self.area_root)
         env = {"CMAKE_BUILD_PARALLEL_LEVEL": str(posix.usable_cores())} | cache | env | self.toolchain.env
         env = {name: value for name, value in env.items() if self.toolchain.env.get(name) != ""}
         if self.is_for_proofs:
-            env = flags.with_proof_caches(env, self.area_root, self.objects, self.cache_salt)
+            env = flags.without_cache_shortcuts(env, self.folder / "salt" / self.cache_salt)
         env |= flags.sanitizer_flags(env, self.options.sanitizers)
         if self.options.jobs:
             env["CMAKE_BUILD_PARALLEL_LEVEL"] = str(self.options.jobs)

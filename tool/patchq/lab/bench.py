@@ -86,7 +86,6 @@ class Bench:
 
     def close(self) -> None:
         """Cache the runs that were kept, if their inputs held still."""
-        self.rooms.first.prune_objects()
         if not self._fresh:
             return
         before, after = self._inputs.at_start, self._inputs.census()

@@ -8,7 +8,6 @@ import os
 import re
 import secrets
 import shutil
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from pathlib import Path
 
 from patchq import posix
 from patchq.background import Background
+from patchq.build.flags import compiler_cache
 from patchq.build.incremental import HEADERS, only_sources_differ
 from patchq.build.options import Options
 from patchq.build.workspace import Workspace, area_source, open_workspace
@@ -34,7 +34,6 @@ from patchq.stack.store.apply_series import base_commit
 from patchq.stack.store.objects import Store
 from patchq.stack.worktree.worktree import BRANCH, make_git_dir
 
-_OBJECTS_KEPT_SECONDS = 24 * 3600
 _CMAKE_OWN = re.compile(r"/(CMakeFiles|\.cmake)/")
 
 
@@ -65,7 +64,7 @@ class CleanRoom:
         self._error: BuildError | None = None
         self._as_built: Listing = {}
         self._suspects: tuple[bytes, ...] = ()
-        self._unlisted = [workspace.lock, workspace.objects]
+        self._unlisted = [workspace.lock]
         self._salts: dict[str, _Salt] = {}  # by the paths that a tree adds to the series' and takes from it
 
     def prepare(self, variant: Variant) -> BuildError | None:
@@ -101,7 +100,7 @@ class CleanRoom:
         shape = repr([path for path in changed if not all(self._store.leaf(side, path) for side in sides)])
         if known := self._salts.get(shape):
             self._start_over(tree, known.value)
-            if self._names() == known.names or not (shutil.which("ccache") or self.workspace.objects.exists()):
+            if self._names() == known.names or not shutil.which("ccache"):
                 return
         self._start_over(tree, secrets.token_hex(8))
         self._salts[shape] = _Salt(self.workspace.cache_salt, self._names())
@@ -115,6 +114,7 @@ class CleanRoom:
         # All at once, so that the first tree's build finds the same packages as the next.
         workspace.environment.require([*config.build.requires, *config.test.requires])
         self._build(())
+        _advise_a_compiler_cache(workspace)
 
     def _build(self, suspects: tuple[bytes, ...]) -> None:
         self._suspects = suspects
@@ -130,15 +130,9 @@ class CleanRoom:
         folders = f"{self.workspace.source.path}/", f"{self.workspace.build_dir}/"
         return {path for path in self._as_built if path.startswith(folders) and not _CMAKE_OWN.search(path)}
 
-    def prune_objects(self) -> None:
-        """Remove the objects that no build has used for a day. After a pause, this keeps those just used."""
-        for file in self.workspace.objects.glob("*") if self.has_built else ():
-            if file.stat().st_mtime < time.time() - _OBJECTS_KEPT_SECONDS:
-                file.unlink()
-
     def _empty(self) -> None:
         workspace, environment = self.workspace, self.workspace.environment
-        kept = {workspace.lock, workspace.objects, environment.root, environment.listing}
+        kept = {workspace.lock, environment.root, environment.listing}
         _remove_all_but(workspace.area_root, kept | {workspace.folder / "requires.json"})  # which holds its own key
         workspace.build_dir.mkdir()
 
@@ -161,6 +155,18 @@ class CleanRoom:
         pyproject = content_of(project.path(build.project) / "pyproject.toml") if build.project else None
         named = [build.requires, project.config.test.requires, self.workspace.toolchain.dependencies]
         return digest_of(named, (pyproject or b"").hex())
+
+
+def _advise_a_compiler_cache(workspace: Workspace) -> None:
+    """Say how to get a compiler cache, once for each project, where CMake has built without one."""
+    said = workspace.project.scratch() / "advised-ccache"
+    if compiler_cache(os.environ) or said.exists() or not any(workspace.build_dir.rglob("CMakeCache.txt")):
+        return
+    said.touch()
+    workspace.reporter.warn(
+        "each tree is compiled whole, as neither ccache nor sccache is on PATH. "
+        "Get one with `apt-get install ccache`, `brew install ccache` or `pip install sccache`."
+    )
 
 
 def _remove_all_but(folder: Path, kept: set[Path]) -> None:
