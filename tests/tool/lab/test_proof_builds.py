@@ -60,8 +60,8 @@ def test_patches_that_carry_their_ctest_tests_are_proven_with_few_compiles(tmp_p
     assert {name: patch["verdict"] for name, patch in found.items()} == dict.fromkeys(changes, "proven")
     assert found["b"]["reason"] == "without it: 1 of 1 failed, first b, with a crash"
     compiled = re.findall(r" -c .*/(\w)\.c$", (tmp_path / "compiled").read_text(), re.M)
-    # The whole series, each source without its patch, and the two that include the header.
-    assert sorted(compiled) == sorted("abc" + "abc" + "ab")
+    # The whole series, each source without its patch, and the one that uses the header's constant.
+    assert sorted(compiled) == sorted("abc" + "abc" + "a")
 
     queue.configure(CTEST)
     assert queue.prove("guard", code=1)["guard"]["reason"] == "without it, no test was collected"
