@@ -7,7 +7,7 @@ from patchq.cli.console import Console, count, say, say_json
 from patchq.errors import listing
 
 if TYPE_CHECKING:
-    from patchq.stack.operations.finish_replay import Carried, SeriesReport
+    from patchq.stack.operations.series_report import Carried, SeriesReport
 
 RESOLVED = "Resolved and staged. Go on with git: `git commit`, or `git rebase --continue`."
 _COLOURS = {"clean": "green", "new": "green", "conflict": "red", "removed": "red", "waiting": None}
@@ -21,7 +21,7 @@ def show_report(console: Console, report: "SeriesReport", as_json: bool, closing
         patches, changes = ([asdict(item) for item in items] for items in (report.patches, report.changes))
         say_json({"pin": pin, "tree": report.tree, "patches": patches, "changes": changes, **more})
     else:
-        is_rebase = report.command == "rebase"
+        is_rebase = report.purpose and report.purpose.moves_pin
         for patch in report.patches:
             if is_rebase or patch.outcome == "conflict":
                 _show_outcome(patch)
@@ -37,6 +37,11 @@ def show_report(console: Console, report: "SeriesReport", as_json: bool, closing
 
 def changed_files(report: "SeriesReport") -> str:
     return count(len(report.changes), "patch file")
+
+
+def picked(report: "SeriesReport") -> str:
+    new = sum(change.kind == "new" for change in report.changes)
+    return f"Picked {count(new, 'patch', 'patches')}. Each needs a `Test:` trailer. `patchq undo` takes it back."
 
 
 def _row(kind: str, text: str) -> None:

@@ -63,6 +63,8 @@ def _fields(cls: Any) -> dict[str, dataclasses.Field[Any]]:
 
 
 def _convert_table(cls: Any, table: dict[str, Any], prefix: str) -> Any:
+    if hasattr(cls, "upgrade"):  # stored state whose form has changed since a release
+        table = cls.upgrade(table)
     fields = _fields(cls)
     for name in table:
         if name not in fields:

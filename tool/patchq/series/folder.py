@@ -39,11 +39,9 @@ class PatchFile:
 
     def parse(self, strip: int | None = None) -> "Patch":
         """Read it at this level, or else at its own, or else at the first at which it can be read."""
-        from patchq.series.reader import read_patch  # late, as an apply with nothing to do parses nothing
-
         level = self.strip if strip is None else strip
         try:
-            return read_patch(self.file, self.data, 1 if level is None else level)
+            return self._read(1 if level is None else level)
         except PatchError:
             if level is None and not _USUAL_PREFIX.search(self.data):
                 # Only a file that is in the tree can show that a deeper level is meant.
@@ -51,6 +49,17 @@ class PatchFile:
                     if patch.strip == 0 or any(change.hunks and change.hunks[0].old for change in patch.changes):
                         return patch
             raise
+
+    def _read(self, level: int) -> "Patch":
+        from patchq.series.reader import read_patch  # late, as an apply with nothing to do parses nothing
+
+        if level not in self._parsed:
+            self._parsed[level] = read_patch(self.file, self.data, level)
+        return self._parsed[level]
+
+    @cached_property
+    def _parsed(self) -> dict[int, "Patch"]:
+        return {}
 
     def readings(self) -> list["Patch"]:
         """Read it at each level that it may have, the lowest first."""

@@ -9,9 +9,7 @@ from patchq.config.pin import Archive
 from patchq.files import sha256_of
 from patchq.git import Git
 from patchq.reporter import Reporter
-from patchq.upstream import download
 from patchq.upstream.source import SourceError
-from patchq.upstream.unpack import import_archive
 from patchq.urls import without_credentials
 
 
@@ -33,6 +31,10 @@ class ArchiveSource:
         return hashlib.sha256(f"{self.archive.sha256}/{self.archive.subdir}".encode()).hexdigest()
 
     def fetch(self, repository: Git, reporter: Reporter) -> str:
+        # Late, as these are slow to load, and the cache usually has the tree.
+        from patchq.upstream import download
+        from patchq.upstream.unpack import import_archive
+
         if self.archive.path:
             file = self.project.path(self.archive.path)
             if not file.is_file():

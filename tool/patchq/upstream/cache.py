@@ -36,6 +36,13 @@ def using_cache() -> Iterator[Path]:
         raise MachineError(f"cannot write to the cache in {cache}: {error}", hint=hint) from None
 
 
+def lend_cache(git_dir: Path, reporter: Reporter) -> None:
+    """Let a repository that lasts for one command read the cached trees where they are, so that none is copied."""
+    with using_cache() as cache:
+        objects = TreeCache(cache, reporter).objects
+    (git_dir / "objects/info/alternates").write_bytes(bytes(objects))
+
+
 def import_pin(project: Project, repository: Git, reporter: Reporter) -> str:
     """Make sure that `repository` holds the pinned tree, and return its id."""
     with using_cache() as cache:

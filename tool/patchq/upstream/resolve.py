@@ -12,12 +12,10 @@ from patchq.config.pin import Archive, Upstream
 from patchq.errors import MachineError, UsageError
 from patchq.files import sha256_of
 from patchq.reporter import Reporter
-from patchq.upstream import download
 from patchq.upstream.archive import ArchiveSource
 from patchq.upstream.cache import cache_folder, tree_from, using_cache
 from patchq.upstream.remote import GitSource, NoSuchRevisionError, find_commit, is_commit_id, is_url, locate
 from patchq.upstream.source import SourceError
-from patchq.upstream.unpack import commit_in_archive
 from patchq.urls import split_credentials, without_credentials
 
 
@@ -27,6 +25,17 @@ class Wanted:
     revision: str = ""
     archive: str = ""  # pypi:NAME==VERSION, a URL, or a path from the current folder
     subdir: str = ""
+
+
+def new_pin(project: Project, revision: str, archive: str, subdir: str | None, reporter: Reporter) -> Upstream:
+    """Return the project's pin, moved to a revision or an archive."""
+    old = project.config.upstream
+    subdir = next((archive.subdir for archive in old.archives), "") if subdir is None else subdir
+    new = resolve_pin(project.root, Wanted(old.git, revision, archive, subdir), reporter)
+    if new.tree == old.tree or (new.commit and new.commit == old.commit):  # its archives are still good
+        new = replace(new, archives=new.archives + [a for a in old.archives if a not in new.archives])
+        new = replace(new, rev=new.rev or old.rev)
+    return replace(old, commit=new.commit, tree=new.tree, archives=new.archives, rev=new.rev)
 
 
 def resolve_pin(root: Path, wanted: Wanted, reporter: Reporter) -> Upstream:
@@ -49,6 +58,8 @@ def _resolve(root: Path, wanted: Wanted, reporter: Reporter) -> Upstream:
         with reading(f"git {location}"):
             commit = find_commit(location, wanted.revision or "HEAD", reporter)
             return Upstream(wanted.git, commit, tree_from(GitSource(location, commit), reporter))
+
+    from patchq.upstream.unpack import commit_in_archive  # late, as it is slow to load
 
     with reading(wanted.archive):
         archive, file = _get(root, wanted, reporter)
@@ -76,6 +87,8 @@ def reading(source: str) -> Iterator[None]:
 
 
 def _get(root: Path, wanted: Wanted, reporter: Reporter) -> tuple[Archive, Path]:
+    from patchq.upstream import download  # late, as it is slow to load
+
     source = wanted.archive
     if source.startswith("pypi:") or re.match(r"\w+://", source):
         pypi, url = (source[5:], "") if source.startswith("pypi:") else ("", source)

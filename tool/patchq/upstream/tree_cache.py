@@ -18,6 +18,7 @@ class TreeCache:
         self._folder, self._reporter = cache / "packs", reporter
         self._folder.mkdir(parents=True, exist_ok=True)
         self._git = Git(self._folder / "trees.git")
+        self.objects = self._git.git_dir / "objects"
 
     def has(self, source: Source) -> bool:
         return bool(self._known_tree(source) or self._older_pack(source))

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from patchq.cli.changes import RESOLVED, changed_files, show_report
+from patchq.cli.changes import RESOLVED, changed_files, picked, show_report
 from patchq.cli.console import Console
 from patchq.cli.options import json_option, pass_console, verbose_option
 from patchq.config import find_project
@@ -44,27 +44,36 @@ def command(
         raise click.UsageError("Give REV or --archive, or else one of --continue, --skip and --abort.")
     if (dry_run and not (revision or archive)) or (subdir is not None and not archive):
         raise click.UsageError("--dry-run needs REV or --archive, and --subdir needs --archive.")
-    from patchq.stack.operations import rebase
+    # Late, and each in its branch, as loading the code that writes would take a tenth of a dry run.
+    from patchq.stack.replay.model import Purpose
 
     project = find_project(Path.cwd())
-    if abort:
-        report = rebase.abort(project, console)
-    elif go_on or skip:
-        report = rebase.go_on(project, console, skip=skip)
-    elif dry_run:
-        report = rebase.dry_run(project, rebase.new_pin(project, revision, archive, subdir, console), console)
+    if dry_run:
+        from patchq.stack.operations.dry_run import dry_run as try_rebase
+        from patchq.upstream.resolve import new_pin
+
+        report = try_rebase(project, new_pin(project, revision, archive, subdir, console), console)
     else:
-        report = rebase.rebase(project, revision, archive, subdir, console)
+        from patchq.stack.operations import rebase
+
+        if abort:
+            report = rebase.abort(project, console)
+        elif go_on or skip:
+            report = rebase.go_on(project, console, skip=skip)
+        else:
+            report = rebase.rebase(project, revision, archive, subdir, console)
 
     old, new = project.config.upstream, report.upstream
     pin = f"commit {new.commit[:12]}" if new.commit else f"tree {new.tree[:12]}"
     if abort:
-        closing = f"Everything is as it was before `patchq {report.command}`."
+        closing = f"Everything is as it was before `patchq {report.purpose}`."
     elif dry_run:
         closing = f"No patch would conflict at {pin}. Nothing has changed."
-    elif report.command == "resolve":
+    elif report.purpose is Purpose.RESOLVE:
         closing = RESOLVED
-    elif report.command != "rebase":
+    elif report.purpose is Purpose.PICK:
+        closing = picked(report)
+    elif report.purpose in (Purpose.EXPORT, Purpose.EDIT):
         closing = f"Exported: {changed_files(report)} changed."
     elif (new.commit, new.tree, new.archives) == (old.commit, old.tree, old.archives):
         closing = f"The pin is at {pin} already."

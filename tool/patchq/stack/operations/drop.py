@@ -4,9 +4,10 @@ from patchq.config import Project
 from patchq.errors import ConflictError, PatchError, listing
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, read_series, select
-from patchq.stack.operations.finish_replay import SeriesReport, conclude, write_plan
+from patchq.stack.operations.finish_replay import conclude, write_plan
+from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.replay.conflict import refuse_conflict
-from patchq.stack.replay.model import PickOutcome, Replay
+from patchq.stack.replay.model import PickOutcome, Purpose, Replay
 from patchq.stack.replay.replay import advance, picks_of
 from patchq.stack.store.apply_series import base_commit
 from patchq.stack.transaction.step import Step
@@ -20,7 +21,7 @@ def drop(project: Project, references: list[str], reporter: Reporter) -> SeriesR
     with transaction(project, reporter) as change:
         upstream = change.project.config.upstream
         if change.finished == command:
-            return SeriesReport(command, upstream)
+            return SeriesReport(Purpose.DROP, upstream)
         refuse_conflict(change.worktree)
         files = read_series(change.project)
         dropped = {select(files, reference).file for reference in references}
@@ -31,7 +32,9 @@ def drop(project: Project, references: list[str], reporter: Reporter) -> SeriesR
         store, base = change.store, base_commit(change.store, series.base_tree)
         change.refuse_losses(series.head)
         picks = [pick for pick in picks_of(store, series) if pick.file not in dropped]
-        replay = Replay(command, upstream, series, change.position(otherwise=series), base, base, picks)
+        replay = Replay(
+            Purpose.DROP, upstream, series, change.position(series), base, base, picks, arguments=references
+        )
         replay = advance(store, replay, files, past_conflicts=True)
         if needing := dict.fromkeys(pick.file for pick in replay.picks if pick.outcome == PickOutcome.CONFLICT):
             raise ConflictError(
@@ -53,4 +56,4 @@ def _drop_from_broken(change: Transaction, command: str, files: list[PatchFile],
         change.reporter.warn(f"the series still does not apply, so the work tree is left alone: {error.message}")
         step = Step(command, None, None)
     write_plan(change, step, new)
-    return SeriesReport(command, change.project.config.upstream, changes=new.changes)
+    return SeriesReport(Purpose.DROP, change.project.config.upstream, changes=new.changes)

@@ -6,10 +6,11 @@ from patchq.config import Project
 from patchq.errors import PatchError
 from patchq.reporter import Reporter
 from patchq.series.folder import read_series, select
-from patchq.stack.operations.finish_replay import SeriesReport, conclude
+from patchq.stack.operations.finish_replay import conclude
+from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.replay.conflict import refuse_conflict
 from patchq.stack.replay.forced import force_series
-from patchq.stack.replay.model import ConflictKind, PickOutcome, Replay
+from patchq.stack.replay.model import ConflictKind, PickOutcome, Purpose, Replay
 from patchq.stack.replay.replay import advance, merge_pick
 from patchq.stack.store.apply_series import base_commit
 from patchq.stack.store.record import pin_of
@@ -30,7 +31,7 @@ def edit_broken(project: Project, reference: str, error: PatchError, reporter: R
         base, upstream = base_commit(store, before.base_tree), change.project.config.upstream
         own = [pick for pick in picks if pick.file == file.file][-1]
         position = picks.index(own)
-        replay = Replay("edit", upstream, series, change.position(otherwise=before), base, base, picks[:position])
+        replay = Replay(Purpose.EDIT, upstream, series, change.position(otherwise=before), base, base, picks[:position])
         replay = advance(store, replay, files)
         if replay.stopped_at:
             return conclude(change, replace(replay, picks=replay.picks + picks[position:]), files, [before.head])

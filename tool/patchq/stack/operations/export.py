@@ -6,11 +6,12 @@ from patchq.config import Project
 from patchq.errors import ConflictError, PatchqError, WouldLoseWorkError, listing
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, read_series
-from patchq.stack.operations.finish_replay import SeriesReport, conclude, plan_series
+from patchq.stack.operations.finish_replay import conclude, plan_series
 from patchq.stack.operations.rebase import resume
+from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.replay.conflict import read_conflict, refuse_conflict
 from patchq.stack.replay.match_commits import match
-from patchq.stack.replay.model import Replay
+from patchq.stack.replay.model import Purpose, Replay
 from patchq.stack.replay.replay import advance, picks_of
 from patchq.stack.store.apply_series import base_commit
 from patchq.stack.store.objects import StoredCommit
@@ -22,7 +23,7 @@ from patchq.treepath import show
 
 def export(project: Project, reporter: Reporter) -> SeriesReport:
     with transaction(project, reporter) as change:
-        if (waiting := read_conflict(change.worktree)) and waiting.command in ("export", "edit"):
+        if (waiting := read_conflict(change.worktree)) and waiting.purpose in (Purpose.EXPORT, Purpose.EDIT):
             return resume(change, waiting)
         files = read_series(change.project)
         replay = _begin(change, files)
@@ -41,17 +42,17 @@ def check_export(project: Project, reporter: Reporter) -> tuple[SeriesReport, li
         try:
             replay = _begin(change, files)
         except WouldLoseWorkError as error:
-            return SeriesReport("export", change.project.config.upstream), [error.message]
+            return SeriesReport(Purpose.EXPORT, change.project.config.upstream), [error.message]
         store = change.store
         others = [f"{show(path)} has uncommitted edits" for path in change.survey.edited]
         applied = {commit.id for commit in store.chain(replay.start.base, replay.start.applied)}
         others += [f"{patch.file} is not applied" for patch in replay.series.patches if patch.commit not in applied]
         if (replay := advance(store, replay, files)).stopped_at:
-            return SeriesReport("export", replay.upstream), [
+            return SeriesReport(Purpose.EXPORT, replay.upstream), [
                 *others,
                 "the work tree's commits conflict with the series",
             ]
-        return SeriesReport("export", replay.upstream, changes=plan_series(change, replay, files).changes), others
+        return SeriesReport(Purpose.EXPORT, replay.upstream, changes=plan_series(change, replay, files).changes), others
 
 
 def _begin(change: Transaction, files: list[PatchFile]) -> Replay:
@@ -80,7 +81,7 @@ def _begin(change: Transaction, files: list[PatchFile]) -> Replay:
             change.reporter.warn(f"`{commit.subject}` changes nothing, and is left out")
     own = match(store, commits, [pick for pick in picks if pick.file in applied])
     later = [pick for pick in picks if pick.file not in applied]
-    replay = Replay("export", change.project.config.upstream, series, start, base, base, own + later)
+    replay = Replay(Purpose.EXPORT, change.project.config.upstream, series, start, base, base, own + later)
     return with_overlay_edits_apart(change.project, store, replay, commits[-1].tree if commits else series.base_tree)
 
 

@@ -2,20 +2,17 @@
 
 import os
 import textwrap
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from patchq.config import FILE_NAME
-from patchq.config.pin import Upstream
-from patchq.errors import PatchqError, listing
+from patchq.errors import listing
 from patchq.series.folder import PatchFile
+from patchq.stack.operations.series_report import SeriesReport, carried
 from patchq.stack.replay.conflict import conflict_error
-from patchq.stack.replay.model import Pick, PickOutcome, Place, Position, Replay
+from patchq.stack.replay.model import Pick, Position, Purpose, Replay
 from patchq.stack.replay.remembered import with_remembered
 from patchq.stack.replay.replay import merge_pick
-from patchq.stack.store.apply_series import commit_series
-from patchq.stack.store.diffs import changed_lines
-from patchq.stack.store.objects import Store
+from patchq.stack.store.apply_series import commit_series, refuse_changes_to
 from patchq.stack.store.record import Record, pin_of
 from patchq.stack.transaction.rescue import keep_commit
 from patchq.stack.transaction.step import Step
@@ -28,65 +25,10 @@ from patchq.stack.writeback.patch_text import Wishes, render
 from patchq.stack.writeback.project_file import read_project_file
 
 
-@dataclass(frozen=True)
-class Difference:
-    """A line that a patch adds or removes only before a rebase, or only after it."""
-
-    when: str  # before or after
-    path: str
-    line: str
-
-
-@dataclass(frozen=True)
-class Carried:
-    file: str
-    outcome: PickOutcome
-    conflicts: list[str]
-    differences: list[Difference]
-    conflict_kinds: dict[str, str]
-    places: list[Place]
-
-
-@dataclass(frozen=True)
-class SeriesReport:
-    command: str
-    upstream: Upstream
-    patches: list[Carried] = field(default_factory=list)
-    changes: list[FolderChange] = field(default_factory=list)
-    tree: str | None = None  # of the patched source, once the series is written
-    error: PatchqError | None = None
-
-
-def carried(store: Store, picks: list[Pick]) -> list[Carried]:
-    by_file = defaultdict(list)
-    for pick in picks:
-        by_file[pick.file].append(pick)
-    return [
-        Carried(
-            file,
-            max((PickOutcome(pick.outcome) for pick in group), key=list(PickOutcome).index),
-            [path for pick in group for path in pick.conflicts],
-            [difference for pick in group for difference in _differences(store, pick)],
-            {path: kind for pick in group for path, kind in pick.kinds.items()},
-            [place for pick in group for place in pick.places],
-        )
-        for file, group in by_file.items()
-        if file
-    ]
-
-
-def _differences(store: Store, pick: Pick) -> list[Difference]:
-    if pick.outcome not in (PickOutcome.MERGED, PickOutcome.RESOLVED):
-        return []
-    before, after = changed_lines(store, pick.old), changed_lines(store, pick.new) if pick.new else Counter()
-    only = {"before": before - after, "after": after - before}
-    return [Difference(when, path, line) for when, lines in only.items() for path, line in lines.elements()]
-
-
 def plan_series(transaction: Transaction, replay: Replay, files: list[PatchFile]) -> FolderPlan:
     project, old = transaction.project, transaction.project.config.upstream
     moves_pin = replace(replay.upstream, rev=old.rev) != old
-    known = set(replay.series.offsets) if moves_pin or replay.command == "resolve" else None
+    known = set(replay.series.offsets) if moves_pin or replay.purpose is Purpose.RESOLVE else None
     wishes = Wishes(replay.series.levels, project.config.queue.strip, known, replay.refreshed)
     rendered = render(transaction.store, replay.picks, files, wishes)
     new = plan(project, files, named(project, files, rendered), replay.upstream if replay.upstream != old else None)
@@ -98,7 +40,7 @@ def plan_series(transaction: Transaction, replay: Replay, files: list[PatchFile]
         )
         for path, file in overlaid.items()
     ]
-    other_pins = moved_files(project, replay.upstream) if replay.command == "rebase" else {}
+    other_pins = moved_files(project, replay.upstream) if replay.purpose.moves_pin else {}
     return replace(new, contents=new.contents | overlaid | other_pins, changes=new.changes + changes)
 
 
@@ -107,22 +49,27 @@ def conclude(
 ) -> SeriesReport:
     """Write the series, or stop at the conflict. `known` are commits of the work tree that the replay has taken in."""
     store, survey, old_pin = transaction.store, transaction.survey, transaction.project.config.upstream
-    patches = carried(store, replay.picks)
+    patches = carried(store, replay)
     if replay.stopped_at:
         replay = _as_offered(transaction, replay, replay.stopped_at)
+        # One commit that reaches all the picks keeps them from git's garbage collection while the conflict waits.
+        holder = store.hold([replay.series.head, *(pick.old for pick in replay.picks)], replay.series.tree)
+        replay = replace(replay, series=replace(replay.series, head=holder))
         stop = Position(replay.base, replay.start.applied, replay.head, replay.marked, None)
         step = Step(replay.command, None, stop, conflict=replay, known=known, is_undoable=False)
         transaction.commit(step, force=force)
         return SeriesReport(
-            replay.command, replay.upstream, patches, error=conflict_error(transaction.worktree, replay)
+            replay.purpose, replay.upstream, patches, error=conflict_error(transaction.worktree, replay)
         )
 
     new = plan_series(transaction, replay, files)
     project = transaction.project
-    pin = pin_of(project.at(replay.upstream), overlays_after(project, store, replay)[0])
-    links = moved_submodules(project, replay.upstream) if replay.command == "rebase" else []
+    overlays = overlays_after(project, store, replay)[0]
+    pin = pin_of(project.at(replay.upstream), overlays)
+    links = moved_submodules(project, replay.upstream) if replay.purpose.moves_pin else []
     record = commit_series(store, pin, store.tree_of(replay.base), new.files)
     assert record.tree == store.tree_of(replay.head)
+    refuse_changes_to(store, overlays, record)
     writes = links or any(read_project_file(path) != file for path, file in new.contents.items())
     if writes or (replay.upstream, record, record.head) != (old_pin, transaction.record, survey.head):
         step = Step(
@@ -133,11 +80,11 @@ def conclude(
             keeps_edits=bool(survey.edited) and survey.on_branch and store.tree_of(survey.head) == record.tree,
             known=known,
             gitlinks=links,
-            continues=replay.command == "resolve",
+            continues=replay.purpose is Purpose.RESOLVE,
         )
         _keep_unwritten_commits(transaction, replay, record)
         write_plan(transaction, step, new, force=force)
-    return SeriesReport(replay.command, replay.upstream, patches, new.changes, record.tree)
+    return SeriesReport(replay.purpose, replay.upstream, patches, new.changes, record.tree)
 
 
 def write_plan(transaction: Transaction, step: Step, new: FolderPlan, *, force: bool = False) -> None:
@@ -157,7 +104,7 @@ def _as_offered(transaction: Transaction, replay: Replay, pick: Pick) -> Replay:
     style = conflict_style(store.git_dir) if replay.stages else "merge"
     if style == "merge":
         return replay
-    marked = merge_pick(store, replay, pick, pick.file or store.read_commit(pick.old).subject, style=style)
+    marked = merge_pick(store, replay, pick, style=style)
     return replace(replay, marked=store.commit(marked.tree, replay.head, "A conflict\n"), stages=marked.stages)
 
 

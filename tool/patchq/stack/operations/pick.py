@@ -11,9 +11,10 @@ from patchq.git import Git
 from patchq.reporter import Reporter
 from patchq.series.folder import read_series
 from patchq.series.metadata import with_trailer
-from patchq.stack.operations.finish_replay import SeriesReport, conclude
+from patchq.stack.operations.finish_replay import conclude
+from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.replay.conflict import refuse_conflict
-from patchq.stack.replay.model import Pick, Replay
+from patchq.stack.replay.model import Pick, Purpose, Replay
 from patchq.stack.replay.replay import advance, picks_of
 from patchq.stack.store.apply_series import base_commit
 from patchq.stack.store.objects import Store
@@ -30,7 +31,7 @@ def pick(project: Project, revision: str, reporter: Reporter) -> SeriesReport:
     with transaction(project, reporter) as change:
         store, upstream = change.store, change.project.config.upstream
         if change.finished == command:
-            return SeriesReport(command, upstream)
+            return SeriesReport(Purpose.PICK, upstream)
         refuse_conflict(change.worktree)
         files = read_series(change.project)
         series = change.compute(files)
@@ -39,7 +40,11 @@ def pick(project: Project, revision: str, reporter: Reporter) -> SeriesReport:
             new = [Pick(_copied(git, commit, status or f"Backport [{commit}]", store)) for commit in commits]
         base = base_commit(store, series.base_tree)
         picks = picks_of(store, series) + new
-        replay = advance(store, Replay(command, upstream, series, change.position(series), base, base, picks), files)
+        replay = advance(
+            store,
+            Replay(Purpose.PICK, upstream, series, change.position(series), base, base, picks, arguments=[revision]),
+            files,
+        )
         empty = [] if replay.stopped_at else [pick for pick in replay.picks if not pick.file and not pick.new]
         if len(empty) == len(new):
             hint = "Nothing has changed."

@@ -1,10 +1,8 @@
 """Move pin and series to another upstream, and go on from a conflict or back."""
 
 import os
-import tempfile
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from patchq.config import Project
 from patchq.config.pin import Upstream
@@ -12,34 +10,21 @@ from patchq.errors import ConflictError, UsageError, WouldLoseWorkError, listing
 from patchq.overlays import read_overlays
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, read_series
-from patchq.stack.operations.finish_replay import SeriesReport, carried, conclude
+from patchq.stack.operations.finish_replay import conclude
+from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.operations.undo import undo_last
-from patchq.stack.replay.conflict import conflict_error, read_conflict, refuse_conflict
-from patchq.stack.replay.model import Pick, PickOutcome, Position, Replay
+from patchq.stack.replay.conflict import conflict_error, read_conflict, refuse_conflict, revival
+from patchq.stack.replay.model import Pick, PickOutcome, Purpose, Replay
 from patchq.stack.replay.remembered import remember
-from patchq.stack.replay.replay import advance, picks_of, settle
+from patchq.stack.replay.replay import advance, begin_rebase, resolved_as
 from patchq.stack.replay.resolution import resolved_tree
-from patchq.stack.store.apply_series import base_commit, commit_series
-from patchq.stack.store.base_tree import import_base, import_upstream
-from patchq.stack.store.objects import Store
-from patchq.stack.store.record import Record, pin_of
+from patchq.stack.store.base_tree import import_upstream
 from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction, transaction
-from patchq.stack.worktree.worktree import make_git_dir
 from patchq.stack.writeback.merged_folder import mark_resolved
 from patchq.stack.writeback.other_pins import moved_files
 from patchq.treepath import show
-from patchq.upstream.resolve import Wanted, resolve_pin
-
-
-def new_pin(project: Project, revision: str, archive: str, subdir: str | None, reporter: Reporter) -> Upstream:
-    old = project.config.upstream
-    subdir = next((archive.subdir for archive in old.archives), "") if subdir is None else subdir
-    new = resolve_pin(project.root, Wanted(old.git, revision, archive, subdir), reporter)
-    if new.tree == old.tree or (new.commit and new.commit == old.commit):  # its archives are still good
-        new = replace(new, archives=new.archives + [a for a in old.archives if a not in new.archives])
-        new = replace(new, rev=new.rev or old.rev)
-    return replace(old, commit=new.commit, tree=new.tree, archives=new.archives, rev=new.rev)
+from patchq.upstream.resolve import new_pin
 
 
 def rebase(project: Project, revision: str, archive: str, subdir: str | None, reporter: Reporter) -> SeriesReport:
@@ -51,7 +36,8 @@ def rebase(project: Project, revision: str, archive: str, subdir: str | None, re
         upstream = new_pin(change.project, revision, archive, subdir, reporter)
         moved_files(change.project, upstream)  # so that a place which cannot take it is known before any conflict
         _warn_of_hidden_changes(change, upstream)
-        replay = _begin(change.store, upstream, change.base_tree(upstream), series, change.position(otherwise=series))
+        replay = begin_rebase(change.store, series, upstream, change.base_tree(upstream))
+        replay = replace(replay, start=change.position(otherwise=series))
         return conclude(change, advance(change.store, replay, files), files, [series.head])
 
 
@@ -64,27 +50,6 @@ def _warn_of_hidden_changes(change: Transaction, upstream: Upstream) -> None:
     for path, file in overlays.items():
         if change.store.entry(old, path) != change.store.entry(new, path):
             change.reporter.warn(f"upstream has changed {show(path)}, which {file.source} replaces")
-
-
-def dry_run(project: Project, upstream: Upstream, reporter: Reporter) -> SeriesReport:
-    """Try a rebase in a temporary repository, so that it needs no work tree and changes nothing."""
-    files = read_series(project)
-    with tempfile.TemporaryDirectory() as folder:
-        make_git_dir(git_dir := Path(folder, "git"))
-        store = Store(git_dir)
-        old_tree, new_tree = (import_base(side, store, reporter) for side in (project, project.at(upstream)))
-        series = commit_series(store, pin_of(project), old_tree, files)
-        replay = _begin(store, upstream, new_tree, series, Position.at(base_commit(store, old_tree), series))
-        patches = carried(store, advance(store, replay, files, past_conflicts=True).picks)
-    conflicts = sum(patch.outcome is PickOutcome.CONFLICT for patch in patches)
-    hint = "Nothing has changed. Without `--dry-run`, the rebase stops at each for you to resolve it."
-    error = ConflictError(f"{conflicts} of {len(patches)} patches would conflict", hint=hint) if conflicts else None
-    return SeriesReport("rebase", upstream, patches, error=error)
-
-
-def _begin(store: Store, upstream: Upstream, base_tree: str, series: Record, start: Position) -> Replay:
-    base = base_commit(store, base_tree)
-    return Replay("rebase", upstream, series, start, base, base, picks_of(store, series))
 
 
 def go_on(project: Project, reporter: Reporter, *, skip: bool) -> SeriesReport:
@@ -100,7 +65,7 @@ def resume(change: Transaction, replay: Replay, *, skip: bool = False) -> Series
     assert pick
     known = [replay.start.files, replay.marked]
     if skip:
-        replay = settle(store, replay, pick, store.tree_of(replay.head), PickOutcome.SKIPPED)
+        replay = resolved_as(store, replay, store.tree_of(replay.head))
     else:
         tree = resolved_tree(change.worktree, change.survey, store, replay, pick)
         staged = _staged(change)
@@ -108,11 +73,11 @@ def resume(change: Transaction, replay: Replay, *, skip: bool = False) -> Series
         known += [staged, store.commit(tree, change.survey.head, "A resolution\n")]
         for path in pick.deleted_upstream:
             if store.leaf(tree, os.fsencode(path)):
-                change.reporter.warn(f"this resolution brings back {path}, which upstream deleted")
-        replay = settle(store, replay, pick, tree, PickOutcome.RESOLVED)
+                change.reporter.warn(f"this resolution {revival(replay, path)}")
+        replay = resolved_as(store, replay, tree)
     # Whatever the user had made of a conflict that is skipped is saved.
     report = conclude(change, advance(store, replay, files), files, known, force=skip)
-    if replay.command == "resolve" and not report.error:
+    if replay.purpose is Purpose.RESOLVE and not report.error:
         mark_resolved(change.project)
     return report
 
@@ -148,9 +113,9 @@ def abort(project: Project, reporter: Reporter) -> SeriesReport:
         else:
             known.append(replay.marked)
         change.commit(Step("rebase --abort", None, replay.start, known=known, is_undoable=False), force=True)
-        if replay.command == "resolve":  # which had taken the markers out of the patch files
+        if replay.purpose is Purpose.RESOLVE:  # which had taken the markers out of the patch files
             undo_last(change)
-        return SeriesReport(replay.command, change.project.config.upstream)
+        return SeriesReport(replay.purpose, change.project.config.upstream)
 
 
 def _waiting(change: Transaction) -> Replay:

@@ -6,9 +6,10 @@ from patchq.config import Project
 from patchq.reporter import Reporter
 from patchq.series.folder import read_series, select
 from patchq.series.offset import Fuzzed, Offset
-from patchq.stack.operations.finish_replay import SeriesReport, conclude
+from patchq.stack.operations.finish_replay import conclude
+from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.replay.conflict import refuse_conflict
-from patchq.stack.replay.model import Replay
+from patchq.stack.replay.model import Purpose, Replay
 from patchq.stack.replay.replay import advance, picks_of
 from patchq.stack.store.apply_series import Fuzz, base_commit
 from patchq.stack.transaction.transaction import transaction
@@ -35,8 +36,8 @@ def refresh(project: Project, references: list[str], most_fuzz: int, reporter: R
 
         base, upstream = base_commit(change.store, series.base_tree), change.project.config.upstream
         start, picks = change.position(otherwise=series), picks_of(change.store, series)
-        replay = Replay("refresh", upstream, series, start, base, base, picks, refreshed=loose)
+        replay = Replay(Purpose.REFRESH, upstream, series, start, base, base, picks, refreshed=loose)
         if not loose:
-            return Refreshed(SeriesReport("refresh", upstream, tree=series.tree), [], [])
+            return Refreshed(SeriesReport(Purpose.REFRESH, upstream, tree=series.tree), [], [])
         report = conclude(change, advance(change.store, replay, files), files, [series.head])
         return Refreshed(report, offsets, fuzz.used)

@@ -7,7 +7,8 @@ from patchq.reporter import Reporter
 from patchq.series.folder import read_series
 from patchq.series.names import usual_width, with_number
 from patchq.series.quilt import SERIES
-from patchq.stack.operations.finish_replay import SeriesReport, write_plan
+from patchq.stack.operations.finish_replay import write_plan
+from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.replay.conflict import refuse_conflict
 from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import transaction
@@ -38,4 +39,4 @@ def renumber(project: Project, reporter: Reporter) -> SeriesReport:
                 step = Step("renumber", before, replace(before, record=renamed), keeps_edits=True)
         if new.changes:
             write_plan(change, step, new)
-        return SeriesReport("renumber", project.config.upstream, changes=new.changes)
+        return SeriesReport(None, project.config.upstream, changes=new.changes)

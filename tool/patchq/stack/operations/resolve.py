@@ -14,11 +14,12 @@ from patchq.git import GitError
 from patchq.readings import note_input
 from patchq.reporter import Reporter
 from patchq.series.folder import read_series
-from patchq.stack.operations.finish_replay import SeriesReport, conclude
+from patchq.stack.operations.finish_replay import conclude
+from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.operations.undo import undo_last
 from patchq.stack.replay.conflict import refuse_conflict
 from patchq.stack.replay.merge_series import merge_series
-from patchq.stack.replay.model import Replay
+from patchq.stack.replay.model import Purpose, Replay
 from patchq.stack.replay.replay import advance
 from patchq.stack.replay.versions import apply_version, versions_of
 from patchq.stack.store.apply_series import base_commit
@@ -140,7 +141,7 @@ def _resolve(
     known = [record.head for record in records if record]
     change.refuse_losses(known[-2])
     start = change.position(otherwise=empty)
-    replay = advance(store, Replay("resolve", project.config.upstream, series, start, base, base, picks), files)
+    replay = advance(store, Replay(Purpose.RESOLVE, project.config.upstream, series, start, base, base, picks), files)
 
     links = _merge_other_pins(project, commits, pasts[1].config.upstream, unmerged, contents, reporter)
     change.commit(Step("resolve", None, None, gitlinks=links), contents)

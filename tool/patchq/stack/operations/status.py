@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from patchq.config import Project
 from patchq.series.folder import PatchFile
-from patchq.stack.replay.conflict import read_conflict, revival_warnings, show_places
+from patchq.stack.replay.conflict import explanations, kind_words, read_conflict, revival_warnings
 from patchq.stack.store.record import pin_of
 from patchq.stack.transaction.journal import journal_of
 from patchq.stack.worktree.worktree import WorkTree
@@ -58,9 +58,9 @@ def read_status(project: Project, files: list[PatchFile]) -> Status:
         return status
     status.edited, status.untracked = list(map(show, survey.edited)), list(map(show, survey.untracked))
     if (replay := read_conflict(worktree)) and (pick := replay.stopped_at):
-        status.state, status.stopped_at, status.conflicts = State.CONFLICT, pick.file or pick.old, pick.conflicts
-        status.conflict_kinds = dict(pick.kinds)
-        status.notes = [*show_places(pick.places), *revival_warnings(pick)]
+        status.state, status.stopped_at, status.conflicts = State.CONFLICT, replay.name_of(pick), pick.conflicts
+        status.conflict_kinds = kind_words(replay, pick)
+        status.notes = [*explanations(replay, pick), *revival_warnings(replay, pick)]
         status.patches |= {pick.file: PatchState.APPLIED for pick in replay.picks if pick.file and pick.new}
         return status
     if (record := worktree.read_record()) is None:

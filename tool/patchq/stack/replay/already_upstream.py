@@ -6,6 +6,7 @@ change to a look-alike for this one. So its answer is checked against the stretc
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -24,6 +25,7 @@ from patchq.stack.replay.stretches import (
 )
 from patchq.stack.store.merge import Merged, merge
 from patchq.stack.store.objects import Store, StoredCommit
+from patchq.stack.store.renames import Renames
 from patchq.treepath import show
 
 _MAX_LOOK_AHEAD = 20
@@ -43,31 +45,43 @@ def compare(store: Store, base: str, ours: str, theirs: str, merged: Merged) -> 
     for path in store.differences(base, theirs):
         if store.leaf(ours, path) in (store.leaf(base, path), store.leaf(theirs, path)):
             continue
-        old, upstream, patched = (_text(store, tree, path) for tree in (base, ours, theirs))
-        if not (old and upstream and patched):
+        file = _File.of(store, base, ours, theirs, path)
+        if not file:
             continue
-        file = _File(show(path), old, patched, upstream)
         if path not in unsettled:
             places += file.doubts_that_it_is_there()
-        elif file.has_the_change() and _mode(store, theirs, path) in (
-            _mode(store, base, path),
-            _mode(store, ours, path),
-        ):
+        elif file.has_the_change() and _has_its_mode(store, base, ours, theirs, path):
             unsettled.remove(path)
-        elif os.fsdecode(path) not in merged.conflicts:
+        elif os.fsdecode(path) not in merged.conflicts and file.may_have_look_alikes():
             places += file.doubts_that_it_is_new(_text(store, merged.tree, path) or [])
     return Comparison(not unsettled and not places, places)
 
 
-def has_later_form(store: Store, ours: str, commit: StoredCommit, later: list[str]) -> bool:
-    """Whether upstream has this commit's lines as a later one leaves them, so that it took both."""
+def has_later_form(store: Store, ours: str, commit: StoredCommit, later: Iterable[str], renames: Renames) -> bool:
+    """Whether upstream has this commit's lines as one of the `later` trees has them, so that it took both."""
     base, paths = store.tree_of(commit.parent), list(store.changes(commit))
-    forms = (store.edit(base, {path: store.leaf(store.tree_of(id_), path) for path in paths}) for id_ in later)
-    return any(
-        all(_still_changes(store, base, commit.tree, form, path) for path in paths)
-        and compare(store, base, ours, form, merge(store, base, ours, form)).is_taken
-        for form in [form for form in dict.fromkeys(forms) if form != commit.tree][:_MAX_LOOK_AHEAD]
-    )
+    tried = {tuple(store.leaf(commit.tree, path) for path in paths)}
+    for tree in later:
+        entries = tuple(store.leaf(tree, path) for path in paths)
+        if entries in tried:
+            continue
+        tried.add(entries)
+        if len(tried) > _MAX_LOOK_AHEAD + 1:
+            break
+        files = (_File.of(store, base, ours, tree, path) for path in paths)
+        if any(file and file.lacks_a_new_line() for file in files):
+            continue
+        form = store.edit(base, dict(zip(paths, entries, strict=True)))
+        if not all(_still_changes(store, base, commit.tree, form, path) for path in paths):
+            continue
+        if compare(store, base, ours, form, merge(store, base, ours, form, renames=renames)).is_taken:
+            return True
+    return False
+
+
+def _has_its_mode(store: Store, base: str, ours: str, theirs: str, path: bytes) -> bool:
+    """Whether upstream has the patch's change of a file's mode, if it makes one."""
+    return _mode(store, theirs, path) in (_mode(store, base, path), _mode(store, ours, path))
 
 
 def _still_changes(store: Store, base: str, first: str, form: str, path: bytes) -> bool:
@@ -107,12 +121,43 @@ class _File:
     patched: Lines
     upstream: Lines
 
+    @classmethod
+    def of(cls, store: Store, base: str, ours: str, theirs: str, path: bytes) -> "_File | None":
+        old, upstream, patched = (_text(store, tree, path) for tree in (base, ours, theirs))
+        return cls(show(path), old, patched, upstream) if old and upstream and patched else None
+
+    def lacks_a_new_line(self) -> bool:
+        """Whether the patch brings a line that upstream's file has nowhere, which is quick to tell."""
+        added = (line for _, after in self._ranges for line in self.patched[after.start : after.stop])
+        return bool(set(added).difference(self.upstream))
+
+    @cached_property
+    def _ranges(self) -> list[tuple[range, range]]:
+        return changed_ranges(self.old, self.patched)
+
     @cached_property
     def _stretches(self) -> list[Stretch]:
         return stretches(self.old, self.patched, self.upstream)
 
+    def may_have_look_alikes(self) -> bool:
+        """Whether the old file has a change's lines twice, or upstream's has them as the change leaves them.
+
+        If not, a merge that changes the file is right, and the stretches need not be found, which takes much longer.
+        """
+        for before, after in self._ranges:
+            added = self.patched[after.start : after.stop]
+            if len(places_of(self.old[before.start - 1 : before.stop + 1], self.old)) > 1:
+                return True
+            if places_of(self.patched[after.start - 1 : after.stop + 1], self.upstream):
+                return True
+            if places_of(added, self.upstream) and not places_of(added, self.old):
+                return True
+        return False
+
     def has_the_change(self) -> bool:
         """Whether upstream has each stretch just as the patch leaves it."""
+        if self.lacks_a_new_line():
+            return False
         is_same = all(stretch.upstream == stretch.patched for stretch in self._stretches)
         return is_same and not self.doubts_that_it_is_there()
 

@@ -1,11 +1,17 @@
 """The conflict that waits in a work tree, and what to tell whoever runs into it."""
 
-from collections.abc import Mapping
-
 from patchq.errors import ConflictError, listing
 from patchq.json_state import read_state
-from patchq.stack.replay.model import ConflictKind, Pick, Place, Replay
+from patchq.stack.replay.model import ConflictKind, Pick, Purpose, Replay
 from patchq.stack.worktree.worktree import WorkTree
+
+# Where the pin stays, the other side is not upstream's doing: it may be an earlier patch's, or an older upstream.
+_WORDS_WITHOUT_A_NEW_PIN = {
+    ConflictKind.DELETED_UPSTREAM: "not in the tree",
+    ConflictKind.RENAMED_UPSTREAM: "under another name in the tree",
+    ConflictKind.RENAMED_BUT_DELETED: "renamed by the patch, not in the tree",
+    ConflictKind.LOOK_ALIKE: "perhaps in the tree already",
+}
 
 
 def read_conflict(worktree: WorkTree) -> Replay | None:
@@ -22,40 +28,73 @@ def read_conflict(worktree: WorkTree) -> Replay | None:
 def conflict_error(worktree: WorkTree, replay: Replay) -> ConflictError:
     pick = replay.stopped_at
     assert pick
-    paths = listing(f"{worktree.root / path}{kind_note(pick.kinds, path)}" for path in pick.conflicts)
-    if replay.is_remembered:
-        advice = "The files are as you resolved this conflict before. Check them, then run `patchq rebase --continue`."
-    elif ConflictKind.STALE in pick.kinds.values():
-        advice = "The patch's context is stale, but it merged. Check the files, then run `patchq rebase --continue`."
-    elif replay.stages:
-        advice = "Resolve it, then run `patchq rebase --continue`."
-    else:
-        advice = (
-            "patchq cannot tell if upstream has this patch. If it has not, check the files, which have it applied,\n"
-        )
-        advice += "and run `patchq rebase --continue`."
-    ways_out = "`patchq rebase --skip` drops this patch, and `patchq rebase --abort` puts everything back."
-    # A fixup is folded into the patch before it.
-    before = [other.file for other in replay.picks[: replay.picks.index(pick)] if not other.is_fixup]
-    name = pick.file or (before[-1] if pick.is_fixup and before and replay.command == "resolve" else "")
+    paths = conflicted_paths(worktree, replay, pick, pick.conflicts)
     return ConflictError(
-        f"`patchq {replay.command}` has stopped at a conflict in {name or 'commit ' + pick.old[:10]}:",
-        detail="\n".join([paths, *show_places(pick.places)]),
-        hint="\n".join([*revival_warnings(pick), advice, ways_out]),
+        f"`patchq {replay.command}` has stopped at a conflict in {title_of(replay, pick)}:",
+        detail="\n".join([paths, *explanations(replay, pick)]),
+        hint="\n".join([*revival_warnings(replay, pick), _advice(replay, pick), _ways_out(replay, pick)]),
     )
 
 
-def kind_note(kinds: Mapping[str, str], path: str) -> str:
+def title_of(replay: Replay, pick: Pick) -> str:
+    name = replay.name_of(pick)
+    return f"commit {name[:12]}" if name in (pick.origin, pick.old) else name
+
+
+def kind_words(replay: Replay, pick: Pick) -> dict[str, str]:
+    """Return each path's kind of conflict, in words that are true for this replay."""
+    words = {} if replay.purpose.moves_pin else _WORDS_WITHOUT_A_NEW_PIN
+    return {path: words.get(kind, kind) for path, kind in pick.kinds.items()}
+
+
+def conflicted_paths(worktree: WorkTree, replay: Replay, pick: Pick, paths: list[str]) -> str:
+    kinds = kind_words(replay, pick)
+    return listing(f"{worktree.root / path}{kind_note(kinds, path)}" for path in paths)
+
+
+def kind_note(kinds: dict[str, str], path: str) -> str:
     """Return the kind of a path's conflict, to follow its name. One that an older patchq stopped at has none."""
     return f" ({kinds[path]})" if path in kinds else ""
 
 
-def show_places(places: list[Place]) -> list[str]:
-    return [line for p in places for line in (f"{p.role}, at line {p.line} of upstream's {p.path}:", *p.text)]
+def explanations(replay: Replay, pick: Pick) -> list[str]:
+    whose = "upstream's " if replay.purpose.moves_pin else ""
+    lines = []
+    for place in pick.places:
+        lines += [f"{place.role}, at line {place.line} of {whose}{place.path}:", *place.text]
+    return lines
 
 
-def revival_warnings(pick: Pick) -> list[str]:
-    return [f"Keeping {path} brings back a file that upstream deleted." for path in pick.deleted_upstream]
+def revival(replay: Replay, path: str) -> str:
+    """Say what it does to keep a file that the tree below the patch lacks."""
+    if replay.purpose.moves_pin:
+        return f"brings back {path}, which upstream deleted"
+    return f"adds all of {path}, which the pin and the patches before do not have"
+
+
+def revival_warnings(replay: Replay, pick: Pick) -> list[str]:
+    return [f"Keeping the file {revival(replay, path)}." for path in pick.deleted_upstream]
+
+
+def _advice(replay: Replay, pick: Pick) -> str:
+    if replay.is_remembered:
+        return "The files are as you resolved this conflict before. Check them, then run `patchq rebase --continue`."
+    if ConflictKind.STALE in pick.kinds.values():
+        return "The patch's context is stale, but it merged. Check the files, then run `patchq rebase --continue`."
+    if replay.stages:
+        return "Resolve it, then run `patchq rebase --continue`."
+    holder = "upstream" if replay.purpose.moves_pin else "the tree"
+    return (
+        f"patchq cannot tell if {holder} has this change. If it has not, see that the files have it in the right\n"
+        "place, and run `patchq rebase --continue`."
+    )
+
+
+def _ways_out(replay: Replay, pick: Pick) -> str:
+    skipped = "drops this patch" if pick.file else "leaves out this commit"
+    if pick.is_fixup and replay.purpose is Purpose.RESOLVE:
+        skipped = "keeps our version of this patch"
+    return f"`patchq rebase --skip` {skipped}, and `patchq rebase --abort` puts everything back."
 
 
 def refuse_conflict(worktree: WorkTree) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from patchq.config.pin import Upstream
 from patchq.stack.store.record import Record
@@ -22,6 +23,27 @@ class Position:
         return cls(base, record.head, record.head, record.head, record)
 
 
+class Purpose(StrEnum):
+    """What a replay is for, by the command that begins it."""
+
+    REBASE = "rebase"
+    RESOLVE = "resolve"
+    PICK = "pick"
+    EXPORT = "export"
+    EDIT = "edit"
+    DROP = "drop"
+    REFRESH = "refresh"
+
+    @property
+    def moves_pin(self) -> bool:
+        return self is Purpose.REBASE
+
+    @property
+    def mixes_upstreams(self) -> bool:
+        """Whether its commits may have been made on another version of upstream than they are carried to."""
+        return self.moves_pin or self in (Purpose.RESOLVE, Purpose.PICK)
+
+
 class PickOutcome(StrEnum):
     """What became of a commit that was carried over. A patch of several commits has the last of theirs in this list."""
 
@@ -35,6 +57,8 @@ class PickOutcome(StrEnum):
 
 
 class ConflictKind(StrEnum):
+    """The values are worded for a rebase. `conflict.py` has the words for other replays."""
+
     BOTH_CHANGED = "both changed"
     BOTH_ADDED = "both added"
     BINARY = "binary"
@@ -72,6 +96,7 @@ class Pick:
     conflicts: list[str] = field(default_factory=list)
     kinds: dict[str, ConflictKind] = field(default_factory=dict)  # of the conflicts
     places: list[Place] = field(default_factory=list)  # where upstream may or may not have it
+    origin: str = ""  # the commit of upstream that `old` is a copy of
 
     @property
     def deleted_upstream(self) -> list[str]:
@@ -84,7 +109,7 @@ class Pick:
 class Replay:
     """Commits on their way to another base. It is stored while a conflict waits."""
 
-    command: str
+    purpose: Purpose
     upstream: Upstream  # the pin to end at
     series: Record  # of the pin and all the patch files, as they still are
     start: Position
@@ -96,7 +121,27 @@ class Replay:
     is_remembered: bool = False  # `marked` has an earlier resolution in place of the markers
     refreshed: list[str] = field(default_factory=list)  # patches to write again, though their text may still apply
     overlaid: list[str] = field(default_factory=list)  # paths at which `base` has an overlay's file as it is to be
+    arguments: list[str] = field(default_factory=list)  # of its command
+
+    @staticmethod
+    def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
+        """Return the stored fields in today's form. Earlier releases kept the command line as one text."""
+        if not isinstance(stored.get("command"), str):
+            return stored
+        purpose, *arguments = stored["command"].split(" ")
+        rest = {key: value for key, value in stored.items() if key != "command"}
+        return rest | {"purpose": purpose, "arguments": arguments}
+
+    @property
+    def command(self) -> str:
+        return " ".join([self.purpose, *self.arguments])
 
     @property
     def stopped_at(self) -> Pick | None:
         return next((pick for pick in self.picks if pick.outcome == PickOutcome.CONFLICT), None)
+
+    def name_of(self, pick: Pick) -> str:
+        """Return the patch file that a pick goes into, or else the id by which the user knows its commit."""
+        if pick.is_fixup and self.purpose is Purpose.RESOLVE:
+            return [other.file for other in self.picks[: self.picks.index(pick)] if not other.is_fixup][-1]
+        return pick.file or pick.origin or pick.old

@@ -21,7 +21,7 @@ _MARKED = re.compile(rb"^<{7,} .*?^>{7,} ", re.MULTILINE | re.DOTALL)
 
 def remember(store: Store, replay: Replay, pick: Pick, resolved: str, work: str) -> str:
     """Keep the tree `resolved` as the pick's resolution, on top of the commit `work`, and return the ref."""
-    marked = merge_pick(store, replay, pick).tree
+    marked = merge_pick(store, replay, pick, label="").tree
     commit = store.commit(
         resolved, store.commit(marked, work, "A conflict\n"), f"A resolution of {pick.file or pick.old}\n"
     )
@@ -36,7 +36,7 @@ def remember(store: Store, replay: Replay, pick: Pick, resolved: str, work: str)
 
 def with_remembered(store: Store, replay: Replay, pick: Pick) -> Replay | None:
     """Return the stopped replay with the last resolution of the same conflict, if there is one that still fits."""
-    marked = merge_pick(store, replay, pick).tree
+    marked = merge_pick(store, replay, pick, label="").tree
     earlier = _refs_in(store, _folder(store, replay, pick, marked))
     if not earlier:
         return None

@@ -1,18 +1,22 @@
 """Carry commits over to another base, one at a time. Only objects are written."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from patchq.config.pin import Upstream
 from patchq.errors import PatchError
 from patchq.series.folder import PatchFile
 from patchq.series.model import Commit
 from patchq.stack.replay.already_upstream import compare, has_later_form
 from patchq.stack.replay.conflict_kinds import conflict_kinds
-from patchq.stack.replay.model import ConflictKind, Pick, PickOutcome, Replay
+from patchq.stack.replay.model import ConflictKind, Pick, PickOutcome, Position, Purpose, Replay
 from patchq.stack.store.apply_series import base_commit, offsets_giving, patched
+from patchq.stack.store.diffs import stat_and_diff
 from patchq.stack.store.merge import Merged, merge
 from patchq.stack.store.objects import Store, StoredCommit
 from patchq.stack.store.record import Record
+from patchq.stack.store.renames import Renames
 
 
 def picks_of(store: Store, series: Record) -> list[Pick]:
@@ -24,87 +28,138 @@ def picks_of(store: Store, series: Record) -> list[Pick]:
     return picks
 
 
-def settle(store: Store, replay: Replay, pick: Pick, tree: str, outcome: PickOutcome) -> Replay:
-    """Give the pick this tree as its result. If that changes nothing, it is dropped."""
-    picks, head = list(replay.picks), replay.head
-    position = picks.index(pick)
-    last = next((i for i in reversed(range(position)) if not picks[i].is_fixup), None)
-    new = ""
-    if tree == store.tree_of(head):
-        outcome = outcome if outcome is PickOutcome.UPSTREAM else PickOutcome.SKIPPED
-    elif pick.is_fixup and last is not None and picks[last].new:
-        top = store.read_commit(head)
-        head = store.commit(tree, top.parent, top.message, top.author)
-        picks[last] = replace(picks[last], new=head)
-    else:
-        old = store.read_commit(pick.old)
-        head = new = store.commit(tree, head, old.message, old.author)
-    picks[position] = replace(pick, outcome=outcome, new=new, conflicts=[], kinds={}, places=[])
-    return replace(replay, head=head, picks=picks, marked="", stages=[], is_remembered=False)
+def begin_rebase(store: Store, series: Record, upstream: Upstream, base_tree: str) -> Replay:
+    """Return a replay of the whole series onto a new pin's tree, in which no patch has been tried yet."""
+    start = Position.at(base_commit(store, series.base_tree), series)
+    base = base_commit(store, base_tree)
+    return Replay(Purpose.REBASE, upstream, series, start, base, base, picks_of(store, series))
 
 
 def advance(store: Store, replay: Replay, files: list[PatchFile], *, past_conflicts: bool = False) -> Replay:
     """Replay up to the first conflict, or the end. With `past_conflicts`, each goes the patch's way."""
-    by_name, levels = {file.file: file for file in files}, replay.series.levels
+    by_name = {file.file: file for file in files}
+    levels = replay.series.levels
+    renames = Renames(store)
     for position, pick in enumerate(replay.picks):
         if pick.outcome != PickOutcome.WAITING:
             continue
-        text = None
-        if pick.file and _has_moved(store, replay, pick):
-            text = by_name[pick.file].parse(levels[pick.file]).commits[pick.index]
-        tried, merged = _try(store, replay, position, text)
+        old = store.read_commit(pick.old)
+        if store.tree_of(old.parent) == store.tree_of(replay.head):
+            replay = _settle(store, replay, position, old.tree, PickOutcome.CLEAN)
+            continue
+        text = by_name[pick.file].parse(levels[pick.file]).commits[pick.index] if pick.file else None
+        tried, merged = _try(store, replay, position, text, renames)
         if tried.outcome != PickOutcome.CONFLICT:
-            replay = settle(store, replay, pick, merged.tree, PickOutcome(tried.outcome))
+            replay = _settle(store, replay, position, merged.tree, PickOutcome(tried.outcome))
             continue
         replay = replace(replay, picks=[*replay.picks[:position], tried, *replay.picks[position + 1 :]])
         if not past_conflicts:
             return replace(replay, marked=store.commit(merged.tree, replay.head, "A conflict\n"), stages=merged.stages)
-        stand_in = merge_pick(store, replay, pick, favour_theirs=True) if merged.stages else merged
-        old = store.read_commit(pick.old)
-        replay = replace(replay, head=store.commit(stand_in.tree, replay.head, old.message, old.author))
+        if merged.stages:
+            merged = merge_pick(store, replay, pick, favour_theirs=True, renames=renames)
+        replay = replace(replay, head=store.commit(merged.tree, replay.head, old.message, old.author))
     return replay
 
 
+def resolved_as(store: Store, replay: Replay, tree: str) -> Replay:
+    """Give the pick in conflict this tree as its result. The tree below it, which changes nothing, drops it."""
+    assert replay.stopped_at
+    return _settle(store, replay, replay.picks.index(replay.stopped_at), tree, PickOutcome.RESOLVED)
+
+
 def merge_pick(
-    store: Store, replay: Replay, pick: Pick, label: str = "", *, style: str = "merge", favour_theirs: bool = False
+    store: Store,
+    replay: Replay,
+    pick: Pick,
+    label: str | None = None,
+    *,
+    style: str = "merge",
+    favour_theirs: bool = False,
+    renames: Renames | None = None,
 ) -> Merged:
-    """Merge a pick's commit onto the replay's head."""
-    old, ours = store.read_commit(pick.old), store.tree_of(replay.head)
-    return merge(store, store.tree_of(old.parent), ours, old.tree, label, style=style, favour_theirs=favour_theirs)
+    """Merge a pick's commit onto the replay's head. By default the markers have its file's name, or its subject."""
+    old = store.read_commit(pick.old)
+    trees = store.tree_of(old.parent), store.tree_of(replay.head), old.tree
+    if label is None:
+        label = pick.file or old.subject
+    return merge(store, *trees, label, style=style, favour_theirs=favour_theirs, renames=renames)
 
 
-def _has_moved(store: Store, replay: Replay, pick: Pick) -> bool:
-    return store.tree_of(store.read_commit(pick.old).parent) != store.tree_of(replay.head)
+def _settle(store: Store, replay: Replay, position: int, tree: str, outcome: PickOutcome) -> Replay:
+    picks = list(replay.picks)
+    pick = picks[position]
+    head = replay.head
+    new = ""
+    owner = next((index for index in reversed(range(position + 1)) if not picks[index].is_fixup), position)
+    if tree == store.tree_of(head):
+        if outcome is not PickOutcome.UPSTREAM:
+            outcome = PickOutcome.SKIPPED
+    elif owner == position:
+        head = new = _commit_like(store, pick.old, tree, head)
+    elif picks[owner].new:
+        head = _commit_like(store, head, tree, store.read_commit(head).parent)
+        picks[owner] = replace(picks[owner], new=head)
+    else:  # the commit that it is a fixup of was dropped, and comes back with this change alone
+        head = _commit_like(store, picks[owner].old, tree, head)
+        picks[owner] = replace(picks[owner], new=head, outcome=PickOutcome.MERGED)
+    picks[position] = Pick(pick.old, pick.file, pick.index, pick.is_fixup, outcome, new, origin=pick.origin)
+    return replace(replay, head=head, picks=picks, marked="", stages=[], is_remembered=False)
 
 
-def _try(store: Store, replay: Replay, position: int, text: Commit | None) -> tuple[Pick, Merged]:
-    """Return a pick with its outcome, and the files that it gives. `text` is its patch, if its base has changed."""
+def _commit_like(store: Store, model: str, tree: str, parent: str) -> str:
+    commit = store.read_commit(model)
+    return store.commit(tree, parent, commit.message, commit.author)
+
+
+def _try(store: Store, replay: Replay, position: int, text: Commit | None, renames: Renames) -> tuple[Pick, Merged]:
+    """Return a pick with its outcome, and the files that it gives. `text` is its patch, if it has one."""
     pick = replay.picks[position]
-    old, ours = store.read_commit(pick.old), store.tree_of(replay.head)
+    old = store.read_commit(pick.old)
     base = store.tree_of(old.parent)
-    merged = merge_pick(store, replay, pick, pick.file or old.subject)
-    if text and replay.base != base_commit(store, replay.series.base_tree):
+    ours = store.tree_of(replay.head)
+    merged = merge_pick(store, replay, pick, renames=renames)
+    if replay.purpose.mixes_upstreams:
         comparison = compare(store, base, ours, old.tree, merged)
-        later = [other.old for other in replay.picks[position + 1 :]] if merged.stages else []
-        if comparison.is_taken or has_later_form(store, ours, old, later):
+        later = _trees_built_on(store, old.tree, replay.picks[position + 1 :])
+        if comparison.is_taken or (merged.stages and has_later_form(store, ours, old, later, renames)):
             outcome = PickOutcome.UPSTREAM if _is_upstreams_doing(store, replay, old) else PickOutcome.SKIPPED
             return replace(pick, outcome=outcome), Merged(ours)
         pick = replace(pick, places=comparison.places)
         if pick.places and merged.tree == ours:  # so that going on keeps the patch, where its hunks still fit
             with suppress(PatchError):
-                merged = Merged(patched(store, ours, pick.file, text)[0], merged.stages)
+                merged = Merged(patched(store, ours, pick.file, text or _as_text(store, old))[0], merged.stages)
     kinds = dict.fromkeys((place.path for place in pick.places), ConflictKind.LOOK_ALIKE)
     kinds |= conflict_kinds(store, base, ours, old.tree, merged)
     if kinds:
         return replace(pick, outcome=PickOutcome.CONFLICT, conflicts=list(kinds), kinds=kinds), merged
-    is_clean = offsets_giving(store, ours, merged.tree, pick.file, text) is not None if text else base == ours
-    return replace(pick, outcome=PickOutcome.CLEAN if is_clean else PickOutcome.MERGED), merged
+    if text and offsets_giving(store, ours, merged.tree, pick.file, text) is not None:
+        return replace(pick, outcome=PickOutcome.CLEAN), merged
+    return replace(pick, outcome=PickOutcome.MERGED), merged
+
+
+def _trees_built_on(store: Store, tree: str, picks: list[Pick]) -> Iterator[str]:
+    """Yield the picks' trees while each was made from the one before. One from elsewhere is no later form."""
+    for pick in picks:
+        commit = store.read_commit(pick.old)
+        if store.tree_of(commit.parent) != tree:
+            return
+        tree = commit.tree
+        yield tree
+
+
+def _as_text(store: Store, commit: StoredCommit) -> Commit:
+    diff = stat_and_diff(store, store.tree_of(commit.parent), commit.tree)[1]
+    return PatchFile(commit.id, diff).parse(1).commits[0]
 
 
 def _is_upstreams_doing(store: Store, replay: Replay, commit: StoredCommit) -> bool:
-    """Whether a commit with nothing left to do owes that to upstream, and not to an earlier resolution."""
-    base, bare, paths = store.tree_of(commit.parent), store.tree_of(replay.base), store.changes(commit)
+    """Whether a commit with nothing left to do owes that to upstream, and not to the patches before it."""
+    base = store.tree_of(commit.parent)
+    bare = store.tree_of(replay.base)
+    paths = store.changes(commit)
     is_by_hand = any(pick.outcome in (PickOutcome.RESOLVED, PickOutcome.CONFLICT) for pick in replay.picks)
-    if not is_by_hand or all(store.leaf(bare, path) == store.leaf(store.tree_of(replay.head), path) for path in paths):
+    if replay.purpose.moves_pin and not is_by_hand:  # the patches before it do what they did
+        return bool(paths)
+    if all(store.leaf(bare, path) == store.leaf(store.tree_of(replay.head), path) for path in paths):
         return bool(paths)
     return compare(store, base, bare, commit.tree, merge(store, base, bare, commit.tree)).is_taken

@@ -6,7 +6,7 @@ from collections import Counter
 
 from patchq.errors import ConflictError, listing
 from patchq.series.model import SUBMODULE
-from patchq.stack.replay.conflict import kind_note, revival_warnings
+from patchq.stack.replay.conflict import conflicted_paths, revival_warnings, title_of
 from patchq.stack.replay.model import Pick, Replay
 from patchq.stack.store.entry import Entry
 from patchq.stack.store.objects import Store
@@ -18,7 +18,7 @@ _MARKER = re.compile(rb"^(?:(?:<{7}|>{7}|\|{7})(?: .*)?|={7})\r?$", re.MULTILINE
 
 def resolved_tree(worktree: WorkTree, survey: Survey, store: Store, replay: Replay, pick: Pick) -> str:
     """Return the tracked files as they stand, staged or committed or neither."""
-    tree, ours, name = worktree.tree_on_disk(untracked=False), store.tree_of(replay.head), pick.file or "the commit"
+    tree, ours, name = worktree.tree_on_disk(untracked=False), store.tree_of(replay.head), title_of(replay, pick)
     if (
         survey.on_branch
         or survey.operation
@@ -50,11 +50,9 @@ def resolved_tree(worktree: WorkTree, survey: Survey, store: Store, replay: Repl
     if undecided and not replay.is_remembered:
         advice = "Edit or delete each, or keep it as it is with `git add`. Then run `patchq rebase --continue`."
         raise ConflictError(
-            f"{name} and upstream disagree about whole files, which are binary, or were deleted or moved:",
-            detail=listing(
-                f"{worktree.root / show(path)}{kind_note(pick.kinds, os.fsdecode(path))}" for path in undecided
-            ),
-            hint="\n".join([*revival_warnings(pick), advice]),
+            f"{name} has conflicts about whole files, which are binary, or were deleted or moved:",
+            detail=conflicted_paths(worktree, replay, pick, [os.fsdecode(path) for path in undecided]),
+            hint="\n".join([*revival_warnings(replay, pick), advice]),
         )
     return tree
 

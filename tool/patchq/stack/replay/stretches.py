@@ -8,7 +8,9 @@ landmarks too.
 import bisect
 import itertools
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 import pygit2
 
@@ -42,6 +44,7 @@ class Stretch:
     edits: list[Edit]
 
 
+@lru_cache(maxsize=32)
 def lines_of(data: bytes) -> Lines:
     """Return the file's lines between START and END, so that a line's index is its number."""
     return [START, *split_lines(data), END]
@@ -94,7 +97,15 @@ def places_of(needle: Lines, lines: Lines) -> list[int]:
     """Return each index at which the lines have this run of lines."""
     if not needle:
         return []
-    return [i for i, line in enumerate(lines) if line == needle[0] and lines[i : i + len(needle)] == needle]
+    rare = needle.index(max(needle, key=len))  # the longest line is likely to be the rarest
+    found = []
+    index = rare - 1
+    with suppress(ValueError):
+        while True:
+            index = lines.index(needle[rare], index + 1)
+            if lines[index - rare : index - rare + len(needle)] == needle:
+                found.append(index - rare)
+    return found
 
 
 def _unique(lines: Lines) -> dict[bytes, int]:

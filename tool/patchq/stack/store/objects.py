@@ -1,7 +1,10 @@
 """Trees and commits in a repository's object store."""
 
+import hashlib
+import os
 import re
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     import pygit2
 
 _TREE = 0o40000
+_CACHED_FILES = 64
 _AUTHOR = re.compile(r"^author (.*?) ?<(.*?)>(?: +(-?\d+) ([+-]\d+))?", re.MULTILINE)
 
 
@@ -59,11 +63,16 @@ def _tree_row(item: tuple[bytes, tuple[int, str]]) -> tuple[bytes, bytes]:
 class Store:
     """Reads and edits trees along the changed paths only. Names are bytes, which pygit2's TreeBuilder cannot take."""
 
-    def __init__(self, git_dir: Path) -> None:
+    def __init__(self, git_dir: Path, *, is_temporary: bool = False) -> None:
+        """A store that `is_temporary` does not compress what it writes, which takes longer than merging it."""
         import pygit2
 
         self.git_dir, self._library = git_dir, pygit2
         self.repository = open_repository(git_dir)
+        self._is_temporary = is_temporary
+        self._written: set[str] = set()
+        self.data = lru_cache(_CACHED_FILES)(self._read_data)
+        self.merge_lines = lru_cache(_CACHED_FILES)(self._merge_lines)
         self._folders: dict[str, dict[bytes, tuple[int, str]]] = {"": {}}
 
     def ref(self, name: str) -> str:
@@ -76,7 +85,7 @@ class Store:
         with self._reading(commit):
             return str(self.repository[commit].peel(self._library.Commit).tree_id) if commit else ""
 
-    def data(self, object_id: str) -> bytes:
+    def _read_data(self, object_id: str) -> bytes:
         with self._reading(object_id):
             return self.repository.odb.read(object_id)[1]
 
@@ -161,7 +170,19 @@ class Store:
         return paths
 
     def add_blob(self, blob: Blob) -> Entry:
-        return blob.mode, blob.stored_as or str(self.repository.create_blob(blob.data))
+        return blob.mode, blob.stored_as or self._write("blob", blob.data)
+
+    def _write(self, kind: str, data: bytes) -> str:
+        if not self._is_temporary:
+            return str(self.repository.write(self._library.enums.ObjectType[kind.upper()], data))
+        raw = b"%s %d\0%s" % (kind.encode(), len(data), data)
+        object_id = hashlib.sha1(raw, usedforsecurity=False).hexdigest()
+        if object_id not in self._written:
+            path = self.git_dir / f"objects/{object_id[:2]}/{object_id[2:]}"
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(zlib.compress(raw, 0))  # libgit2 cannot be asked for this level
+            self._written.add(object_id)
+        return object_id
 
     def edit(self, tree: str, changes: Mapping[bytes, Entry]) -> str:
         """Return a tree with these files set, or removed where the entry is None. Folders that become empty go."""
@@ -182,23 +203,55 @@ class Store:
                 if not self.folder(folder[name][1]):
                     del folder[name]
         raw = b"".join([row for _, row in sorted(map(_tree_row, folder.items()))])
-        tree = str(self.repository.write(self._library.enums.ObjectType.TREE, raw))
+        tree = self._write("tree", raw)
         self._folders[tree] = folder
         return tree
+
+    def only(self, tree: str, paths: Iterable[bytes]) -> str:
+        """Return a tree with those of these files that the given one has."""
+        return self.edit("", {path: entry for path in paths if (entry := self.leaf(tree, path))})
+
+    def _merge_lines(
+        self,
+        base: tuple[int, str],
+        ours: tuple[int, str],
+        theirs: tuple[int, str],
+        labels: tuple[str, str],
+        favour_theirs: bool,
+    ) -> tuple[bytes, bool]:
+        """Merge three text files, and say whether they conflict. `labels` name our side and theirs in the markers.
+
+        This calls libgit2 itself, as pygit2's wrapper takes no options and fails on what is not UTF-8.
+        """
+        from pygit2.errors import check_error
+        from pygit2.ffi import C, ffi
+
+        library = self._library
+        entries = [library.IndexEntry("file", library.Oid(hex=id_), mode)._to_c() for mode, id_ in (base, ours, theirs)]
+        names = [ffi.new("char[]", os.fsencode(label)) for label in labels]
+        favour = library.enums.MergeFavor.THEIRS if favour_theirs else library.enums.MergeFavor.NORMAL
+        fields = {"version": 1, "our_label": names[0], "their_label": names[1], "favor": int(favour)}
+        options = ffi.new("git_merge_file_options *", fields)
+        result = ffi.new("git_merge_file_result *")
+        with self._reading(ours[1]):
+            check_error(C.git_merge_file_from_index(result, self.repository._repo, *(e[0] for e in entries), options))
+        merged = ffi.buffer(result.ptr, result.len)[:], not result.automergeable
+        C.git_merge_file_result_free(result)
+        return merged
 
     def commit(self, tree: str, parent: str, message: str, author: Author = Author()) -> str:  # noqa: B008
         """Write a commit. The author is the committer too, so that the id depends on nothing but the arguments."""
         person = f"{author.name} <{author.email}> {author.time} {author.zone}"
         parents = f"parent {parent}\n" if parent else ""
         raw = f"tree {tree}\n{parents}author {person}\ncommitter {person}\n\n{message}"
-        return str(self.repository.write(self._library.enums.ObjectType.COMMIT, raw.encode(errors="replace")))
+        return self._write("commit", raw.encode(errors="replace"))
 
     def hold(self, commits: list[str], tree: str) -> str:
         """Write a commit that has these as its parents, so that one ref keeps them all."""
         person = "patchq <patchq@localhost> 0 +0000"
         parents = "".join(f"parent {commit}\n" for commit in dict.fromkeys(commits))
         raw = f"tree {tree}\n{parents}author {person}\ncommitter {person}\n\nCommits that wait\n"
-        return str(self.repository.write(self._library.enums.ObjectType.COMMIT, raw.encode()))
+        return self._write("commit", raw.encode())
 
 
 class TreeView:

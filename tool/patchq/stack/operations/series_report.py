@@ -1,0 +1,70 @@
+"""What a replay did to each patch. It stands apart so that a dry run need not load the code that writes."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from patchq.config.pin import Upstream
+from patchq.errors import PatchqError
+from patchq.stack.replay.conflict import kind_words
+from patchq.stack.replay.model import Pick, PickOutcome, Place, Purpose, Replay
+from patchq.stack.store.diffs import changed_lines
+from patchq.stack.store.objects import Store
+
+if TYPE_CHECKING:
+    from patchq.stack.writeback.patch_folder import FolderChange
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A line that a patch adds or removes only before a rebase, or only after it."""
+
+    when: str  # before or after
+    path: str
+    line: str
+
+
+@dataclass(frozen=True)
+class Carried:
+    file: str
+    outcome: PickOutcome
+    conflicts: list[str]
+    differences: list[Difference]
+    conflict_kinds: dict[str, str]
+    places: list[Place]
+
+
+@dataclass(frozen=True)
+class SeriesReport:
+    purpose: Purpose | None  # None where nothing was replayed
+    upstream: Upstream
+    patches: list[Carried] = field(default_factory=list)
+    changes: list["FolderChange"] = field(default_factory=list)
+    tree: str | None = None  # of the patched source, once the series is written
+    error: PatchqError | None = None
+
+
+def carried(store: Store, replay: Replay) -> list[Carried]:
+    by_file = defaultdict(list)
+    for pick in replay.picks:
+        by_file[pick.file].append(pick)
+    return [
+        Carried(
+            file,
+            max((PickOutcome(pick.outcome) for pick in group), key=list(PickOutcome).index),
+            [path for pick in group for path in pick.conflicts],
+            [difference for pick in group for difference in _differences(store, pick)],
+            {path: kind for pick in group for path, kind in kind_words(replay, pick).items()},
+            [place for pick in group for place in pick.places],
+        )
+        for file, group in by_file.items()
+        if file
+    ]
+
+
+def _differences(store: Store, pick: Pick) -> list[Difference]:
+    if pick.outcome not in (PickOutcome.MERGED, PickOutcome.RESOLVED):
+        return []
+    before, after = changed_lines(store, pick.old), changed_lines(store, pick.new) if pick.new else Counter()
+    only = {"before": before - after, "after": after - before}
+    return [Difference(when, path, line) for when, lines in only.items() for path, line in lines.elements()]
