@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,11 +17,32 @@ def top_folder(root: Path) -> Path:
     return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
 
 
-def ask_git(folder: Path, *args: str, stdin: bytes = b"") -> bytes:
-    result = subprocess.run(["git", *args], cwd=folder, env=user_environment(), input=stdin, capture_output=True)
+def is_in_repository(folder: Path) -> bool:
+    return (top_folder(folder) / ".git").exists()
+
+
+def ask_git(folder: Path, *args: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None) -> bytes:
+    env = {**user_environment(), **(variables or {})}
+    result = subprocess.run(["git", *args], cwd=folder, env=env, input=stdin, capture_output=True)
     if result.returncode:
-        raise GitError(f"`git {args[0]}` failed in {folder}", detail=without_credentials(show(result.stderr).strip()))
+        name = next(word for word in args if not word.startswith("-") and "=" not in word)
+        raise GitError(f"`git {name}` failed in {folder}", detail=without_credentials(show(result.stderr).strip()))
     return result.stdout
+
+
+def git_agrees(folder: Path, *args: str) -> bool:
+    """Return the answer of a git command that gives it as its exit code."""
+    try:
+        ask_git(folder, *args)
+    except GitError:
+        return False
+    return True
+
+
+def is_ignored(path: Path, *, is_folder: bool = False) -> bool:
+    """Whether the repository around a path, which need not exist, ignores it. One that it tracks is not ignored."""
+    name = f"{path}/" if is_folder and not path.exists() else str(path)
+    return is_in_repository(path) and git_agrees(top_folder(path), "check-ignore", "--quiet", name)
 
 
 def gitlink_at(root: Path, path: str) -> str:

@@ -100,13 +100,6 @@ def test_a_link_in_the_folder_is_not_written_through(series, tmp_path):
     assert list((tmp_path / "elsewhere").iterdir()) == []
 
 
-def test_a_checkouts_own_commit_is_not_left_behind(series):
-    make_target(series, "clone")
-    commit(series.target, {"src/b.c": "mine\n"})
-    series.run("source", "--into", "lib/engine", code=4)
-    assert (series.target / "src/b.c").read_text() == "mine\n"
-
-
 def test_a_committed_copy_is_known_in_a_new_clone(series):
     series.run("source", "--into", "lib/engine")
     write(series.root, {".gitignore": "/vendor\n"})

@@ -17,6 +17,7 @@ from patchq.urls import without_credentials
 
 _RECEIVING = re.compile(r"Receiving objects: +\d+% \((\d+)/(\d+)\)")
 _SHA256 = "it has SHA-256 object ids, and patchq reads only SHA-1 ones. Pin an archive of it instead"
+_BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 _CHATTER = re.compile(r"(remote: )?(\w+ (objects|deltas)|Total )")
 
 
@@ -38,8 +39,13 @@ class GitSource:
     def key(self) -> str:
         return self.commit
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """What a git that fetches from it needs in its environment."""
+        return {} if self.is_from_user else {"GIT_PROTOCOL_FROM_USER": "0"}
+
     def fetch(self, repository: Git, reporter: Reporter) -> str:
-        fetch = partial(_fetch, repository, reporter, is_from_user=self.is_from_user)
+        fetch = partial(_fetch, repository, reporter, variables=self.variables)
         try:
             fetch("--depth=1", "--", self.location, self.commit)
         except SourceError as error:
@@ -81,28 +87,62 @@ def find_commit(location: str, revision: str, reporter: Reporter) -> str:
 def _find_commit(location: str, revision: str, reporter: Reporter) -> str:
     if is_commit_id(revision):
         return revision.lower()
-    if not is_url(location) and Path(location).is_dir():
-        dot_git = Path(location, ".git")
-        return _parse(Git(dot_git if dot_git.exists() else Path(location)), revision)
+    if local := _local_repository(location):
+        return _parse(local, revision)
     with tempfile.TemporaryDirectory() as folder:
         repository = Git(Path(folder))
         repository.init()
-        with repository.start("ls-remote", "--", location, stdin=subprocess.DEVNULL, env=user_environment()) as process:
-            listed, said = (data.decode(errors="replace") for data in process.communicate())
-        if process.returncode:
-            raise SourceError(without_credentials(said.strip()))
-        refs = {name: commit for commit, _, name in (line.partition("\t") for line in listed.splitlines())}
+        refs = _list_refs(repository, location)
         for name in (revision, f"refs/{revision}", f"refs/tags/{revision}", f"refs/heads/{revision}"):
             if commit := refs.get(name + "^{}") or refs.get(name):
                 return commit
         if not re.fullmatch(r"[0-9a-fA-F]{4,40}|.*[~^].*", revision):
             raise NoSuchRevisionError(f"it has no branch or tag `{revision}`")
         reporter.step(f"Fetching the history of {without_credentials(location)}, to find {revision}")
-        everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-        _fetch(repository, reporter, "--update-shallow", "--", location, *everything)
+        _fetch(repository, reporter, "--update-shallow", "--", location, *_BRANCHES_AND_TAGS)
         with suppress(KeyError):
             repository.run("update-ref", "--no-deref", "HEAD", refs["HEAD"])
         return _parse(repository, revision)
+
+
+def has_tag(location: str, name: str) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        repository = Git(Path(folder))
+        repository.init()
+        refs = _list_refs(repository, location)
+    return any(ref in refs for ref in (name, f"refs/{name}", f"refs/tags/{name}") if ref.startswith("refs/tags/"))
+
+
+def is_on_a_branch(source: GitSource, commit: str, reporter: Reporter) -> bool:
+    """Whether a branch or a tag of the source's repository reaches the commit.
+
+    That it can be fetched shows nothing, as a forge also serves the commits of all forks.
+    """
+    if local := _local_repository(source.location):
+        reached = local.line("rev-list", "--branches", "--tags", "--remotes", "HEAD")
+        return commit in reached.split()
+    with tempfile.TemporaryDirectory() as folder:
+        repository = Git(Path(folder))
+        repository.init()
+        reporter.step(f"Fetching the history of {without_credentials(source.location)}, to find {commit[:12]}")
+        options = ("--update-shallow", "--filter=tree:0")  # a server that cannot filter sends the files too
+        _fetch(repository, reporter, *options, "--", source.location, *_BRANCHES_AND_TAGS, variables=source.variables)
+        return commit in repository.line("rev-list", "--branches", "--tags").split()
+
+
+def _local_repository(location: str) -> Git | None:
+    if is_url(location) or not Path(location).is_dir():
+        return None
+    dot_git = Path(location, ".git")
+    return Git(dot_git if dot_git.exists() else Path(location))
+
+
+def _list_refs(repository: Git, location: str) -> dict[str, str]:
+    with repository.start("ls-remote", "--", location, stdin=subprocess.DEVNULL, env=user_environment()) as process:
+        listed, said = (data.decode(errors="replace") for data in process.communicate())
+    if process.returncode:
+        raise SourceError(without_credentials(said.strip()))
+    return {name: commit for commit, _, name in (line.partition("\t") for line in listed.splitlines())}
 
 
 def fetch_history(location: str, commit: str, repository: Git, reporter: Reporter) -> None:
@@ -124,9 +164,9 @@ def _parse(repository: Git, revision: str) -> str:
         raise NoSuchRevisionError(f"it has no branch, tag or commit `{revision}`") from None
 
 
-def _fetch(repository: Git, reporter: Reporter, *args: str, is_from_user: bool = True) -> None:
+def _fetch(repository: Git, reporter: Reporter, *args: str, variables: dict[str, str] | None = None) -> None:
     said = []
-    env = user_environment() | {"LC_ALL": "C"} | ({} if is_from_user else {"GIT_PROTOCOL_FROM_USER": "0"})
+    env = user_environment() | {"LC_ALL": "C"} | (variables or {})
     options = ("--progress", "--keep", "--no-tags", "--no-auto-gc", "--no-recurse-submodules")
     with repository.start("fetch", *options, *args, stdin=subprocess.DEVNULL, env=env) as process:
         assert process.stderr

@@ -14,7 +14,7 @@ from patchq.files import sha256_of
 from patchq.reporter import Reporter
 from patchq.upstream.archive import ArchiveSource
 from patchq.upstream.cache import cache_folder, tree_from, using_cache
-from patchq.upstream.remote import GitSource, NoSuchRevisionError, find_commit, is_commit_id, is_url, locate
+from patchq.upstream.remote import GitSource, NoSuchRevisionError, find_commit, has_tag, is_commit_id, is_url, locate
 from patchq.upstream.source import SourceError
 from patchq.urls import split_credentials, without_credentials
 
@@ -45,6 +45,15 @@ def resolve_pin(root: Path, wanted: Wanted, reporter: Reporter) -> Upstream:
     is_id = len(wanted.revision) >= 7 and pin.commit.startswith(wanted.revision.lower())
     is_name = wanted.revision != "HEAD" and not is_id and not re.search(r"[~^:]|@\{", wanted.revision)
     return replace(pin, rev=wanted.revision if is_name else "")
+
+
+def is_tag(root: Path, pin: Upstream) -> bool:
+    """Whether the pin's `rev` is a tag, and so can be expected to stay at its commit."""
+    if not (pin.rev and pin.git):
+        return False
+    location = locate(root, pin.git)
+    with reading(f"git {location}"):
+        return has_tag(location, pin.rev)
 
 
 def _resolve(root: Path, wanted: Wanted, reporter: Reporter) -> Upstream:

@@ -50,7 +50,7 @@ def command(
     if tar:
         from patchq.stack.deliver.tar import write_tar
 
-        write_tar(source, tar, prefix)
+        write_tar(source, tar, prefix, console)
     console.clear()
     if as_json:
         say_json(source.as_json() | ({"archive": tar.resolve(), "sha256": sha256_of(tar)} if tar else {}))

@@ -11,9 +11,11 @@ from typing import IO, cast
 
 from patchq.errors import UsageError
 from patchq.files import writing_whole
+from patchq.reporter import Reporter
 from patchq.series.model import EXECUTABLE, SUBMODULE, SYMLINK, Author
 from patchq.stack.deliver.source import PatchedSource
 from patchq.stack.store.objects import Store
+from patchq.stack.store.surprises import lfs_pointers, warn_of_pointers
 from patchq.stack.worktree.worktree import WorkTree
 from patchq.treepath import leaves_tree, parents
 
@@ -29,8 +31,9 @@ def check_request(file: Path, prefix: str) -> None:
         raise UsageError("SOURCE_DATE_EPOCH must be a number of seconds")
 
 
-def write_tar(source: PatchedSource, file: Path, prefix: str) -> None:
+def write_tar(source: PatchedSource, file: Path, prefix: str, reporter: Reporter) -> None:
     """Write every file of the tree, whatever upstream's `export-ignore` says. A reader never sees half an archive."""
+    store = Store(WorkTree(source.path).git_dir)
     with ExitStack() as stack:
         stream = stack.enter_context(writing_whole(file))
         if file.name.endswith("gz"):
@@ -38,7 +41,8 @@ def write_tar(source: PatchedSource, file: Path, prefix: str) -> None:
         elif file.name.endswith("xz"):
             stream = stack.enter_context(lzma.LZMAFile(stream, "wb"))
         archive = stack.enter_context(tarfile.open(fileobj=stream, mode="w|", format=tarfile.PAX_FORMAT))
-        _add_tree(archive, Store(WorkTree(source.path).git_dir), source.tree, PurePosixPath(prefix))
+        _add_tree(archive, store, source.tree, PurePosixPath(prefix))
+    warn_of_pointers(lfs_pointers(store, source.tree), file, reporter)
 
 
 def _add_tree(archive: tarfile.TarFile, store: Store, tree: str, prefix: PurePosixPath) -> None:

@@ -8,8 +8,7 @@ from patchq.errors import PatchqError
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, read_series, select
 from patchq.stack.store.record import APPLIER_VERSION, Record
-from patchq.stack.transaction.journal import Unfinished, journal_of
-from patchq.stack.transaction.lock import exclusive
+from patchq.stack.transaction.journal import Unfinished, exclusive, journal_in
 from patchq.stack.worktree.worktree import WorkTree
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ def apply_for_build(project: Project, files: list[PatchFile], reporter: Reporter
     from patchq.stack.transaction.transaction import transaction  # late, as it is slow to load
 
     with transaction(project, reporter) as change:
-        if change.finished not in ("", "apply"):
+        if change.finished and (change.project != project or read_series(project) != files):
             raise PatchqError(f"`patchq {change.finished}` has changed the series", hint="Run the command again.")
         return _apply(change, files, for_build=True)
 
@@ -73,7 +72,7 @@ def apply_folder(
 
 def _last_record(project: Project) -> Record | None:
     """Return what the last apply made, or None if a command has been cut off since."""
-    return None if journal_of(project).exists() else WorkTree(project.worktree).read_record()
+    return None if journal_in(project.root).exists() else WorkTree(project.worktree).read_record()
 
 
 def _up_to(series: list[PatchFile], to: str | None, edit: bool) -> tuple[list[PatchFile], str]:

@@ -7,7 +7,7 @@ from patchq.config import Project
 from patchq.series.folder import PatchFile
 from patchq.stack.replay.conflict import explanations, kind_words, read_conflict, revival_warnings
 from patchq.stack.store.record import pin_of
-from patchq.stack.transaction.journal import journal_of
+from patchq.stack.transaction.journal import journal_in
 from patchq.stack.worktree.worktree import WorkTree
 from patchq.treepath import show
 
@@ -50,7 +50,7 @@ class Status:
 def read_status(project: Project, files: list[PatchFile]) -> Status:
     worktree = WorkTree(project.worktree)
     status = Status(State.STALE, {file.file: PatchState.NOT_APPLIED for file in files})
-    if journal_of(project).exists():
+    if journal_in(project.root).exists():
         status.state = State.INTERRUPTED
         return status
     if (survey := worktree.survey(untracked=True)) is None or not worktree.has_its_objects():

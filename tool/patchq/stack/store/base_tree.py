@@ -3,7 +3,6 @@
 import os
 import posixpath
 from collections.abc import Callable
-from dataclasses import replace
 
 from patchq.config import Project
 from patchq.errors import MachineError, UsageError
@@ -42,26 +41,33 @@ def with_submodules(
     project: Project, store: Store, tree: str, reporter: Reporter, is_wanted: Callable[[bytes], bool] | None = None
 ) -> str:
     """Return the tree with the files of each submodule in place of its commit, at any depth."""
-    upstream = project.config.upstream
 
     def fill(tree: str, location: str, prefix: bytes) -> str:
         filled: dict[bytes, Entry] = {}
-        for name, settings in _submodules(store, tree).items():
-            path = os.fsencode(settings.get("path", ""))
-            entry = store.entry(tree, path)
-            is_left_out = {name, os.fsdecode(prefix + path)} & {*upstream.without_submodules}
-            if not entry or entry[0] != SUBMODULE or is_left_out or settings.get("update") == "none":
-                continue
+        for path, source in submodule_sources(project, store, tree, location, prefix).items():
             if is_wanted and not is_wanted(prefix + path):
                 continue
-            source = GitSource(_resolved(settings.get("url", ""), location), entry[1])
-            inner = _import(replace(source, is_from_user=False), show(prefix + path), store, reporter)
+            inner = _import(source, show(prefix + path), store, reporter)
             inner = fill(inner, source.location, prefix + path + b"/")
             filled[path] = None
             filled |= {path + b"/" + file: store.leaf(inner, file) for file in store.differences("", inner)}
         return store.edit(tree, filled) if filled else tree
 
-    return fill(tree, locate(project.root, upstream.git), b"")
+    return fill(tree, locate(project.root, project.config.upstream.git), b"")
+
+
+def submodule_sources(
+    project: Project, store: Store, tree: str, location: str, prefix: bytes
+) -> dict[bytes, GitSource]:
+    """Return the submodules of a tree that are not left out. The tree is from `location`, and lies at `prefix`."""
+    sources = {}
+    for name, settings in _submodules(store, tree).items():
+        path = os.fsencode(settings.get("path", ""))
+        entry = store.entry(tree, path)
+        is_left_out = {name, os.fsdecode(prefix + path)} & {*project.config.upstream.without_submodules}
+        if entry and entry[0] == SUBMODULE and not is_left_out and settings.get("update") != "none":
+            sources[path] = GitSource(_resolved(settings.get("url", ""), location), entry[1], is_from_user=False)
+    return sources
 
 
 def _submodules(store: Store, tree: str) -> dict[str, dict[str, str]]:

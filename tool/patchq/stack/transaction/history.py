@@ -12,7 +12,7 @@ from patchq.config import Project
 from patchq.config.pin import Upstream
 from patchq.files import content_of
 from patchq.json_state import read_state, write_state
-from patchq.stack.transaction.journal import journal_of
+from patchq.stack.transaction.journal import journal_in
 from patchq.stack.transaction.rewrites import digest
 from patchq.stack.transaction.step import Step
 
@@ -29,7 +29,7 @@ def read_step(folder: Path) -> Step | None:
 
 class History:
     def __init__(self, project: Project) -> None:
-        self.journal = journal_of(project)
+        self.journal = journal_in(project.root)
         self._root = self.journal.parent
 
     def numbers(self) -> list[int]:

@@ -1,9 +1,12 @@
-"""Where the journal is. It stands apart so that an apply with nothing to do need not load the history."""
+"""The project's lock and its journal's place. An apply with nothing to do needs no more of the transaction."""
 
+from contextlib import AbstractContextManager
 from enum import Enum, auto
 from pathlib import Path
 
 from patchq.config import Project
+from patchq.files import locked
+from patchq.reporter import Reporter
 
 
 class Unfinished(Enum):
@@ -14,6 +17,11 @@ class Unfinished(Enum):
     GIVE_UP = auto()  # if it cannot be finished
 
 
-def journal_of(project: Project) -> Path:
+def journal_in(root: Path) -> Path:
     """Return the journal's folder. It exists only while a step is being carried out, or after one was cut off."""
-    return project.root / ".patchq" / "history" / "journal"
+    return root / ".patchq" / "history" / "journal"
+
+
+def exclusive(project: Project, reporter: Reporter) -> AbstractContextManager[None]:
+    """Wait for the project's lock and hold it. The pin and the series may have changed on the way in."""
+    return locked(project.scratch() / "apply.lock", str(project.worktree), reporter)

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from patchq import posix
 from patchq.config import Project
-from patchq.enclosing import ask_git, top_folder
+from patchq.enclosing import ask_git, git_agrees, top_folder
 from patchq.errors import MachineError
 from patchq.git import GitError, user_environment
 from patchq.reporter import Reporter
 from patchq.stack.transaction.step import GitChange, Head, IndexEntries
 from patchq.stack.writeback.project_file import Gitlink
 from patchq.treepath import show
-from patchq.upstream.remote import locate
+from patchq.upstream.remote import GitSource, locate
 
 _LOCK_SECONDS = 2  # for a `git status`, such as an editor's, to let go of the index
 
@@ -55,20 +55,14 @@ def read_commit_entries(top: Path, commit: str) -> IndexEntries:
     return entries
 
 
-def has_commit(checkout: Path, commit: str) -> bool:
-    try:
-        ask_git(checkout, "cat-file", "-e", f"{commit}^{{commit}}")
-    except GitError:
-        return False
-    return True
-
-
-def fetch_into(checkout: Path, location: str, commit: str) -> None:
-    """Give a checkout this commit, if it lacks it. Only objects are added."""
-    if not has_commit(checkout, commit):
-        is_shallow = ask_git(checkout, "rev-parse", "--is-shallow-repository").strip() == b"true"
-        options = ["--quiet", "--no-tags", "--no-recurse-submodules", *(["--depth=1"] if is_shallow else [])]
-        ask_git(checkout, "fetch", *options, "--", location or "origin", commit)
+def fetch_into(checkout: Path, source: GitSource) -> None:
+    """Give a checkout the source's commit, if it lacks it. Only objects are added."""
+    if git_agrees(checkout, "cat-file", "-e", f"{source.commit}^{{commit}}"):
+        return
+    options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"]
+    if ask_git(checkout, "rev-parse", "--is-shallow-repository").strip() == b"true":
+        options.append("--depth=1")
+    ask_git(checkout, "fetch", *options, "--", source.location or "origin", source.commit, variables=source.variables)
 
 
 def wait_for_index(git_dir: Path, folder: Path) -> None:
@@ -116,7 +110,7 @@ def move_submodule(project: Project, link: Gitlink, reporter: Reporter) -> None:
         return
     with suppress(GitError):
         if head == link.before and not ask_git(folder, "status", "--porcelain", "--untracked-files=no"):
-            fetch_into(folder, locate(project.root, project.config.upstream.git), link.after)
+            fetch_into(folder, GitSource(locate(project.root, project.config.upstream.git), link.after))
             _keep_head(folder)
             target = ["--detach", link.after]
             if _is_still_branch(folder, Head(link.after, link.after_branch)):

@@ -23,10 +23,10 @@ from patchq.stack.store.apply_cache import ApplyCache
 from patchq.stack.store.apply_series import Fuzz, base_commit, commit_series, refuse_changes_to
 from patchq.stack.store.objects import Store, load_library
 from patchq.stack.store.record import APPLIER_VERSION, Record, pin_of
+from patchq.stack.store.surprises import lfs_pointers, warn_of_clashes, warn_of_pointers
 from patchq.stack.transaction.checkout import check_out, write_record
 from patchq.stack.transaction.history import MAX_STEPS, History, read_step
-from patchq.stack.transaction.journal import Unfinished, journal_of
-from patchq.stack.transaction.lock import exclusive
+from patchq.stack.transaction.journal import Unfinished, exclusive, journal_in
 from patchq.stack.transaction.rescue import Saved, keep_commit, move_aside, save_files, save_work
 from patchq.stack.transaction.rewrites import (
     located,
@@ -56,7 +56,7 @@ def transaction(
     """
     with exclusive(project, reporter):
         finished = given_up = ""
-        if journal_of(project).exists():
+        if journal_in(project.root).exists():
             finished, given_up = Transaction(project, reporter, Readings()).recover(unfinished)
         try:
             with recording() as readings:
@@ -177,6 +177,13 @@ class Transaction:
             self._readings.files.pop(path, None)
             if file:
                 note_input(file.data, path)
+        if step.after and step.after.record:
+            self._warn_of_surprises(step.after.record)
+
+    def _warn_of_surprises(self, record: Record) -> None:
+        warn_of_clashes(self.store, record.tree, self.worktree.root, self.reporter)
+        if self.record is None or self.record.base_tree != record.base_tree:
+            warn_of_pointers(lfs_pointers(self.store, record.tree), self.worktree.root, self.reporter)
 
     def renew_record(self, record: Record) -> None:
         """Store another record of the very commits that the work tree was made with. That is no step."""

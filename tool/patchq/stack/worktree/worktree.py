@@ -76,7 +76,7 @@ class WorkTree:
             return None
         if (output := self._status(untracked)) is None:
             return None
-        survey = Survey(operation=next((name for name in _OPERATIONS if (self.git_dir / name).exists()), ""))
+        survey = Survey(operation=unfinished_operation(self.git_dir))
         for line in output.split(b"\0"):
             if line.startswith(b"# branch.oid ") and not line.endswith(b"(initial)"):
                 survey.head = line.split()[2].decode()
@@ -115,6 +115,11 @@ class WorkTree:
                 shutil.copy2(self.git_dir / "index", index)
             self.git.run("add", "--all" if untracked else "--update", index=index)
             return self.git.line("write-tree", index=index)
+
+
+def unfinished_operation(git_dir: Path) -> str:
+    """Return the name of the file that marks an unfinished rebase, merge or the like, if there is one."""
+    return next((name for name in _OPERATIONS if (git_dir / name).exists()), "")
 
 
 def make_git_dir(git_dir: Path) -> None:

@@ -47,6 +47,15 @@ def new_file(data: bytes) -> ProjectFile:
     return ProjectFile(data, stat.S_IFREG | 0o666 & ~posix.umask())
 
 
+def project_file(mode: int, data: bytes) -> ProjectFile:
+    """Return a file of a tree as a checkout would write it."""
+    if stat.S_ISLNK(mode):
+        return ProjectFile(data, stat.S_IFLNK | 0o777)
+    if mode & stat.S_IXUSR:
+        return ProjectFile(data, stat.S_IFREG | 0o777 & ~posix.umask())
+    return new_file(data)
+
+
 def with_data(path: Path, data: bytes) -> Contents:
     """Return the change that gives a file these bytes. It keeps its mode, and a link stays one."""
     target = path.resolve()
