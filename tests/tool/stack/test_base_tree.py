@@ -71,6 +71,40 @@ def test_export_does_not_overwrite_an_overlay_that_has_changed_too(overlaid):
     assert (overlaid.root / "extra/src/b.c").read_text() == "in the project\n"
 
 
+@pytest.mark.parametrize("autocrlf", ["true", "false"])
+def test_an_overlay_is_what_git_would_commit(queue, tmp_path, autocrlf):
+    with_upstream(queue, '[[upstream.overlays]]\nfolder = "extra"\nto = "extra"')
+    rules = "*.bat eol=crlf\n*.txt text=auto\n*.raw -text\n*.id ident\n"
+    write(queue.root, {".gitignore": "/vendor\n.env\n*.gen\nout/\n", ".gitattributes": rules})
+    names = [".env", "out/a", "table.gen", "a.bat", "a.txt", "a.raw", "a.c", "gone"]
+    write(queue.root / "extra", dict.fromkeys(names, "a\r\nb\r\n") | {"a.id": "$Id: 1 $\n", "b.bat": "a\n"})
+    git(queue.root, "init", "--quiet")
+    git(queue.root, "config", "core.autocrlf", autocrlf)
+    git(queue.root, "add", "--force", "extra/table.gen", "extra/gone")
+    write(queue.root, {"extra/gone": None})
+    tree = queue.json("apply")["tree"]
+    git(queue.root, "add", "--all")
+    git(queue.root, "commit", "--quiet", "--message=All")
+    assert git(queue.worktree, "rev-parse", "HEAD:extra") == git(queue.root, "rev-parse", "HEAD:extra")
+    git(tmp_path, "clone", "--quiet", queue.root, "clone")
+    assert queue.json("apply", cwd=tmp_path / "clone")["tree"] == tree
+
+    commit(queue.worktree, {"extra/new.gen": "no overlay can hold it\n"})
+    queue.run("export")
+    assert b"extra/new.gen" in queue.series()["0001-change.patch"]
+    git(queue.root, "rm", "--quiet", "-r", "--cached", "extra")
+    write(queue.root, {".gitignore": "/extra\n"})
+    assert "ignores the overlay" in queue.run("apply", code=2).stderr
+
+
+@pytest.mark.parametrize("names", [["src/b.c"], ["tools/server/main.c", "tools/server/run"]])
+def test_a_deletion_that_a_new_clone_would_not_have_is_refused(overlaid, names):
+    commit(overlaid.worktree, dict.fromkeys(names))
+    before = snapshot(overlaid.root / "extra"), snapshot(overlaid.root / "server")
+    assert "a commit deletes" in overlaid.run("export", code=1).stderr
+    assert (snapshot(overlaid.root / "extra"), snapshot(overlaid.root / "server")) == before
+
+
 def test_a_patch_may_not_change_an_overlays_file(overlaid):
     write(overlaid.patches, {"0002-b.patch": "--- a/src/b.c\n+++ b/src/b.c\n@@ -1 +1 @@\n-our b\n+other\n"})
     assert "overlay" in overlaid.run("apply", code=1).stderr

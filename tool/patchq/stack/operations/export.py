@@ -82,7 +82,8 @@ def _begin(change: Transaction, files: list[PatchFile]) -> Replay:
     own = match(store, commits, [pick for pick in picks if pick.file in applied])
     later = [pick for pick in picks if pick.file not in applied]
     replay = Replay(Purpose.EXPORT, change.project.config.upstream, series, start, base, base, own + later)
-    return with_overlay_edits_apart(change.project, store, replay, commits[-1].tree if commits else series.base_tree)
+    last = commits[-1].tree if commits else series.base_tree
+    return with_overlay_edits_apart(change.project, store, replay, last, change.reporter)
 
 
 def _check_worktree(change: Transaction) -> None:

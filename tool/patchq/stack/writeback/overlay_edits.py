@@ -1,19 +1,22 @@
 """Take the work tree's changes to overlays' files out of its commits, and write them to those files."""
 
 import os
-import stat
 from dataclasses import replace
 
 from patchq.config import Project
-from patchq.overlays import OverlayFile, read_overlays, source_of
+from patchq.errors import PatchqError
+from patchq.overlays import OverlayFile, is_left_out, read_overlays, source_of
+from patchq.reporter import Reporter
 from patchq.stack.replay.model import Pick, Replay
 from patchq.stack.store.apply_series import base_commit
+from patchq.stack.store.base_tree import import_upstream
+from patchq.stack.store.entry import Entry
 from patchq.stack.store.objects import Store
-from patchq.stack.writeback.project_file import Contents, ProjectFile, new_file
-from patchq.treepath import parents
+from patchq.stack.writeback.project_file import Contents, project_file
+from patchq.treepath import parents, show
 
 
-def with_overlay_edits_apart(project: Project, store: Store, replay: Replay, last: str) -> Replay:
+def with_overlay_edits_apart(project: Project, store: Store, replay: Replay, last: str, reporter: Reporter) -> Replay:
     """Return the replay with those changes in its base. `last` is the tree of the work tree's last commit."""
     if not (files := read_overlays(project)):
         return replay
@@ -26,10 +29,14 @@ def with_overlay_edits_apart(project: Project, store: Store, replay: Replay, las
         folder = next((parent for parent in reversed(parents(path)) if store.is_folder(base, parent)), None)
         if folder is None or (entry := store.entry(base, folder)) is None:
             return False
-        return all(other in files for other in store.differences("", entry[1], folder + b"/"))
+        if not all(other in files for other in store.differences("", entry[1], folder + b"/")):
+            return False
+        source = source_of(project, path)
+        return source is not None and not is_left_out(project, source)
 
     edits = {path: store.leaf(last, path) for path in store.differences(base, last) if is_overlays(path)}
-    edits = {path: entry for path, entry in edits.items() if path in files or source_of(project, path)}
+    if not all(edits.values()):
+        _check_deletions(project, store, files, edits, reporter)
     kept = {path: store.leaf(base, path) for path in files} | edits
     new_base = store.edit(base, edits)
 
@@ -51,6 +58,32 @@ def with_overlay_edits_apart(project: Project, store: Store, replay: Replay, las
     )
 
 
+def _check_deletions(
+    project: Project, store: Store, files: dict[bytes, OverlayFile], edits: dict[bytes, Entry], reporter: Reporter
+) -> None:
+    """Raise if a new clone would not give the committed tree, once the deleted files have left their overlays."""
+    upstream = import_upstream(project, store, reporter)
+    deleted = [path for path, entry in edits.items() if entry is None]
+    for path in deleted:
+        if store.entry(upstream, path):
+            raise PatchqError(
+                f"a commit deletes {show(path)}, but without {files[path].source} upstream's file would be back",
+                hint="Nothing has changed. Take the deletion out of the commit, and export. Then remove the overlay's\n"
+                "file, run `patchq apply`, and delete upstream's file in a commit.",
+            )
+    left = [file.source for path, file in files.items() if path not in deleted]
+    left += filter(None, (source_of(project, path) for path in edits if path not in files))
+    for overlay in project.config.upstream.overlays:
+        folder = project.path(overlay.folder)
+        loses_files = any(folder in files[path].source.parents for path in deleted)
+        if loses_files and not any(folder in source.parents for source in left):
+            raise PatchqError(
+                f"a commit deletes all files of the overlay `{overlay.folder}`, and git keeps no empty folder",
+                hint="Nothing has changed. Take the deletion out of the commit, and export. Then remove the overlay\n"
+                "from patchq.toml.",
+            )
+
+
 def overlays_after(project: Project, store: Store, replay: Replay) -> tuple[dict[bytes, OverlayFile], Contents]:
     """Return the overlays' files as they will be, and the change that makes them so."""
     files = read_overlays(project)
@@ -65,11 +98,3 @@ def overlays_after(project: Project, store: Store, replay: Replay) -> tuple[dict
             del files[path]
             contents[source] = None
     return files, contents
-
-
-def project_file(mode: int, data: bytes) -> ProjectFile:
-    """Return a file of a tree as a checkout would write it."""
-    if stat.S_ISLNK(mode):
-        return ProjectFile(data, stat.S_IFLNK | 0o777)
-    plain = new_file(data)
-    return replace(plain, mode=plain.mode | (plain.mode & 0o444) >> 2) if mode & stat.S_IXUSR else plain
