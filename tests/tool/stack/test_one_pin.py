@@ -4,6 +4,9 @@ import tomllib
 
 import pytest
 
+from patchq.config.pin import Upstream
+from patchq.stack.adopt.find_places import PinFinder
+from patchq.stack.writeback.other_pins import with_pin
 from support.queue import commit, git, git_line, numbers, write
 
 CMAKE = "FetchContent_Declare(other GIT_TAG v9)\r\nFetchContent_Declare(engine\r\n  GIT_TAG {})\r\n# caf\xe9\r\n"
@@ -63,6 +66,44 @@ def test_rebase_and_undo_move_each_place_in_its_own_form(pinned):
 def test_a_rebase_to_a_bare_commit_leaves_no_stale_name(pinned):
     pinned.run("rebase", pinned.newer[:10])
     assert on_disk(pinned) == places(pinned.newer, pinned.newer) and "rev" not in upstream_table(pinned)
+
+
+def test_a_branch_is_written_as_its_commit(pinned):
+    git(pinned.upstream, "branch", "next")
+    pinned.run("rebase", "next")
+    assert on_disk(pinned) == places(pinned.newer, pinned.newer) and mismatches(pinned, 0) == []
+
+
+def test_a_pattern_that_also_finds_another_dependency_stops_the_rebase(pinned):
+    write(pinned.root, {"Makefile": on_disk(pinned)["Makefile"] + b"HEAD=v7\n"})
+    assert "Makefile:3" in pinned.run("rebase", "b2", code=2).stderr
+
+
+# In each text, {tag} and {commit} are places of the pin, and a plain v1.2 is another project's.
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("build.sh", 'ENGINE="{commit}" # {tag}\nZLIB=v1.2\n'),
+        ("build.sh", "LLAMA_TAG={tag}\nVERSION=v1.2\n"),
+        (
+            "build.sh",
+            "git clone -b {tag} https://x.org/llama.cpp\ngit clone --branch v1.2 https://x.org/llama.cpp-ui\n",
+        ),
+        ("Makefile", "URL=https://x.org/llama.cpp.git\nFETCH_HEAD={tag}\nZLIB=v1.2\n\nVERSION=v1.2\n"),
+        ("a.cmake", "f(a https://x.org/llama.cpp\r\n GIT_TAG {tag})\r\nf(llama_ui https://x.org/ui GIT_TAG v1.2)\r\n"),
+        ("a.yml", "- url: https://x.org/zlib\n  tag: v1.2\n- url: git@x.org:llama.cpp.git\n  tag: {tag}\n"),
+        ("LLAMA_CPP_VERSION", "{tag}\n"),
+        ("VERSION", "v1.2\n"),
+        ("VERSION", "{commit}\n"),
+    ],
+)
+def test_init_takes_only_places_that_name_this_upstream(file, text):
+    old = Upstream("llama.cpp", "a1" * 20, rev="v1.2")
+    new = Upstream("llama.cpp", "b2" * 20, rev="v1.3")
+    data = text.format(tag=old.rev, commit=old.commit).encode()
+    for place in PinFinder("llama.cpp", old.commit, old.rev).places_in(file, data.decode()):
+        data = with_pin(data, place, old, new)
+    assert data.decode() == text.format(tag=new.rev, commit=new.commit)
 
 
 def test_the_places_wait_for_a_conflict(pinned):
@@ -128,7 +169,8 @@ def test_init_records_the_name_and_finds_the_places_and_the_patches(queue):
     queue.patches = queue.root / "native" / "fixes"
     queue.patches.mkdir(parents=True)
     queue.add("0001-five", {"numbers.txt": numbers(_5="five")}, "Five\n\nWhy.\n\nTest: none (x)")
-    texts = places(queue.commit, "b1") | {"CMakeLists.txt": CMAKE.format("b1").encode()}
+    cmake = CMAKE.replace("(engine", "(upstream")
+    texts = places(queue.commit, "b1") | {"CMakeLists.txt": cmake.format("b1").encode()}
     write(queue.root, texts | {"README.md": "We use b1.\n"})
     add_submodule(queue)
 
@@ -142,7 +184,7 @@ def test_init_records_the_name_and_finds_the_places_and_the_patches(queue):
     newer = queue.advance_upstream({"src/a.c": "long a;\n"})
     git(queue.upstream, "tag", "b2")
     queue.run("rebase", "b2")
-    assert on_disk(queue) == places(newer, "b2") | {"CMakeLists.txt": CMAKE.format("b2").encode()}
+    assert on_disk(queue) == places(newer, "b2") | {"CMakeLists.txt": cmake.format("b2").encode()}
     assert submodule_commits(queue) == (newer, newer)
 
 

@@ -7,7 +7,6 @@ from patchq.cli.console import Console, count, nearby, say, say_json
 from patchq.cli.options import json_option, pass_console, verbose_option
 from patchq.config import FILE_NAME, Project, find_project
 from patchq.config.pin import Queue
-from patchq.errors import UsageError
 
 
 @click.command("init")
@@ -55,8 +54,6 @@ def command(
         if as_json:
             say_json({"written": written})
         return
-    if (root / FILE_NAME).exists():
-        raise UsageError(f"{root / FILE_NAME} exists already", hint="`patchq rebase` moves its pin.")
     if not (git or archive or (fork and revision)):
         raise click.UsageError("Say where upstream is, with --git or --archive.")
     if (branch and not fork) or (subdir and not archive):

@@ -3,21 +3,25 @@
 import os
 import re
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from patchq.config import FILE_NAME, Config, Project, check_folders
+from patchq.config import FILE_NAME, Config, Project, check_folders, find_project
 from patchq.config.pin import OtherPlace, Queue
 from patchq.config.rewrite import Settings
 from patchq.enclosing import gitlink_at
 from patchq.errors import UsageError, WouldLoseWorkError, listing
-from patchq.files import content_of, write_whole
+from patchq.readings import read_input
 from patchq.reporter import Reporter
-from patchq.series.folder import PatchFile, holds_patches, read_folder
+from patchq.series.folder import PatchFile, holds_patches, read_folder, read_series
 from patchq.series.quilt import SERIES
 from patchq.series.unlisted import find_unlisted
-from patchq.stack.adopt.find_places import folders_with_patches, places_with_pin
+from patchq.stack.adopt.find_places import folders_with_patches, places_with_pin, repository_name
 from patchq.stack.adopt.fork import read_fork
+from patchq.stack.transaction.journal import journal_in
+from patchq.stack.transaction.step import Step
+from patchq.stack.transaction.transaction import transaction
 from patchq.stack.worktree.worktree import WorkTree
+from patchq.stack.writeback.project_file import Contents, with_data
 from patchq.upstream.remote import locate
 from patchq.upstream.resolve import Wanted, resolve_pin
 
@@ -33,13 +37,16 @@ class Started:
 def init(
     root: Path, wanted: Wanted, queue: Queue, fork: str, branch: str, reporter: Reporter, *, also_in: bool
 ) -> Started:
-    """Start a project, choosing the folders that `queue` leaves empty. patchq.toml is written last."""
+    """Start a project, choosing the folders that `queue` leaves empty."""
+    is_cut_off = journal_in(root).exists()  # so its files may be those of an earlier run, which is finished below
+    if not is_cut_off:
+        _refuse_project(root)
     patches = queue.patches or (Queue().patches if fork else _find_patches(root))
     queue = Queue(_from_root(root, patches), _from_root(root, queue.worktree or _free_folder(root, wanted, patches)))
     folder = root / queue.patches
     listing_file: dict[Path, bytes] = {}
     if fork:
-        if holds_patches(folder):
+        if holds_patches(folder) and not is_cut_off:
             raise WouldLoseWorkError(f"{folder} has patches already", hint="Give another folder with `--patches`.")
         location = locate(root, wanted.git or fork)
         base, files = read_fork(locate(root, fork), branch or "HEAD", location, wanted.revision or "HEAD", reporter)
@@ -54,15 +61,26 @@ def init(
     project = Project(root, Config(replace(upstream, also_in=places if also_in else []), queue))
     check_folders(project)
 
-    contents = {folder / file.file: file.data for file in files if fork} | listing_file
-    if not files and not any(folder.glob("*")):
-        contents[folder / ".gitkeep"] = b""
-    contents |= _ignoring(project)
-    contents[root / FILE_NAME] = Settings.new(project.config.upstream, queue).data
-    folder.mkdir(parents=True, exist_ok=True)
-    for path, data in contents.items():
-        write_whole(path, data)
-    return Started(project, read_folder(folder) if listing_file else files, list(contents), places)
+    with transaction(project, reporter, as_given=True) as change:
+        if change.finished == "init":
+            project = find_project(root)
+            return Started(project, read_series(project), [root / FILE_NAME], places)
+        _refuse_project(root)
+        texts = {folder / file.file: file.data for file in files if fork} | listing_file
+        if not files and not any(folder.glob("*")):
+            texts[folder / ".gitkeep"] = b""
+        texts |= _ignoring(project)
+        texts[root / FILE_NAME] = Settings.new(project.config.upstream, queue).data
+        contents: Contents = {}
+        for path, data in texts.items():
+            contents |= with_data(path, data)
+        change.commit(Step("init", None, None, is_undoable=False), contents)
+    return Started(project, read_folder(folder), list(texts), places)
+
+
+def _refuse_project(root: Path) -> None:
+    if (root / FILE_NAME).exists():
+        raise UsageError(f"{root / FILE_NAME} exists already", hint="`patchq rebase` moves its pin.")
 
 
 def _from_root(root: Path, path: str) -> str:
@@ -91,7 +109,7 @@ def _listing_others(folder: Path, files: list[PatchFile]) -> dict[Path, bytes]:
 
 def _free_folder(root: Path, wanted: Wanted, patches: str) -> str:
     """Choose the work tree's folder. It is named after upstream, unless the patches or an old checkout are there."""
-    name = PurePosixPath(wanted.git.rpartition(":")[2].removesuffix(".git") or wanted.subdir).name.strip(".")
+    name = repository_name(wanted.git or wanted.subdir)
     usual = f"third_party/{name}" if name else Queue().worktree
     is_submodule = bool(gitlink_at(root, usual))  # whose folder may still be empty
     is_free = (
@@ -104,9 +122,12 @@ def _ignoring(project: Project) -> dict[Path, bytes]:
     """Return the change to .gitignore that adds the work tree."""
     if not project.worktree.is_relative_to(project.root):
         return {}
-    path, name = project.root / ".gitignore", os.fsencode(project.worktree.relative_to(project.root))
-    old, pattern = content_of(path) or b"", re.sub(rb"([][*?\\])", rb"\\\1", name)
+    path = project.root / ".gitignore"
+    old = read_input(path) if path.exists() else b""
+    pattern = re.sub(rb"([][*?\\])", rb"\\\1", os.fsencode(project.worktree.relative_to(project.root)))
     if pattern in (line.strip().strip(b"/") for line in old.splitlines()):
         return {}
     end = b"\r\n" if b"\r\n" in old else b"\n"
-    return {path: old + end * (old[-1:] not in (b"", b"\n")) + b"/" + pattern + b"/" + end}
+    if old and not old.endswith(b"\n"):
+        old += end
+    return {path: old + b"/" + pattern + b"/" + end}

@@ -22,7 +22,7 @@ from patchq.stack.store.base_tree import import_upstream
 from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.writeback.merged_folder import mark_resolved
-from patchq.stack.writeback.other_pins import moved_files
+from patchq.stack.writeback.other_pins import moved_files, without_branch
 from patchq.treepath import show
 from patchq.upstream.resolve import new_pin
 
@@ -33,7 +33,7 @@ def rebase(project: Project, revision: str, archive: str, subdir: str | None, re
         files = read_series(change.project)
         series = change.compute(files)
         change.refuse_losses(series.head)
-        upstream = new_pin(change.project, revision, archive, subdir, reporter)
+        upstream = without_branch(change.project, new_pin(change.project, revision, archive, subdir, reporter))
         moved_files(change.project, upstream)  # so that a place which cannot take it is known before any conflict
         _warn_of_hidden_changes(change, upstream)
         replay = begin_rebase(change.store, series, upstream, change.base_tree(upstream))

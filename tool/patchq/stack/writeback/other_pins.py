@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchq.config import Project
@@ -13,6 +13,7 @@ from patchq.git import GitError
 from patchq.readings import read_input
 from patchq.stack.writeback.project_file import Contents, Gitlink, with_data
 from patchq.treepath import show
+from patchq.upstream.resolve import is_tag
 
 _COMMIT = re.compile(rb"[0-9a-fA-F]{7,40}")
 _WHOLE_FILE = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*(\S+)\s*\Z")
@@ -41,14 +42,38 @@ def find_mismatches(project: Project) -> list[Mismatch]:
     return found
 
 
+def without_branch(project: Project, new: Upstream) -> Upstream:
+    """Return the pin without its `rev` if that is a branch and some place holds a name. The place gets the commit."""
+    old = project.config.upstream
+    if not (new.rev and new.git):
+        return new
+    values = [value for place in old.also_in if place.file for _, value in _in_file(project, place)]
+    if all(_is_commit(value, old) for value in values) or is_tag(project.root, new):
+        return new
+    return replace(new, rev="")
+
+
 def moved_files(project: Project, new: Upstream) -> Contents:
     """Return the change that gives the new pin to each file."""
     texts: dict[Path, bytes] = {}
     for place in new.also_in:
         if place.file:
+            _refuse_other_values(project, place)
             path = project.path(place.file)
             texts[path] = with_pin(texts.get(path) or _read(project, place), place, project.config.upstream, new)
     return {path: file for place, data in texts.items() for path, file in with_data(place, data).items()}
+
+
+def _refuse_other_values(project: Project, place: OtherPlace) -> None:
+    """Raise if a pattern finds the pin and something else, such as the tag of a dependency that was added later."""
+    held = _in_file(project, place)
+    others = [(line, value) for line, value in held if not _is_pin(value, project.config.upstream)]
+    if others and len(others) < len(held):
+        line, value = others[0]
+        raise UsageError(
+            f"{place.file}:{line}: `{place.match}` finds the pin, and also {show(value)}, which may be something else",
+            hint="Narrow `match` under [[upstream.also_in]], or put the present pin there.",
+        )
 
 
 def moved_submodules(project: Project, new: Upstream) -> list[Gitlink]:
@@ -63,8 +88,7 @@ def with_pin(data: bytes, place: OtherPlace, old: Upstream, new: Upstream) -> by
     """Return a file's text with the new pin, in the form that each place has: a name, or a commit of some length."""
     for match in reversed(_matches(data, place)):
         value, name = match[bool(match.re.groups)], new.rev.encode(errors="surrogateescape")
-        is_commit = _COMMIT.fullmatch(value) and value.decode() != old.rev
-        text = new.commit.encode()[: len(value)] if is_commit else name or new.commit.encode()
+        text = new.commit.encode()[: len(value)] if _is_commit(value, old) else name or new.commit.encode()
         if not text:
             raise UsageError(f"{place.file} needs a commit or a name, and the new pin has none", hint="Give a REV too.")
         start, end = match.span(bool(match.re.groups))
@@ -73,6 +97,11 @@ def with_pin(data: bytes, place: OtherPlace, old: Upstream, new: Upstream) -> by
         hint = "Widen `match` under [[upstream.also_in]], so that it takes all of the new name."
         raise UsageError(f"{place.file} would not be read back as the new pin, {new.rev or new.commit}", hint=hint)
     return data
+
+
+def _is_commit(value: bytes, upstream: Upstream) -> bool:
+    """Whether a place's value is a commit's id, and not a name."""
+    return bool(_COMMIT.fullmatch(value)) and value.decode() != upstream.rev
 
 
 def _is_pin(value: bytes, upstream: Upstream) -> bool:
