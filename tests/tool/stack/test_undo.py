@@ -29,6 +29,40 @@ def test_renumber_needs_no_upstream_and_keeps_every_byte(queue):
     assert queue.series() == files
 
 
+def test_subfolders_keep_their_own_numbers_and_true_series_files(queue):
+    names = ["3-core.patch", "models/2-a.patch", "models/5-b.patch", "models/7-c.patch"]
+    write(queue.patches, dict.fromkeys([*names, "models/off.patch"], "junk"))
+    own = "# Models\n2-a.patch\noff.patch\n5-b.patch\n7-c.patch\n"
+    write(queue.patches, {"series": "\n".join([*names, "# models/off.patch\n"]), "models/series": own})
+    queue.run("drop", "b")
+    queue.run("renumber")
+    assert queue.series()["series"] == b"1-core.patch\nmodels/1-a.patch\nmodels/2-c.patch\n# models/off.patch\n"
+    assert queue.series()["models/series"] == b"# Models\n1-a.patch\noff.patch\n2-c.patch\n"
+
+
+@pytest.mark.parametrize("others", [{}, {"tests/sample.patch": "x\n"}])
+def test_a_project_whose_last_patch_has_gone_works_in_a_new_clone(queue, tmp_path, others):
+    queue.add("0001-a", {"a": "a\n"})
+    git(queue.root, "init", "--quiet")
+    commit(queue.root, others)
+    git(queue.root, "mv", "patches", "fixes")
+    queue.run("apply", code=2)
+    git(queue.root, "commit", "--quiet", "--message=Move")
+    queue.run("apply", code=2)
+    git(queue.root, "reset", "--quiet", "--hard", "HEAD~")
+    shutil.rmtree(queue.patches)
+    queue.run("apply", code=2)
+    git(queue.root, "commit", "--quiet", "--all", "--message=Drop")
+
+    git(tmp_path, "clone", "--quiet", queue.root, "clone")
+    clone = tmp_path / "clone"
+    queue.run("apply", cwd=clone)
+    queue.run("check", cwd=clone)
+    commit(clone / "vendor/engine", {"b": "b\n"})
+    queue.run("export", cwd=clone)
+    assert (clone / "patches/0001-change.patch").is_file()
+
+
 def test_renumber_leaves_work_where_it_is(applied):
     commit(applied.worktree, {"new": "x\n"}, "New\n")
     write(applied.worktree, {"src/b.c": "mine\n"})

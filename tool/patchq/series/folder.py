@@ -1,6 +1,7 @@
 """The patch folder: which files count, in what order, and how a user refers to one."""
 
 import hashlib
+import itertools
 import os
 import re
 import zlib
@@ -11,8 +12,10 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from patchq import limits
-from patchq.config import Config, Project
+from patchq.config import FILE_NAME, Config, Project, find_root
+from patchq.enclosing import ask_paths, is_ignored, is_in_repository, top_folder
 from patchq.errors import PatchError, SeriesFileError, SeriesTooLargeError, UsageError, listing, suggest
+from patchq.git import GitError
 from patchq.readings import read_input
 from patchq.series.quilt import SERIES, read_entry
 
@@ -119,6 +122,8 @@ def with_levels(files: list[PatchFile], config: Config) -> list[PatchFile]:
 
 def read_folder(folder: Path) -> list[PatchFile]:
     if not folder.is_dir():
+        if _is_empty_in_git(folder):
+            return []
         raise UsageError(
             f"the patch folder {folder} does not exist", hint="Create it, or correct `queue.patches` in patchq.toml."
         )
@@ -140,6 +145,28 @@ def read_folder(folder: Path) -> list[PatchFile]:
         patches.append(PatchFile(file, _unpacked(file, read_input(folder / file)), strip))
         _check_total(file, total := total + len(patches[-1].data))
     return patches
+
+
+def _is_empty_in_git(folder: Path) -> bool:
+    """Whether a patch folder is missing only because git keeps no empty one, and not misspelt, moved or left out."""
+    top = top_folder(folder)
+    if os.path.lexists(folder) or not is_in_repository(folder) or is_ignored(folder, is_folder=True):
+        return False
+    name = str(folder.relative_to(top))
+    try:
+        root = find_root(folder)
+        tracked = [top / path for path in ask_paths(top, "ls-files")]
+        if root / FILE_NAME not in tracked or any(folder in path.parents for path in tracked):
+            return False
+        others = [root / path for path in ask_paths(root, "ls-files", "--cached", "--others", "--exclude-standard")]
+        if not any(path.suffix.lower() in SUFFIXES or path.name == SERIES for path in others):
+            return True
+        # There are patches elsewhere, so the history must show that this folder's last ones were deleted.
+        last = ask_paths(top, "log", "-1", "--format=", "--name-status", "-M", "--full-diff", "--", name)
+    except (GitError, UsageError):
+        return False
+    kinds = [kind.strip() for kind, path in itertools.pairwise(last) if path.startswith(f"{name}/")]
+    return set(kinds) == {"D"}
 
 
 def holds_patches(folder: Path) -> bool:

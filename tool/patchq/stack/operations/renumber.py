@@ -1,10 +1,12 @@
-"""Number the patches from 1, in their present order."""
+"""Number the patches of each folder from 1, in their present order."""
 
+import posixpath
+from collections import defaultdict
 from dataclasses import replace
 
 from patchq.config import Project
 from patchq.reporter import Reporter
-from patchq.series.folder import read_series
+from patchq.series.folder import PatchFile, read_series
 from patchq.series.names import usual_width, with_number
 from patchq.series.quilt import SERIES
 from patchq.stack.operations.finish_replay import write_plan
@@ -21,10 +23,8 @@ def renumber(project: Project, reporter: Reporter) -> SeriesReport:
     with transaction(project, reporter) as change:
         refuse_conflict(change.worktree)
         project, record = change.project, change.record
-        files, names_are_free = read_series(project), (project.patches / SERIES).is_file()
-        numbered = [file.file for file in files if file.number is not None or not names_are_free]
-        width = max(usual_width(numbered), len(str(len(numbered))))
-        names = {file: with_number(file, number, width) for number, file in enumerate(numbered, 1)}
+        files = read_series(project)
+        names = _new_names(files, is_listed=(project.patches / SERIES).is_file())
         new = plan(
             project, files, [Rendered(file, replace(file, file=names.get(file.file, file.file))) for file in files]
         )
@@ -40,3 +40,18 @@ def renumber(project: Project, reporter: Reporter) -> SeriesReport:
         if new.changes:
             write_plan(change, step, new)
         return SeriesReport(None, project.config.upstream, changes=new.changes)
+
+
+def _new_names(files: list[PatchFile], *, is_listed: bool) -> dict[str, str]:
+    """Number each folder's patches from 1. Where a `series` file gives the order, a name with no number stays."""
+    folders = defaultdict(list)
+    for file in files:
+        folder = posixpath.dirname(file.file)
+        if file.number is not None or not (is_listed or folder):
+            folders[folder].append(file.file)
+    names = {}
+    for numbered in folders.values():
+        width = max(usual_width(numbered), len(str(len(numbered))))
+        for number, name in enumerate(numbered, 1):
+            names[name] = with_number(name, number, width)
+    return names

@@ -9,9 +9,10 @@ from pathlib import Path, PurePosixPath
 from patchq.config import FILE_NAME, Project
 from patchq.config.pin import Upstream
 from patchq.errors import UsageError, WouldLoseWorkError
-from patchq.series.folder import GZIP, PatchFile, select, series_files
+from patchq.readings import read_input
+from patchq.series.folder import GZIP, PatchFile, select, series_files, visible_files
 from patchq.series.names import in_order, usual_width, with_number
-from patchq.series.quilt import SERIES, rewrite_series
+from patchq.series.quilt import SERIES, read_entry, rewrite_series
 from patchq.stack.writeback.patch_text import Rendered
 from patchq.stack.writeback.project_file import Contents, new_file, read_project_file, with_data
 
@@ -102,6 +103,7 @@ def plan(
             changes.append(FolderChange(kind, name, item.old.file * (item.old.file != name)))
 
     contents |= _listings(folder, series)
+    contents |= covered_listings(folder, [file.file for file in old], series)
     removed_settings = []
     if upstream or (changes and project.config.patches):
         from patchq.config.rewrite import Settings  # late, as tomlkit is slow to load
@@ -127,6 +129,34 @@ def _listings(folder: Path, series: list[Rendered]) -> Contents:
             entries.append((was.removeprefix(top), item.new.file.removeprefix(top), item.new.strip))
         text = rewrite_series((folder / name).read_bytes().decode(errors="surrogateescape"), entries)
         contents |= with_data(folder / name, text.encode(errors="surrogateescape"))
+    return contents
+
+
+def covered_listings(folder: Path, old: list[str], series: list[Rendered]) -> Contents:
+    """Return the change that keeps those subfolders' `series` files true which the top one takes the place of.
+
+    Their patches follow the series in name and order. A line for a patch that is not in the series stays.
+    """
+    counting = series_files(folder)
+    contents: Contents = {}
+    for name in visible_files(folder):
+        if PurePosixPath(name).name != SERIES or name in counting or not (folder / name).is_file():
+            continue
+        top = name.removesuffix(SERIES)
+        text = read_input(folder / name).decode(errors="surrogateescape")
+        listed = [entry[0] for entry in map(read_entry, text.split("\n")) if entry]
+        staying = []
+        for item in (item for item in series if item.new.file.startswith(top)):
+            was = item.old.file.removeprefix(top) if item.old else ""
+            if was in listed or not was:
+                staying.append((was, item.new.file.removeprefix(top), item.new.strip))
+        entries: list[tuple[str, str, int | None]] = []
+        for file in listed:
+            if top + file not in old:
+                entries.append((file, file, None))
+            elif staying:
+                entries.append(staying.pop(0))
+        contents |= with_data(folder / name, rewrite_series(text, entries + staying).encode(errors="surrogateescape"))
     return contents
 
 
