@@ -10,7 +10,7 @@ from support.gate import Gated, numbers
 from support.queue import Link, git, write
 
 ROOT = Path(__file__).parents[2]
-RELEASES = ["eee0736ea159b2fa754304cbe5dfd9e6fe97c0e9"]
+RELEASES = ["eee0736ea159b2fa754304cbe5dfd9e6fe97c0e9", "f9eb6c19f93cd593afbf37b5ef44704ef39d89fd"]
 
 
 @pytest.fixture(scope="module", params=RELEASES)
@@ -56,25 +56,51 @@ def test_an_open_edit(queue, old):
     assert b"+FIVE" in queue.series()["2-five.patch"] and queue.read("src/b.c") == b"our b\n"
 
 
-def test_undo_steps(queue, old):
+def test_undo_steps(queue, old, request):
     queue.run("apply", **old)
     states = []
     target = queue.advance_upstream(numbers(_1="one\nmore"))
     for step in ("renumber", f"rebase {target}", "drop b"):
         states.append(queue.state())
         queue.run(*step.split(), **old)
-    # An older step does not say what is a link, and is written through one.
-    (queue.root / "patchq.toml").rename(queue.root / "settings")
-    write(queue.root, {"patchq.toml": Link("settings")})
+    is_linked = request.node.callspec.params["old"] == RELEASES[0]
+    if is_linked:  # its steps do not say what is a link, and are written through one
+        (queue.root / "patchq.toml").rename(queue.root / "settings")
+        write(queue.root, {"patchq.toml": Link("settings")})
     for state in reversed(states):
         queue.run("undo")
         assert queue.state() == state
-    assert (queue.root / "patchq.toml").is_symlink()
+    assert (queue.root / "patchq.toml").is_symlink() == is_linked
+
+
+@pytest.mark.parametrize("old", RELEASES[1:], indirect=True)
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_what_into_wrote(queue, old, is_moved):
+    write(queue.patches, {"5-new.patch": "--- /dev/null\n+++ b/new.c\n@@ -0,0 +1 @@\n+new\n"})
+    queue.run("source", "--into", "copy", **old)
+    if is_moved:
+        queue.root = queue.root.rename(queue.root.with_name("moved"))
+    queue.run("drop", "new", "b")
+    brought = queue.json("source", "--into", "copy")
+    assert (brought["written"], brought["removed"]) == (["src/b.c"], ["new.c"])
+    for _ in range(3):
+        queue.run("undo")
+    assert not (queue.root / "copy/numbers.txt").exists()
+
+
+@pytest.mark.parametrize("old", RELEASES[1:], indirect=True)
+def test_a_remembered_resolution(queue, old):
+    target = queue.advance_upstream({"src/b.c": "their b\n"})
+    queue.run("rebase", target, code=1, **old)
+    write(queue.worktree, {"src/b.c": "both\n"})
+    queue.run("rebase", "--continue", **old)
+    queue.run("undo")
+    queue.run("rebase", target, code=1)
+    assert queue.read("src/b.c") == b"both\n"
 
 
 def test_a_saved_report_and_the_caches(queue, old, tmp_path):
     saved = queue.json("check", "--prove", "--save", tmp_path / "report.json", **old)
-    queue.upstream.rename(tmp_path / "offline")
     report = queue.json("report", tmp_path / "report.json", "--html", tmp_path / "report.html")
     assert [
         {key: new[key] for key in old} for old, new in zip(saved["patches"], report["patches"], strict=True)

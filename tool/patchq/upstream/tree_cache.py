@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from patchq.files import content_of, locked, write_whole
@@ -21,7 +21,7 @@ class TreeCache:
         self.objects = self._git.git_dir / "objects"
 
     def has(self, source: Source) -> bool:
-        return bool(self._known_tree(source) or self._older_pack(source))
+        return bool(self._known_tree(source))
 
     def tree_of(self, source: Source) -> str:
         """Return the id of the tree that a source gives. It is fetched unless the cache has it."""
@@ -48,10 +48,8 @@ class TreeCache:
         with scratch_in(self._folder) as scratch:
             fetched = Git(scratch / "fetched")
             fetched.init()
-            tree = self._from_older_pack(source, fetched)
-            if not tree:
-                self._reporter.step(f"Fetching {source.name}")
-                tree = source.fetch(fetched, self._reporter)
+            self._reporter.step(f"Fetching {source.name}")
+            tree = source.fetch(fetched, self._reporter)
             with self._locked():
                 if not self._git.exists():
                     self._discard()
@@ -70,17 +68,6 @@ class TreeCache:
     def _known_tree(self, source: Source) -> str:
         tree = content_of(self._marker(source)) or b""
         return tree.decode() if re.fullmatch(rb"[0-9a-f]{40}", tree) else ""
-
-    def _older_pack(self, source: Source) -> Path | None:
-        """Return the pack KEY-TREE.pack, in which an older patchq kept the source's tree."""
-        return next(self._folder.glob(f"{source.key}-*.pack"), None)
-
-    def _from_older_pack(self, source: Source, repository: Git) -> str:
-        if pack := self._older_pack(source):
-            with suppress(GitError), pack.open("rb") as stream:
-                repository.run("index-pack", "--stdin", stdin=stream)
-                return pack.stem.rpartition("-")[2]
-        return ""
 
     def _is_sound(self) -> bool:
         try:
