@@ -4,11 +4,11 @@ import atexit
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator
 from typing import Any, Self
 
 from patchq_engine._log import engine_call
+from patchq_engine._scoped import scoped
 from patchq_engine.errors import BusyError, ClosedError
 
 
@@ -25,7 +25,7 @@ class Handle:
         self._what = what
         self._pointer = pointer
         self._shared = shared
-        self._lock = threading.RLock() if shared else threading.Lock()
+        self._lock: Any = threading.RLock() if shared else threading.Lock()
         self._children: weakref.WeakSet[Handle] = weakref.WeakSet()
         # The finalizer holds the parent, so not even the cycle collector frees that first.
         self._finalizer = weakref.finalize(self, lambda _parent: free(pointer), parent)
@@ -36,24 +36,21 @@ class Handle:
     def closed(self) -> bool:
         return not self._finalizer.alive
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        if not self._lock.acquire(blocking=self._shared):
+    def _free_lock(self) -> Any:
+        """Return the lock, for a `with` statement. After a call of `acquire`, Ctrl-C could leave it held."""
+        if not self._shared and self._lock.locked():
             raise BusyError(f"another thread is using this {self._what}; give each thread its own")
-        try:
-            yield
-        finally:
-            self._lock.release()
+        return self._lock
 
-    @contextmanager
-    def use(self) -> Iterator[Any]:
-        with self._locked(), engine_call():
+    @scoped
+    def use(self) -> Generator[Any, None, None]:
+        with self._free_lock(), engine_call():
             if self.closed:
                 raise ClosedError(f"this {self._what} is closed")
             yield self._pointer
 
     def close(self) -> None:
-        with self._locked(), engine_call():
+        with self._free_lock(), engine_call():
             for child in list(self._children):
                 child.close()
             self._finalizer()

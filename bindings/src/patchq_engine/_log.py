@@ -3,11 +3,11 @@
 import atexit
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator
 from typing import Any
 
 from patchq_engine._llama import ffi, lib
+from patchq_engine._scoped import scoped
 
 logger = logging.getLogger("patchq_engine")
 
@@ -61,13 +61,14 @@ def install() -> None:
     atexit.register(lib.llama_log_set, ffi.addressof(lib, "patchq_discard_log"), ffi.NULL)
 
 
-@contextmanager
-def engine_call(*, quiet: bool = False) -> Iterator[list[str]]:
+@scoped
+def engine_call(*, quiet: bool = False) -> Generator[list[str], None, None]:
     """Collect the errors that the engine logs meanwhile. The outermost call raises what a callback could not."""
     outer = _state.errors, _state.quiet
     errors: list[str] = []
-    _state.errors, _state.quiet = errors, quiet
     try:
+        _state.errors = errors
+        _state.quiet = quiet
         yield errors
     finally:
         _state.errors, _state.quiet = outer

@@ -1,7 +1,6 @@
 """Evaluate batches, and read their outputs in batch order."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -11,6 +10,7 @@ from patchq_engine._handle import Handle, Native
 from patchq_engine._ledger import Ledger
 from patchq_engine._outputs import Floats, Written, copy_rows
 from patchq_engine._params import CacheType, Params, Pooling, Rope, for_t5, new_context
+from patchq_engine._scoped import scoped
 from patchq_engine._submit import submit
 from patchq_engine.adapter import Adapter
 from patchq_engine.batch import Batch, Row
@@ -147,8 +147,8 @@ class Context(Native):
                 if row.seq not in self._encoded:
                     raise InputError(f"this t5 model decodes sequence {row.seq} only after an encode that has it")
 
-    @contextmanager
-    def _lent(self, rows: Sequence[Row] = ()) -> Iterator[Any]:
+    @scoped
+    def _lent(self, rows: Sequence[Row] = ()) -> Generator[Any, None, None]:
         """Hold the context while the engine decodes on it by itself. `rows` are what it decodes last, if known."""
         with self._handle.use() as context:
             self._written = Written()
@@ -252,8 +252,10 @@ class Context(Native):
         if enabled:
             _probe.require_layer_input(self.model, layer)
         with self._handle.use() as context:
+            self._layers.discard(layer)  # first, so that Ctrl-C never leaves one listed that is off
             lib.llama_set_embeddings_layer_inp(context, layer, bool(enabled))
-            (self._layers.add if enabled else self._layers.discard)(layer)
+            if enabled:
+                self._layers.add(layer)
 
     def attach_sampler(self, seq: int, *stages: Stage) -> None:
         """Sample a sequence's output as part of each decode, which may then have one output row for that sequence."""
@@ -265,13 +267,16 @@ class Context(Native):
     def _set_sampler(self, seq: int, chain: Any) -> None:
         seq = in_range("the sequence", seq, 0, self.n_seq_max - 1)
         with self._handle.use() as context:
-            accepted = lib.llama_set_sampler(context, seq, chain or ffi.NULL)
+            # In this order, wherever Ctrl-C lands, the engine points at no chain that could be freed.
+            lib.llama_set_sampler(context, seq, ffi.NULL)
             if seq in self._samplers:  # the last graph refers to it until the next one is built
-                self._detached.append(self._samplers.pop(seq))
-            if not accepted:
-                raise InputError("the device cannot run this sampler")
+                self._detached.append(self._samplers[seq])
+                del self._samplers[seq]
             if chain:
                 self._samplers[seq] = chain
+                if not lib.llama_set_sampler(context, seq, chain):
+                    del self._samplers[seq]
+                    raise InputError("the device cannot run this sampler")
 
 
 def _free(samplers: dict[int, Any], detached: list[Any], context: Any) -> None:

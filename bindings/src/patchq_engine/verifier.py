@@ -1,7 +1,6 @@
 """llama-verify.h: extend a sequence by windows of guesses, with the tokens that serial decoding would pick."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -11,6 +10,7 @@ from patchq_engine._handle import Handle, Native
 from patchq_engine._ledger import first_conflict, shared_length
 from patchq_engine._log import because, engine_call
 from patchq_engine._outputs import Floats
+from patchq_engine._scoped import scoped
 from patchq_engine.batch import Row
 from patchq_engine.context import Context
 from patchq_engine.errors import (
@@ -86,6 +86,7 @@ class Verifier(Native):
         self._samples = False
         self._flight: list[Window] = []
         self._expected = tokens[:n_past]  # the sequence holds these, or the first of them
+        self._is_stale = False  # whether Ctrl-C came between a native call and `_read_back`
         if sampler:
             self._check(sampler)
         with context._handle.use() as pointer, engine_call() as errors:
@@ -137,48 +138,71 @@ class Verifier(Native):
     def logits(self, window: Window) -> Floats:
         """Return a copy of the logits that the window's rows will be sampled from."""
         shape = len(window.tokens), self.context.model.n_vocab
-        with self._handle.use() as verifier:
-            if not (pointer := lib.llama_verifier_get_logits(verifier, self._id(window))):
+        number = self._id(window)
+        with self._use() as verifier:
+            if not (pointer := lib.llama_verifier_get_logits(verifier, number)):
                 raise OutputError("this window is not in flight, or was submitted without a sampler")
             return np.frombuffer(ffi.buffer(pointer, 4 * shape[0] * shape[1]), np.float32).reshape(shape).copy()
 
     @property
     def in_flight(self) -> list[Window]:
         """The windows that wait, oldest first. One behind a wrong guess is cancelled, and leaves this list."""
+        if self._is_stale:
+            with _locked([self]):
+                pass
         return list(self._flight)
 
     @property
     def history(self) -> list[int]:
-        with self._handle.use() as verifier:
+        with self._use() as verifier:
             return _history(verifier)
 
     @property
     def counts(self) -> Counts:
-        with self._handle.use() as verifier:
+        with self._use() as verifier:
             counts = lib.llama_verifier_get_counts(verifier)
             return Counts(counts.n_drafted, counts.n_accepted, counts.n_replayed)
 
     def _id(self, window: Window) -> int:
         """Return a window's number, or -1 if it is not in flight here: another verifier's may have the same."""
-        return window.id if window in self._flight else -1
+        return window.id if window in self.in_flight else -1
 
-    @contextmanager
-    def _kept_in_step(self, verifier: Any, context: Any) -> Iterator[None]:
-        """Around a native call, keep the list of windows and the context's record of the sequence true."""
+    @scoped
+    def _use(self) -> Generator[Any, None, None]:
+        """Hold the verifier. Its context's lock guards it, so that one lock can hold several verifiers."""
+        with self.context._handle.use():
+            yield self.raw
+
+    def _before_call(self, verifier: Any, context: Any) -> None:
+        """Empty the sequence if another call has replaced its tokens, and treat them as unknown during this one."""
+        if self._is_stale:
+            self._read_back(verifier)
         ledger = self.context._ledger
-        if first_conflict(ledger.held(self._seq), self._expected) is not None:  # another call has replaced them
+        if first_conflict(ledger.held(self._seq), self._expected) is not None:
             llama.llama_memory_seq_rm(llama.llama_get_memory(context), self._seq, -1, -1)
         ledger.replace(self._seq, [])
-        try:
-            yield
-        finally:
-            del self._flight[: len(self._flight) - lib.llama_verifier_n_in_flight(verifier)]
-            self._expected = _history(verifier)[:-1] + [token for window in self._flight for token in window.tokens]
-            ledger.replace(self._seq, self._expected)
+        self._is_stale = True
+
+    def _after_call(self, verifier: Any) -> None:
+        self._read_back(verifier)
+        self.context._ledger.replace(self._seq, self._expected)
+
+    def _read_back(self, verifier: Any) -> None:
+        """Bring the list of windows and the expected tokens in step with the native verifier."""
+        if lib.llama_verifier_n_in_flight(verifier) > len(self._flight):  # Ctrl-C came before the last one was noted
+            lib.llama_verifier_rewind(verifier, 0)
+        del self._flight[: len(self._flight) - lib.llama_verifier_n_in_flight(verifier)]
+        self._expected = _history(verifier)[:-1] + [token for window in self._flight for token in window.tokens]
+        self._is_stale = False
 
     def _call(self, function: Any, *arguments: Any) -> int:
         with _locked([self]) as (verifier,):
             return _checked(function, verifier, *arguments)
+
+    def close(self) -> None:
+        if not self._handle.closed:
+            with self.context._handle.use():
+                self._handle.close()
 
     def discard(self) -> None:
         """Close, and empty the sequence unless another verifier has taken it. Unlike `rewind`, this never replays."""
@@ -208,15 +232,18 @@ def submit_together(windows: Mapping[Verifier, Iterable[int]]) -> list[Window]:
     return [verifier._flight[-1] for verifier in verifiers]
 
 
-@contextmanager
-def _locked(verifiers: Sequence[Verifier], rows: Sequence[Row] = ()) -> Iterator[list[Any]]:
+@scoped
+def _locked(verifiers: Sequence[Verifier], rows: Sequence[Row] = ()) -> Generator[list[Any], None, None]:
     """Hold the verifiers and their context for a native call, which decodes `rows` last if they are given."""
-    with ExitStack() as stack:
-        pointers = [stack.enter_context(verifier._handle.use()) for verifier in verifiers]
-        context = stack.enter_context(verifiers[0].context._lent(rows))
+    with verifiers[0].context._lent(rows) as context:
+        pointers = [verifier.raw for verifier in verifiers]
         for verifier, pointer in zip(verifiers, pointers, strict=True):
-            stack.enter_context(verifier._kept_in_step(pointer, context))
-        yield pointers
+            verifier._before_call(pointer, context)
+        try:
+            yield pointers
+        finally:
+            for verifier, pointer in zip(verifiers, pointers, strict=True):
+                verifier._after_call(pointer)
 
 
 def _reusable(held: list[int | None], prompt: list[int], n_past: int | None) -> int:
