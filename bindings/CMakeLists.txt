@@ -25,7 +25,7 @@ function(add_cffi_module name)
         OUTPUT ${name}.c
         COMMAND "${CMAKE_COMMAND}" -E env "LLAMA_INCLUDE=${ENGINE_SOURCE}/include"
                 "${Python_EXECUTABLE}" -m cffi.gen_src exec-python --ffi-var ${name} "${native}/declare.py" ${name}.c
-        DEPENDS "${native}/declare.py" "${native}/ggml.cdef" "${native}/guard.h" "${native}/schema.h" ${headers}
+        DEPENDS "${native}/declare.py" "${native}/ggml.cdef" "${native}/guard.h" ${headers}
         VERBATIM)
     Python_add_library(${name} MODULE USE_SABI 3.11 WITH_SOABI ${name}.c ${ARGN})
     target_include_directories(${name} PRIVATE native ${PATCHQ_PYTHON_INCLUDE})
@@ -37,7 +37,6 @@ function(add_cffi_module name)
 endfunction()
 
 add_cffi_module(_llama native/guard.cpp)
-include(cmake/schema.cmake)
 
 # Modules of their own, so that the rest builds without those patches.
 if (EXISTS "${ENGINE_SOURCE}/include/llama-exact.h")

@@ -57,10 +57,3 @@ def _llama_exact() -> FFI:
     ffi.cdef(current_api(INCLUDE / "llama-exact.h"))
     ffi.set_source("patchq_engine._llama_exact", '#include "llama-exact.h"')
     return ffi
-
-
-def _schema() -> FFI:
-    ffi = FFI()
-    ffi.cdef(current_api(HERE / "schema.h"))
-    ffi.set_source("patchq_engine._schema", '#include "schema.h"')
-    return ffi

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-MODULES = ("_llama", "_llama_exact", "_schema", "_verify")
+MODULES = ("_llama", "_llama_exact", "_verify")
 
 
 def is_opaque(ffi: Any, ctype: Any) -> bool:
