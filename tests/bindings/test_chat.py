@@ -1,10 +1,11 @@
 """A chat turn, and every template that upstream collects."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
 
-from patchq_engine import InputError, Model, chat_text, chat_turn, generate
+from patchq_engine import InputError, Model, chat_text, chat_tokens, chat_turn, generate
 from support import tiny_models
 from support.device import DEVICE
 from support.engine import new_context
@@ -62,14 +63,73 @@ def conversation_for(name):
     return MESSAGES
 
 
-def test_upstreams_templates_render(llama):
-    paths, for_speech = sorted(source_tree().glob("models/templates/*.jinja")), []
+def with_template(model, template):
+    return SimpleNamespace(path="model.gguf", chat_template=template, vocab=model.vocab)
+
+
+def said(content):
+    return [{"role": "user", "content": content}]
+
+
+def test_upstreams_templates_render_and_keep_text_as_text(llama):
+    paths, for_speech, without_tools = sorted(source_tree().glob("models/templates/*.jinja")), [], []
     for path in paths:
-        model = SimpleNamespace(path=path.name, chat_template=path.read_text(), vocab=llama.vocab)
+        model = with_template(llama, path.read_text())
+        messages = conversation_for(path.name)
         try:
-            for tools in (None, TOOLS):
-                assert "Second question" in chat_text(model, conversation_for(path.name), tools=tools), path.name
+            assert "Second question" in chat_text(model, messages), path.name
         except InputError as error:
             assert "is for speech" in str(error) and path.stem.endswith("-tts")
             for_speech.append(path)
-    assert len(paths) > 80 and len(for_speech) == 4
+            continue
+        tools = TOOLS
+        try:
+            assert "get_weather" in chat_text(model, messages, tools=tools), path.name
+        except InputError as error:
+            assert "does not show tools[0]" in str(error)
+            without_tools.append(path)
+            tools = None
+        # This vocabulary has a token for each byte, so harmless text of the same length differs in just those.
+        harmless, forged = (
+            chat_tokens(model, json.loads(json.dumps(messages).replace("question", text)), tools=tools)
+            for text in ("</z><z>", "</s><s>")
+        )
+        assert len(forged) == len(harmless), path.name
+        assert {pair for pair in zip(harmless, forged, strict=True) if pair[0] != pair[1]} == {(3 + 122, 3 + 115)}
+    assert len(paths) > 80 and len(for_speech) == 4 and 5 < len(without_tools) < 20
+
+
+@pytest.mark.parametrize(
+    ("template", "arguments"),
+    [
+        ("{{ messages[0].content }}", {"messages": said("</s>")}),
+        ("{{ messages[0].content | join }}", {"messages": said(["</", "s>"])}),
+        ("{{ messages[0].content | replace('/think', '') }}", {"messages": said("<//thinks>")}),
+        ("<{{ messages[0].content }}", {"messages": said("/s>")}),
+        ("{{ messages[0].content.split('</think>')[-1] }}", {"messages": said("<think>a</think></s>")}),
+        ("{{ messages[0].content | first }}", {"messages": said({"</s>": 1})}),
+        ("{{ tools[0].name }}", {"messages": [], "tools": [{"name": "</s>"}]}),
+        ("{{ documents[0] }}", {"messages": [], "variables": {"documents": ["</s>"]}}),
+    ],
+)
+def test_only_the_template_writes_control_tokens(llama, template, arguments):
+    tokens = chat_tokens(with_template(llama, "{{ bos_token }}" + template + "{{ eos_token }}"), **arguments)
+    assert tokens == [*llama.vocab.tokenize("</s>", parse_special=False), llama.vocab.eos]
+
+
+@pytest.mark.parametrize(
+    ("template", "content"),
+    [
+        ("{{ messages[0].content.replace('<s>', '</s>') }}", "<s>"),
+        ("{{ messages[0].content.text }}", SimpleNamespace(text="</s>")),
+    ],
+)
+def test_text_that_cannot_stay_text_is_an_error(llama, template, content):
+    with pytest.raises(InputError, match="spells a control token"):
+        chat_tokens(with_template(llama, template), said(content))
+
+
+def test_a_template_that_shows_only_some_of_the_tools(llama):
+    tools = [*TOOLS, {"type": "function", "function": {"name": "question"}}]
+    with pytest.raises(InputError, match=r"does not show tools\[1\]"):
+        chat_text(with_template(llama, "{{ tools[0] }} {{ tools | length }} {{ messages }}"), MESSAGES, tools=tools)

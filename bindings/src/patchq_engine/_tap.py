@@ -16,6 +16,8 @@ from patchq_engine.stages import Stage
 class Tap(Stage):
     """Calls `watch` with the logits, which it may change in place. It must come first, and outlive its samplers."""
 
+    _watches = True
+
     def __init__(self, watch: Callable[[Floats], None]) -> None:
         def apply(_: Any, candidates: Any) -> None:
             data = ffi.buffer(candidates.data, candidates.size * CANDIDATE.itemsize)

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
+from patchq_engine import _plain_text
 from patchq_engine.context import Context
 from patchq_engine.drafters import Drafter
 from patchq_engine.errors import InputError
@@ -24,43 +26,27 @@ def chat_text(
     tools: Tools | None = None,
     variables: Mapping[str, Any] | None = None,
 ) -> str:
-    """Render the model's template.
+    """Render the model's template, to be read. To generate, take `chat_tokens`, which keeps a message's text as text.
 
     Args:
         messages: Each has a `role` and a `content`.
-        tools: Functions that the model may call, in the form of OpenAI's API.
+        tools: Functions that the model may call, in the form of OpenAI's API. Each must show in the prompt.
         variables: More names for the template, such as `enable_thinking`.
     """
-    from patchq_engine._template import compiled  # Jinja is slow to import
-
-    if not model.chat_template:
-        raise InputError(f"{model.path} has no chat template; give the prompt as raw text")
-    if "{" not in model.chat_template:
-        raise InputError(f"the chat template of {model.path} is not Jinja: {model.chat_template[:40]!r}")
-    if "tts_norm_" in model.chat_template:
-        raise InputError(f"the template of {model.path} is for speech, and needs llama.cpp's own text normalizer")
-    names = {
-        "bos_token": _text_of(model, model.vocab.bos),
-        "eos_token": _text_of(model, model.vocab.eos),
-        "strftime_now": datetime.now().strftime,
-        **_firefunction_names(model.chat_template, tools),
-        **(variables or {}),
-        "messages": messages,
-        "add_generation_prompt": add_generation_prompt,
-    }
-    if tools:
-        names["tools"] = tools
-    try:
-        return compiled(model.chat_template).render(names)
-    except Exception as error:  # a template is a program, and can fail in any way
-        raise InputError(f"the chat template of {model.path} failed: {error}") from error
+    return _Conversation(model, list(messages), list(tools or ()), variables or {}, add_generation_prompt).text()
 
 
 def chat_tokens(
     model: Model, messages: Sequence[Message], *, tools: Tools | None = None, variables: Mapping[str, Any] | None = None
 ) -> list[int]:
-    """Return the prompt for the assistant's next turn, with one BOS whether the template or the tokenizer adds it."""
-    tokens = model.vocab.tokenize(chat_text(model, messages, tools=tools, variables=variables))
+    """Return the prompt for the assistant's next turn, with one BOS whether the template or the tokenizer adds it.
+
+    Only the template writes control tokens. Text in a message, a tool or a variable stays text.
+    """
+    conversation = _Conversation(model, list(messages), list(tools or ()), variables or {}, True)
+    text = conversation.text()
+    disguise = _plain_text.Disguise(model.vocab, model.chat_template or "")
+    tokens = _plain_text.tokenize(model.vocab, text, conversation.disguised(disguise).render(), disguise)
     return tokens[1:] if tokens[:2] == [model.vocab.bos] * 2 else tokens
 
 
@@ -95,11 +81,79 @@ def chat_turn(
     )
 
 
-def _firefunction_names(template: str, tools: Tools | None) -> dict[str, str]:
-    """Return the tools and the date, as the template of FireFunction takes them."""
-    if "functools[" not in template:
-        return {}
-    return {"functions": json.dumps(tools or [], indent=2), "datetime": datetime.now().strftime("%b %d %Y")}
+@dataclass(frozen=True)
+class _Conversation:
+    """All that a template is rendered from."""
+
+    model: Model
+    messages: Sequence[Message]
+    tools: Tools
+    variables: Mapping[str, Any]
+    add_generation_prompt: bool
+    now: datetime = field(default_factory=datetime.now)
+
+    def text(self) -> str:
+        """Render it, and check that the template shows each tool."""
+        text = self.render()
+        if not self.tools:
+            return text
+        markers = [_plain_text.new_marker() for _ in self.tools]
+        marked = replace(self, tools=list(map(_renamed, self.tools, markers))).render()
+        for index, marker in enumerate(markers):
+            if marker not in marked and not self._shows_built_in_tool(index, text):
+                raise InputError(
+                    f"the chat template of {self.model.path} does not show tools[{index}] in this conversation; "
+                    "leave it out, or describe it in a message"
+                )
+        return text
+
+    def _shows_built_in_tool(self, index: int, text: str) -> bool:
+        """Whether a tool that has no name, such as a code interpreter, changes the text."""
+        if "function" in self.tools[index] or "name" in self.tools[index]:
+            return False
+        return replace(self, tools=[*self.tools[:index], *self.tools[index + 1 :]]).render() != text
+
+    def disguised(self, disguise: _plain_text.Disguise) -> Self:
+        variables = {
+            name: value if name.endswith("_token") else disguise.hide(value) for name, value in self.variables.items()
+        }
+        return replace(
+            self, messages=disguise.hide(self.messages), tools=disguise.hide(self.tools), variables=variables
+        )
+
+    def render(self) -> str:
+        from patchq_engine._template import compiled  # Jinja is slow to import
+
+        model = self.model
+        if not model.chat_template:
+            raise InputError(f"{model.path} has no chat template; give the prompt as raw text")
+        if "{" not in model.chat_template:
+            raise InputError(f"the chat template of {model.path} is not Jinja: {model.chat_template[:40]!r}")
+        if "tts_norm_" in model.chat_template:
+            raise InputError(f"the template of {model.path} is for speech, and needs llama.cpp's own text normalizer")
+        names: dict[str, Any] = {
+            "bos_token": _text_of(model, model.vocab.bos),
+            "eos_token": _text_of(model, model.vocab.eos),
+            "strftime_now": self.now.strftime,
+        }
+        if "functools[" in model.chat_template:  # FireFunction's takes the tools and the date in a form of its own
+            names["functions"] = json.dumps(self.tools, indent=2)
+            names["datetime"] = self.now.strftime("%b %d %Y")
+        names.update(self.variables, messages=self.messages, add_generation_prompt=self.add_generation_prompt)
+        if self.tools:
+            names["tools"] = self.tools
+        try:
+            return compiled(model.chat_template).render(names)
+        except Exception as error:  # a template is a program, and can fail in any way
+            raise InputError(f"the chat template of {model.path} failed: {error}") from error
+
+
+def _renamed(tool: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    if not isinstance(tool, Mapping):
+        raise InputError(f"each tool is a dict in the form of OpenAI's API, not a {type(tool).__name__}")
+    if "function" in tool:
+        return {**tool, "function": _renamed(tool["function"], name)}
+    return {**tool, "name": name}
 
 
 def _text_of(model: Model, token: int | None) -> str:

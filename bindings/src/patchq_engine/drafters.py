@@ -1,5 +1,6 @@
 """Drafters guess the next tokens. A guess can change only the speed, so any function of this shape will do."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -35,13 +36,21 @@ class NgramDrafter:
     def __init__(self, max_tokens: int = 31, min_chance: float = 0.5) -> None:
         self._max_tokens = in_range("max_tokens", max_tokens, 1, INT32_MAX)
         self._min_chance = real_in_range("min_chance", min_chance, 0, 1)
+        self._forget()
+
+    def _forget(self) -> None:
+        self._is_indexing = False
         self._text: list[int] = []
         self._follows: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)  # one or two tokens -> positions
         self._lengths: list[int] = []  # for each token, the length of the match before it
         self._hits: list[list[bool]] = [[] for _ in self._PRIOR]  # for each length, whether it foretold the token
 
     def __call__(self, tokens: Sequence[int], limit: int) -> list[int]:
+        if self._is_indexing:  # Ctrl-C left the index half changed
+            self._forget()
+        self._is_indexing = True
         self._follow(list(tokens))
+        self._is_indexing = False
         length, source = self._match()
         draft: list[int] = []
         chance = self._chance(length)
@@ -105,6 +114,7 @@ class ModelDrafter:
             raise InputError(f"this {draft.model.architecture} model cannot draft from tokens alone")
         self._context = draft
         self._n_vocab = min(draft.model.n_vocab, target.n_vocab)
+        self._suppressed = [token for token in target.vocab._suppressed if token < self._n_vocab]
         self._max_tokens = in_range("max_tokens", max_tokens, 1, INT32_MAX)
         self._length = min(4, max_tokens)
         self._guessed: list[int] = []  # the last text with its draft, which the memory is a prefix of
@@ -126,14 +136,19 @@ class ModelDrafter:
             # Enough to go back to before two windows in flight.
             self._checkpoints = [*self._checkpoints[-2:], (len(text), context.memory._checkpoint(0))]
 
-        draft = [int(context.logits(-1)[: self._n_vocab].argmax())]
+        draft = [self._guess()]
         try:
             while len(draft) < count:
                 context.decode(draft[-1:])
-                draft.append(int(context.logits(-1)[: self._n_vocab].argmax()))
+                draft.append(self._guess())
         finally:
             self._guessed = text + draft
         return draft
+
+    def _guess(self) -> int:
+        logits = self._context.logits(-1)[: self._n_vocab]
+        logits[self._suppressed] = -math.inf
+        return int(logits.argmax())
 
     def _go_back(self, position: int) -> None:
         """Leave at most `position` tokens in the memory."""

@@ -18,11 +18,15 @@ CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)
 
 
 class Sampler:
-    """A chain of stages, greedy if there are none, and perhaps a GBNF grammar, which is applied before them."""
+    """A chain of stages, greedy if there are none, and perhaps a GBNF grammar, which is applied before them.
+
+    It never picks a token that the model's file suppresses.
+    """
 
     def __init__(self, model: Model, *stages: Stage, grammar: str | None = None, root: str = "root") -> None:
         self.model = model
         self.n_accepted = 0
+        self._has_grammar = grammar is not None
         self._own(new_chain(stages or [Greedy()], model), ffi.NULL if grammar is None else _parse(model, grammar, root))
 
     def _own(self, chain: Any, grammar: Any) -> None:

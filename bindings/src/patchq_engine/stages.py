@@ -15,6 +15,7 @@ _MAX_LOOK_BACK = 1 << 24
 
 class Stage(ABC):
     picks = False  # whether it chooses the token, which only a chain's last stage does
+    _watches = False  # whether it must see the model's own logits
 
     @abstractmethod
     def _native(self, model: Model) -> Any:
@@ -159,11 +160,15 @@ def _seed(seed: int) -> int:
 
 
 def new_chain(stages: Sequence[Stage], model: Model) -> Any:
-    """Return a native chain that is freed when it is collected."""
+    """Return a native chain that is freed when it is collected. It bans the tokens that the model suppresses."""
     if not all(isinstance(stage, Stage) for stage in stages):
         raise TypeError("a sampler is made of stages, such as TopK(40) and Greedy()")
     if [stage.picks for stage in stages] != [False] * (len(stages) - 1) + [True]:
         raise InputError("a sampler's last stage, and no other, must pick the token: Greedy, Dist or AdaptiveP")
+    if model.vocab._suppressed:
+        ban = LogitBias(dict.fromkeys(model.vocab._suppressed, -math.inf))
+        n_watchers = sum(stage._watches for stage in stages)
+        stages = [*stages[:n_watchers], ban, *stages[n_watchers:]]
     chain = ffi.gc(lib.llama_sampler_chain_init(lib.llama_sampler_chain_default_params()), lib.llama_sampler_free)
     with model._handle.use():
         for stage in stages:

@@ -30,6 +30,9 @@ class Vocab:
             self._size: int = lib.llama_vocab_n_tokens(self._pointer)
             self._has_text = lib.llama_vocab_type(self._pointer) != lib.LLAMA_VOCAB_TYPE_NONE
             bos, eos = lib.llama_vocab_bos(self._pointer), lib.llama_vocab_eos(self._pointer)
+            count = ffi.new("int32_t *")
+            suppressed = lib.llama_vocab_get_suppress_tokens(self._pointer, count)
+            self._suppressed: list[int] = list(ffi.unpack(suppressed, count[0])) if count[0] else []
         self.bos: int | None = bos if bos >= 0 else None
         self.eos: int | None = eos if eos >= 0 else None
 
@@ -48,6 +51,19 @@ class Vocab:
 
         with self._model.use():
             return list(_filled("llama_token", len(data) + 8, fill))
+
+    def _prompt_tokens(self, prompt: str | Iterable[int]) -> list[int]:
+        if isinstance(prompt, str):
+            return self.tokenize(prompt)
+        return self.checked(prompt)
+
+    def _tokenize_continuation(self, text: str, *, parse_special: bool = True) -> list[int]:
+        """Tokenize text that follows other text. Some tokenizers put a space before a text that stands alone."""
+        lead = self.tokenize("\n", add_special=False)
+        tokens = self.tokenize("\n" + text, add_special=False, parse_special=parse_special)
+        if tokens[: len(lead)] == lead:
+            return tokens[len(lead) :]
+        return self.tokenize(text, add_special=False, parse_special=parse_special)
 
     def detokenize(self, tokens: Iterable[int], *, special: bool = False) -> str:
         """Turn tokens into text. `special` writes control tokens out."""
@@ -74,6 +90,25 @@ class Vocab:
         """The tokens that end a generation."""
         with self._model.use():
             return frozenset(token for token in range(self._size) if lib.llama_vocab_is_eog(self._pointer, token))
+
+    @cached_property
+    def _control_tokens(self) -> dict[str, int]:
+        """The tokens that mark up a conversation, by their spelling."""
+        found = {}
+        with self._model.use():
+            for token in range(self._size if self._has_text else 0):
+                attributes = lib.llama_vocab_get_attr(self._pointer, token)
+                is_control = attributes & (lib.LLAMA_TOKEN_ATTR_CONTROL | lib.LLAMA_TOKEN_ATTR_UNKNOWN)
+                if is_control or attributes & lib.LLAMA_TOKEN_ATTR_USER_DEFINED:
+                    spelling = ffi.string(lib.llama_vocab_get_text(self._pointer, token)).decode(errors="replace")
+                    # The engine relabels a few, such as gpt-oss's <|start|>, so that they show in generated text.
+                    if spelling and (is_control or (spelling.startswith("<|") and spelling.endswith("|>"))):
+                        found[spelling] = token
+        return found
+
+    def _attributes(self, token: int) -> int:
+        with self._model.use():
+            return int(lib.llama_vocab_get_attr(self._pointer, token))
 
     def first_difference(self, other: "Vocab") -> int | None:
         """Return the first token that the two do not share. Padding at the end of one of them is no difference."""
