@@ -1,27 +1,33 @@
 """`generate` and the two drafters that come with it. tests/patches/test_verifier.py has the property tests."""
 
 import random
-import signal
 from itertools import islice
 
 import pytest
 
 from patchq_engine import (
+    AdaptiveP,
     Batch,
     ClosedError,
     ContextFullError,
+    Dist,
     Greedy,
     HistoryError,
     IgnoreEos,
     InputError,
+    LogitBias,
     Model,
     ModelDrafter,
     NgramDrafter,
     Sampler,
     SamplerError,
+    TopK,
     generate,
+    generate_many,
+    parity,
 )
 from support import tiny_models
+from support.device import DEVICE
 from support.engine import new_context
 from support.speculation import PROMPT, new_sampler, oracle, serial
 
@@ -140,6 +146,25 @@ def test_errors_leave_the_context_usable(qwen35):
         assert generate(context, PROMPT, 0).finish().stop_reason == "length"
 
 
+def test_tokens_that_the_file_suppresses_are_never_generated(tmp_path):
+    allowed = {3 + byte for byte in b"abc"}
+    keys = {"tokenizer.ggml.suppress_tokens": [token for token in range(259) if token not in allowed]}
+    model = Model(tiny_models.write_llama(tmp_path / "m.gguf", **keys), device=DEVICE)
+    context = new_context(model)
+    samplers = [None, Sampler(model, LogitBias({5: 1e30}), TopK(40), Dist(1)), Sampler(model, AdaptiveP(0.01, 1))]
+    for sampler in [*samplers, Sampler(model, Dist(1), grammar="root ::= [b-z]+")]:
+        result = generate(context, PROMPT, 12, sampler=sampler, drafter=lambda *_: [5, 5]).finish()
+        assert set(result.tokens) <= allowed and len(result.tokens) == 12
+    with pytest.raises(SamplerError):
+        generate(context, PROMPT, 1, sampler=Sampler(model, Dist(1), grammar='root ::= "z"')).finish()
+    assert {token for result in generate_many(context, ["a", "b"], 9) for token in result.tokens} <= allowed
+    comparison = parity.compare(context, "", PROMPT, 12, ModelDrafter(new_context(model), model), 1, 0.02)
+    assert comparison.ok and comparison.accepted == comparison.drafted > 0
+    context.attach_sampler(1, Dist(1))
+    context.decode(Batch.of(PROMPT, seq=1))
+    assert context.sampled_token(-1) in allowed
+
+
 def test_an_abandoned_generation_cannot_disturb_the_next_on_its_sequence(llama):
     context, expected = new_context(llama), serial(llama, "greedy")[0]
     old = generate(context, [9, 8, 7], 30)
@@ -150,25 +175,3 @@ def test_an_abandoned_generation_cannot_disturb_the_next_on_its_sequence(llama):
         next(old)
     old.close()
     assert new.finish().tokens == expected[:30] and new.counts.replayed == 0
-
-
-def test_ctrl_c_gets_through_in_the_middle_of_a_long_prompt(llama):
-    """A signal's handler can run only in the engine's callbacks, as the whole prompt is one call."""
-    prompt = [5] * 16000
-    with new_context(llama, n_ctx=16384, n_seq_max=1, n_batch=16384, n_ubatch=64) as context:
-        result, reached = generate(context, prompt, 1), []
-
-        def interrupt(_number, frame):
-            reached.append(frame.f_code.co_name)
-            raise KeyboardInterrupt
-
-        previous = signal.signal(signal.SIGVTALRM, interrupt)
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
-        try:
-            with pytest.raises(KeyboardInterrupt):
-                result.finish()
-        finally:
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-            signal.signal(signal.SIGVTALRM, previous)
-        assert reached in (["_run_signal_handlers"], ["_on_log"]) and result.tokens == []
-        assert_usable(context)

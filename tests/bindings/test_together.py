@@ -1,8 +1,21 @@
 """Generations that share batches each give the tokens that they would give alone."""
 
+import random
+
 import pytest
 
-from patchq_engine import Batch, InputError, generate, generate_together
+from patchq_engine import (
+    Batch,
+    ContextFullError,
+    Dist,
+    InputError,
+    NgramDrafter,
+    Sampler,
+    generate,
+    generate_many,
+    generate_together,
+)
+from support.device import IS_GPU_WHEEL
 from support.engine import new_context
 from support.speculation import MEMORIES, PROMPT, new_sampler, oracle, serial
 
@@ -75,3 +88,47 @@ def test_what_cannot_run_together(llama):
     with pytest.raises(InputError, match="one context"):
         generate_together([generate(context, PROMPT), generate(new_context(llama), PROMPT, seq=1)])
     assert list(generate_together([])) == []
+
+
+@pytest.mark.skipif(IS_GPU_WHEEL, reason="the bits are the same only in exact mode")
+@pytest.mark.parametrize(
+    "options",
+    [{"n_batch": 16}, {"kv_unified": True, "n_ctx": 256}, {"n_seq_max": 1, "n_ctx": 256}],
+    ids=["separate", "a shared cache that fills", "one sequence"],
+)
+@pytest.mark.parametrize("memory", MEMORIES)
+def test_many_prompts_each_give_what_they_give_alone(request, memory, options):
+    name, n_rs_seq = MEMORIES[memory]
+    model, rng = request.getfixturevalue(name), random.Random(0)
+    prompts = [rng.choices(range(3, 9), k=length) for length in (90, 1, 120, 250, 7, 60, 60, 256, 2, 100)]
+    samplers = [Sampler(model, Dist(seed)) for seed in range(len(prompts))]
+    context = new_context(model, n_rs_seq=n_rs_seq, **options)
+    context.decode(Batch.of([5] * 9, seq=context.n_seq_max - 1))
+    shared = {"stop": list("abcdefgh"), "logprobs": 1}
+    results = generate_many(context, iter(prompts), 25, sampler=samplers, drafter=NgramDrafter(), **shared)
+    for result, prompt, sampler in zip(results, prompts, samplers, strict=True):
+        alone = generate(new_context(model), prompt, 25, sampler=sampler, **shared).finish()
+        for attribute in ("tokens", "text", "logprobs", "stop_reason"):
+            assert getattr(result, attribute) == getattr(alone, attribute)
+    assert {"stop", "length", "context"} <= {result.stop_reason for result in results}
+
+
+def test_prompts_share_a_batch_and_a_free_sequence_is_filled_at_once(llama):
+    context = new_context(llama, n_seq_max=3)
+    passes = []
+    decode = context.decode
+    context.decode = lambda batch: passes.append([row.seq for row in batch.rows]) or decode(batch)
+    samplers = [Sampler(llama, grammar=f'root ::= "{"a" * length}"') for length in (9, 1, 1, 1, 1)]
+    generate_many(context, [[first, 9, 9] for first in range(5)], sampler=samplers)
+    assert passes == [[0, 0, 1, 1, 2, 2], [1, 1, 2, 2]]
+
+
+def test_many_prompts_are_checked_before_any_runs(llama):
+    context = new_context(llama)
+    with pytest.raises(ContextFullError, match="prompt 5 has 257 tokens"):
+        generate_many(context, [PROMPT] * 5 + [[5] * 257], 1)
+    with pytest.raises(InputError, match="put a single prompt in one"):
+        generate_many(context, "text", 1)
+    with pytest.raises(InputError, match="2 prompts and 1 samplers"):
+        generate_many(context, ["a", "b"], 1, sampler=[Sampler(llama)])
+    assert context.memory.tokens() == generate_many(context, [], 1) == []

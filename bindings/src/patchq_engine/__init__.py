@@ -1,6 +1,7 @@
 """llama.cpp with patchq's series applied. `patchq_engine.raw` has the C API itself."""
 
 from patchq_engine._params import Rope
+from patchq_engine._run import Piece
 from patchq_engine.adapter import Adapter
 from patchq_engine.batch import Batch, Row
 from patchq_engine.chat import chat_text, chat_tokens, chat_turn
@@ -22,13 +23,15 @@ from patchq_engine.errors import (
     OutputError,
     SamplerError,
 )
-from patchq_engine.generation import Generation, Piece, generate
+from patchq_engine.generation import Generation, generate, generate_together
 from patchq_engine.info import BuildInfo, build_info
 from patchq_engine.logprobs import Logprobs
+from patchq_engine.many import generate_many
 from patchq_engine.memory import Memory
 from patchq_engine.model import Model
 from patchq_engine.sampler import Sampler
 from patchq_engine.schema import json_grammar
+from patchq_engine.scoring import score
 from patchq_engine.stages import (
     AdaptiveP,
     Dist,
@@ -43,7 +46,6 @@ from patchq_engine.stages import (
     TopK,
     TopP,
 )
-from patchq_engine.together import generate_together
 from patchq_engine.verifier import Counts, Verifier, Window
 from patchq_engine.vocab import Vocab
 
@@ -99,6 +101,8 @@ __all__ = [
     "chat_turn",
     "embed",
     "generate",
+    "generate_many",
     "generate_together",
     "json_grammar",
+    "score",
 ]
