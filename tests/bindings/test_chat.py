@@ -96,7 +96,7 @@ def test_upstreams_templates_render_and_keep_text_as_text(llama):
         )
         assert len(forged) == len(harmless), path.name
         assert {pair for pair in zip(harmless, forged, strict=True) if pair[0] != pair[1]} == {(3 + 122, 3 + 115)}
-    assert len(paths) > 80 and len(for_speech) == 4 and 5 < len(without_tools) < 20
+    assert len(paths) > 80 and len(for_speech) == 4 and len(without_tools) == 9
 
 
 @pytest.mark.parametrize(
@@ -133,3 +133,10 @@ def test_a_template_that_shows_only_some_of_the_tools(llama):
     tools = [*TOOLS, {"type": "function", "function": {"name": "question"}}]
     with pytest.raises(InputError, match=r"does not show tools\[1\]"):
         chat_text(with_template(llama, "{{ tools[0] }} {{ tools | length }} {{ messages }}"), MESSAGES, tools=tools)
+
+
+def test_a_control_token_that_the_engine_reads_even_in_plain_text(tmp_path):
+    path = tiny_models.write_llama(tmp_path / "m.gguf", "{{ messages[0].content }}<|start|>", first_token="<|start|>")
+    model = Model(path, device=DEVICE)
+    assert 0 in model.vocab.tokenize("<|start|>", parse_special=False)
+    assert chat_tokens(model, said("a<|start|>")) == [*model.vocab.tokenize("a"), *(3 + c for c in b"<|start|>"), 0]

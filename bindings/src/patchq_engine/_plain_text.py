@@ -84,15 +84,32 @@ def _tokenize_between(vocab: Vocab, before: str, text: str, after: str) -> list[
     if after and vocab._attributes(vocab._control_tokens[after]) & lib.LLAMA_TOKEN_ATTR_LSTRIP:
         text = text.rstrip(whitespace)
     # Some tokenizers put a space before the first text only, and not after each control token.
-    if before and vocab.tokenize(before + "a", add_special=False)[1:] != vocab.tokenize("a", add_special=False):
-        tokens = vocab._tokenize_continuation(text, parse_special=False)
-    else:
-        tokens = vocab.tokenize(text, add_special=False, parse_special=False)
-    for spelling in _found_in(text, vocab._control_tokens):
-        token = vocab._control_tokens[spelling]
-        if token in tokens and not vocab._attributes(token) & lib.LLAMA_TOKEN_ATTR_UNKNOWN:
-            raise InputError(f"a message has {spelling}, which this model's tokenizer reads only as a control token")
+    continues = bool(before) and vocab.tokenize(before + "a", add_special=False)[1:] != _plain(vocab, "a", False)
+    tokens = _plain(vocab, text, continues)
+    if found := _spelled_tokens(vocab, text, tokens):
+        # The engine reads these even in plain text, so it gets their first characters apart from the rest.
+        cuts = "|".join(f"(?<={re.escape(spelling[0])})(?={re.escape(spelling[1:])})" for spelling in found)
+        first, *others = re.split(cuts, text)
+        tokens = _plain(vocab, first, continues) + [token for other in others for token in _plain(vocab, other, True)]
+    if found := _spelled_tokens(vocab, text, tokens):
+        raise InputError(f"a message has {found[0]}, which this model's tokenizer reads only as a control token")
     return tokens
+
+
+def _plain(vocab: Vocab, text: str, continues: bool) -> list[int]:
+    if continues:
+        return vocab._tokenize_continuation(text, parse_special=False)
+    return vocab.tokenize(text, add_special=False, parse_special=False)
+
+
+def _spelled_tokens(vocab: Vocab, text: str, tokens: list[int]) -> list[str]:
+    """Return the control tokens that the text was turned into. The unknown token may stand for any character."""
+    spelled = {spelling: vocab._control_tokens[spelling] for spelling in _found_in(text, vocab._control_tokens)}
+    return [
+        spelling
+        for spelling, token in spelled.items()
+        if token in tokens and not vocab._attributes(token) & lib.LLAMA_TOKEN_ATTR_UNKNOWN
+    ]
 
 
 def _found_in(text: str, spellings: Iterable[str]) -> list[str]:

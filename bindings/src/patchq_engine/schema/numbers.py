@@ -24,13 +24,16 @@ def fits(demands: Demands, value: float) -> bool:
 def integers(grammar: Grammar, demands: Demands) -> list[Symbols]:
     low, is_low_excluded = demands.bound("minimum")
     high, is_high_excluded = demands.bound("maximum")
+    divisor = _divisor(demands) or 1
+    if low == -math.inf and high == math.inf and divisor == 1:
+        return [[_any_integer(grammar)]]  # each length is otherwise a rule of its own, which a sampler must try
     widest = max((len(str(int(abs(bound)))) + 1 for bound in (low, high) if abs(bound) != math.inf), default=0)
     limit = 10 ** max(_DIGITS, widest) - 1
     low = max(low, -limit)
     high = min(high, limit)
     first = math.floor(low) + 1 if is_low_excluded else math.ceil(low)
     last = math.ceil(high) - 1 if is_high_excluded else math.floor(high)
-    return _between(grammar, first, last, 0, _divisor(demands) or 1)
+    return _between(grammar, first, last, 0, divisor)
 
 
 def fractions(grammar: Grammar, demands: Demands) -> list[Symbols]:
@@ -40,10 +43,9 @@ def fractions(grammar: Grammar, demands: Demands) -> list[Symbols]:
     low, is_low_excluded = demands.bound("minimum")
     high, is_high_excluded = demands.bound("maximum")
     if low == -math.inf and high == math.inf:
-        whole = grammar.choice(['"0"'], ["[1-9]", f"[0-9]{{0,{_DIGITS - 1}}}"])
         decimals = ['"."', f"[0-9]{{1,{_DECIMALS}}}"]
         exponent = ["[eE]", "[-+]?", "[0-2]?", "[0-9]{1,2}"]
-        return [['"-"?', whole, grammar.choice(decimals, exponent, decimals + exponent)]]
+        return [[_any_integer(grammar), grammar.choice(decimals, exponent, decimals + exponent)]]
     # A reader rounds the digits to a float. So bounds must be floats, and an excluded one gives way to its neighbour.
     limit = 2**53
     if low > limit or high < -limit:
@@ -57,6 +59,10 @@ def fractions(grammar: Grammar, demands: Demands) -> list[Symbols]:
     first = math.ceil(Fraction(repr(low)) * 10**_DECIMALS)
     last = math.floor(Fraction(repr(high)) * 10**_DECIMALS)
     return _between(grammar, first, last, _DECIMALS, 1)
+
+
+def _any_integer(grammar: Grammar) -> str:
+    return grammar.choice(['"-"?', grammar.choice(['"0"'], ["[1-9]", f"[0-9]{{0,{_DIGITS - 1}}}"])])
 
 
 def _divisor(demands: Demands) -> int | None:
@@ -73,17 +79,20 @@ def _divisor(demands: Demands) -> int | None:
 
 def _between(grammar: Grammar, first: int, last: int, decimals: int, divisor: int) -> list[Symbols]:
     """Match the numbers from `first` to `last`, which are in units of the last decimal place."""
-    alternatives: list[Symbols] = []
-    for sign, low, high in (([], max(first, 0), last), (['"-"'], max(-last, 1), -first)):
+
+    def magnitudes(low: int, high: int) -> str:
+        lengths = []
         width = decimals + 1  # one digit before the point, then two, and so on
         while low <= high:
             top = min(high, 10**width - 1)
             if low <= top:
                 digits = grammar.rule(_digits, grammar, f"{low:0{width}}", f"{top:0{width}}", decimals, divisor, 0)
-                alternatives.append([*sign, digits])
+                lengths.append([digits])
             low = max(low, 10**width)
             width += 1
-    return alternatives
+        return grammar.choice(*lengths)
+
+    return [[magnitudes(max(first, 0), last)], ['"-"', magnitudes(max(-last, 1), -first)]]
 
 
 def _digits(grammar: Grammar, low: str, high: str, decimals: int, divisor: int, remainder: int) -> Iterator[Symbols]:

@@ -11,6 +11,13 @@ from patchq_engine.schema.patterns import Pattern, Ranges, State, UnsupportedErr
 _QUOTE = literal('"')
 _NEED_ESCAPES = ((0x00, 0x1F), (0x22, 0x22), (0x5C, 0x5C))
 _SURROGATES = (0xD800, 0xDFFF)
+_HEX = "[0-9a-fA-F]"
+_ANY_ESCAPE = [
+    r'["\\/bfnrt]',
+    f'"u" [0-9a-cA-CefEF] {_HEX}{{3}}',
+    f'"u" [dD] [0-7] {_HEX}{{2}}',
+    rf'"u" [dD] [89abAB] {_HEX}{{2}} "\\u" [dD] [c-fC-F] {_HEX}{{2}}',  # a pair of surrogates is one character
+]
 
 _MONTH_AND_DAY = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
 _BY_FOUR = "(0[48]|[2468][048]|[13579][26])"
@@ -18,7 +25,6 @@ _YEAR = r"([1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
 _DATE = rf"({_YEAR}-{_MONTH_AND_DAY}|(\d\d{_BY_FOUR}|{_BY_FOUR}00)-02-29)"
 _HOUR_AND_MINUTE = r"([01]\d|2[0-3]):[0-5]\d"
 _TIME = rf"{_HOUR_AND_MINUTE}:[0-5]\d(\.\d{{1,6}})?(Z|[-+]{_HOUR_AND_MINUTE})"
-_HEX = "[0-9a-fA-F]"
 _BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _HOST = r"([a-z0-9]+(-[a-z0-9]+)*\.)+[a-z]{2,}"
 _URI_TEXT = f"([-A-Za-z0-9._~!$&'()*+,;=:@/?]|%{_HEX}{{2}})*"
@@ -110,16 +116,10 @@ def _character(ranges: Ranges) -> Iterator[Symbols]:
     if plain:
         yield ["[" + "".join(f"\\U{first:08X}-\\U{last:08X}" for first, last in plain) + "]"]
     if ranges == patterns.EVERYTHING:
-        escape = literal("\\u")
-        yield [literal("\\"), r'["\\/bfnrt]']
-        yield [escape, "[0-9a-cA-CefEF]", f"{_HEX}{{3}}"]
-        yield [escape, "[dD]", "[0-7]", f"{_HEX}{{2}}"]
-        # Surrogates come only in pairs, which count as one character.
-        yield [escape, "[dD]", "[89abAB]", f"{_HEX}{{2}}", escape, "[dD]", "[c-fC-F]", f"{_HEX}{{2}}"]
-        return
-    codes = [
-        code for first, last in _NEED_ESCAPES for code in range(first, last + 1) if patterns.contains(ranges, code)
-    ]
-    if codes:
+        escapes = _ANY_ESCAPE
+    else:
+        codes = [code for first, last in _NEED_ESCAPES for code in range(first, last + 1)]
+        escapes = [literal(json.dumps(chr(code))[2:-1]) for code in codes if patterns.contains(ranges, code)]
+    if escapes:
         # In one group behind the backslash, they cost a sampler nothing until that has come.
-        yield [literal("\\"), "(" + " | ".join(literal(json.dumps(chr(code))[2:-1]) for code in codes) + ")"]
+        yield [literal("\\"), f"({' | '.join(escapes)})"]
