@@ -53,7 +53,7 @@ def test_the_wheel_works_alone(install, llama):
     assert_decodes(install(patchq(ROOT, "build")["wheel"]), llama)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/engine.md", "docs/speculation.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/engine.md", "docs/json.md", "docs/speculation.md"])
 def test_the_manuals_examples_run(page, llama, tmp_path):
     shutil.copy(llama.path, tmp_path / "model.gguf")
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
