@@ -37,15 +37,35 @@ def writing_whole(path: Path) -> Iterator[IO[bytes]]:
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}.partial")
-    try:
-        with partial.open("xb") as stream:
+    partial = partial_of(path)
+    with _opened_alone(partial) as stream:
+        try:
             yield stream
-        with suppress(FileNotFoundError):
-            partial.chmod(path.stat().st_mode)
+            stream.flush()
+            with suppress(FileNotFoundError):
+                partial.chmod(path.stat().st_mode)
+        except BaseException:
+            partial.unlink(missing_ok=True)
+            raise
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+def partial_of(path: Path) -> Path:
+    """Return where a file's new content is written first. What a killed command leaves there, the next one takes."""
+    return path.with_name(f".{path.name[:50]}.partial")
+
+
+def _opened_alone(path: Path) -> IO[bytes]:
+    """Open a file, empty, once no other command has it open. That one will have renamed or removed it."""
+    while True:
+        stream = path.open("ab")
+        posix.lock(stream)
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.fstat(stream.fileno()), path.stat()):
+                stream.truncate(0)
+                stream.seek(0)
+                return stream
+        stream.close()
 
 
 def write_whole(path: Path, data: bytes) -> None:

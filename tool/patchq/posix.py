@@ -20,7 +20,7 @@ _GRACE_SECONDS = 3
 _GUARD = f'read -r _; kill -s TERM -- "-$0" && sleep {_GRACE_SECONDS} && kill -s KILL -- "-$0"'
 
 
-def lock(file: IO[str], *, shared: bool = False) -> None:
+def lock(file: IO[Any], *, shared: bool = False) -> None:
     """Wait for the file's lock. The system lets go of it when the file is closed, or its holder dies."""
     fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
 

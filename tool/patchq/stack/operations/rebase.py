@@ -54,6 +54,8 @@ def _warn_of_hidden_changes(change: Transaction, upstream: Upstream) -> None:
 
 def go_on(project: Project, reporter: Reporter, *, skip: bool) -> SeriesReport:
     with transaction(project, reporter) as change:
+        if _has_just_ended(change):
+            return SeriesReport(None, change.project.config.upstream)
         replay = _waiting(change)
         if skip and change.finished:  # this may be another conflict than the one that the user saw
             raise conflict_error(change.worktree, replay)
@@ -101,6 +103,8 @@ def _keep_resolution(change: Transaction, replay: Replay, pick: Pick, tree: str,
 def abort(project: Project, reporter: Reporter) -> SeriesReport:
     """Put the work tree back, and save any resolutions. The pin and the patch files have not changed yet."""
     with transaction(project, reporter) as change:
+        if change.finished == "rebase --abort":
+            return SeriesReport(None, change.project.config.upstream)
         replay = _waiting(change)
         assert replay.stopped_at
         with suppress(ConflictError):  # it is not resolved
@@ -116,6 +120,11 @@ def abort(project: Project, reporter: Reporter) -> SeriesReport:
         if replay.purpose is Purpose.RESOLVE:  # which had taken the markers out of the patch files
             undo_last(change)
         return SeriesReport(replay.purpose, change.project.config.upstream)
+
+
+def _has_just_ended(change: Transaction) -> bool:
+    """Whether this command had been cut off, and finishing it has left no conflict."""
+    return bool(change.finished) and not change.worktree.conflict_path.exists()
 
 
 def _waiting(change: Transaction) -> Replay:

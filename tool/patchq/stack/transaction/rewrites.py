@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from patchq.files import content_of
+from patchq.files import content_of, partial_of
 from patchq.stack.transaction.step import Rewrite, Step
 from patchq.stack.writeback.project_file import Contents, ProjectFile, read_project_file, with_data
 
@@ -113,10 +113,6 @@ def write_file(path: Path, file: ProjectFile) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def partial_of(path: Path) -> Path:
-    return path.with_name(f".{path.name[:50]}.partial")
 
 
 def _remove_empty_folders(folder: Path, top: Path) -> None:

@@ -14,6 +14,7 @@ from patchq.config import Project, find_project
 from patchq.config.pin import Upstream
 from patchq.enclosing import gitlink_at, top_folder
 from patchq.errors import MachineError, PatchqError, WouldLoseWorkError, listing
+from patchq.files import partial_of
 from patchq.overlays import read_overlays
 from patchq.readings import Readings, note_input, recording
 from patchq.reporter import Reporter
@@ -30,7 +31,6 @@ from patchq.stack.transaction.journal import Unfinished, exclusive, journal_in
 from patchq.stack.transaction.rescue import Saved, keep_commit, move_aside, save_files, save_work
 from patchq.stack.transaction.rewrites import (
     located,
-    partial_of,
     present_files,
     progress,
     rewrite_of,
