@@ -18,7 +18,15 @@ def top_folder(root: Path) -> Path:
 
 
 def is_in_repository(folder: Path) -> bool:
-    return (top_folder(folder) / ".git").exists()
+    return is_repository(top_folder(folder))
+
+
+def is_repository(folder: Path) -> bool:
+    """Whether a folder is a repository's top. A copy of a submodule has a .git file that leads nowhere."""
+    dot_git = folder / ".git"
+    return dot_git.is_dir() or (
+        dot_git.is_file() and git_agrees(Path("/"), "rev-parse", "--resolve-git-dir", str(dot_git))
+    )
 
 
 def ask_git(folder: Path, *args: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None) -> bytes:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from patchq.config import FILE_NAME, Project
-from patchq.enclosing import ask_git, ask_paths, is_ignored, is_in_repository, top_folder
+from patchq.enclosing import ask_git, ask_paths, is_ignored, is_in_repository, is_repository, top_folder
 from patchq.errors import UsageError
 from patchq.readings import note_input
 from patchq.treepath import is_git_metadata, show
@@ -95,7 +95,7 @@ def _read_from_git(folder: Path) -> dict[Path, OverlayFile]:
             continue
         if path.is_symlink() or not path.is_dir():
             files[path] = _as_committed(_read(path), line_ends)
-        elif (path / ".git").exists():
+        elif is_repository(path):
             files |= _read_from_git(path)
         elif not any(path.iterdir()):
             hint = "Run `git submodule update --init`."

@@ -115,6 +115,37 @@ def test_the_record_survives_a_move_or_a_new_clone(queue, tmp_path, kind):
     assert files_of(queue.root / "lib/engine") == files_of(queue.upstream)
 
 
+def test_without_a_record_no_file_of_a_series_is_passed_over(queue):
+    git(queue.root, "init", "--quiet")
+    queue.add("0001-extra", {"extra.c": "new\n"})
+    commit(queue.root, {".gitignore": "/lib\n/vendor\n"})
+    folder = clone(queue)
+    write(folder, {"extra.c": "new\n"})  # as the project's old script did
+    assert queue.json(*INTO, "--off")["removed"] == ["extra.c"]
+    queue.run("undo")
+    (queue.patches / "0001-extra.patch").unlink()
+    assert "extra.c" in queue.run(*INTO, code=4).stderr
+
+
+def test_an_overlay_inside_the_folder_is_not_taken_off(queue):
+    overlay = '[[upstream.overlays]]\nfolder = "lib/engine/ours"\nto = "ours"'
+    queue.configure(upstream=f'git = "../upstream"\ncommit = "{queue.commit}"\n{overlay}')
+    write(queue.root, {"lib/engine/ours/a.c": "ours\n"})
+    queue.run(*INTO)
+    queue.run(*INTO, "--off", code=2)
+    assert (queue.root / "lib/engine/ours/a.c").exists()
+
+
+@pytest.mark.parametrize("kind", ["sha256", "copied submodule"])
+def test_a_repository_that_cannot_convert_gets_plain_files(queue, kind):
+    if kind == "sha256":
+        git(queue.root, "init", "--quiet", "--object-format=sha256")
+    else:
+        write(queue.root, {".git": "gitdir: ../gone\n", "lib/engine/.git": "gitdir: ../gone\n"})
+    queue.run(*INTO)
+    assert files_of(queue.root / "lib/engine") == files_of(queue.upstream)
+
+
 def test_the_folder_of_another_patchq_project_is_refused(queue, tmp_path):
     other = Queue(tmp_path / "other", {"zlib.c": "z\n"})
     other.configure(upstream=f'git = "{other.upstream}"\ncommit = "{other.commit}"')

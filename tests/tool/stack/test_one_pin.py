@@ -160,6 +160,9 @@ def test_a_submodule_moves_with_the_pin(queue):
     assert submodule_commits(queue) == (queue.commit, queue.commit)
     git(queue.root / "lib/engine", "checkout", "--quiet", newer)
     assert len(mismatches(queue, 1)) == 1
+    commit(queue.root / "lib/engine", {"mine.c": "x\n"})
+    git(queue.root, "add", "lib/engine")
+    assert "upstream does not have" in queue.run("rebase", newer, code=4).stderr
 
 
 def test_init_records_the_name_and_finds_the_places_and_the_patches(queue):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchq.config import FILE_NAME
-from patchq.enclosing import ask_git, ask_paths, git_agrees
+from patchq.enclosing import ask_git, ask_paths, git_agrees, is_repository
 from patchq.errors import MachineError, WouldLoseWorkError
 from patchq.git import Git, GitError
 from patchq.series.model import SUBMODULE
@@ -61,7 +61,7 @@ def find_checkouts(change: Transaction, folder: Path, last_pin: str, *, is_known
     """
     head = head_of(folder)
     if not head.commit:
-        if (folder / ".git").exists():
+        if is_repository(folder):
             git_dir_of(folder)  # which raises if git cannot read it, as when it is another user's
         return []
     project = change.project

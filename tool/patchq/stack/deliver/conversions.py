@@ -19,7 +19,8 @@ class Conversions:
 
     def __init__(self, folder: Path, repositories: list[Path]) -> None:
         self._folder = folder
-        self._tops = sorted(repositories, key=lambda top: -len(top.parts))  # the innermost first
+        tops = [top for top in repositories if _has_sha1_ids(top)]
+        self._tops = sorted(tops, key=lambda top: -len(top.parts))  # the innermost first
 
     def ids_in_git(self, paths: Iterable[bytes]) -> dict[bytes, str]:
         """Return the id that `git add` would give each of these regular files."""
@@ -88,6 +89,11 @@ class Conversions:
             if top:
                 groups[top][path] = os.fsencode(file.relative_to(top))
         return groups
+
+
+def _has_sha1_ids(top: Path) -> bool:
+    """Whether git can convert the store's objects in this repository."""
+    return ask_git(top, "rev-parse", "--show-object-format").strip() == b"sha1"
 
 
 def _quoted(name: bytes) -> bytes:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchq.config import Project
-from patchq.enclosing import top_folder
+from patchq.enclosing import is_repository, top_folder
 from patchq.errors import DamagedStateError
 from patchq.json_state import decode, encode
 from patchq.readings import read_input
@@ -28,6 +28,14 @@ class Written:
     owner: str = ""
 
 
+def by_path(files: dict[str, str]) -> dict[bytes, str]:
+    return {os.fsencode(name): object_id for name, object_id in files.items()}
+
+
+def by_name(files: dict[bytes, str]) -> dict[str, str]:
+    return {os.fsdecode(path): object_id for path, object_id in sorted(files.items())}
+
+
 def owner_of(project: Project) -> str:
     """Return what tells this project from another, and stays the same when it is moved or cloned."""
     place = project.root.relative_to(top_folder(project.root))
@@ -41,7 +49,7 @@ class WrittenRecords:
         self._kept = project.scratch() / "into"
         self._by_name = self._kept / _file_name(os.path.relpath(folder, project.root))
         self._inside = folder / NAME
-        if (folder / ".git").exists():
+        if is_repository(folder):
             self._place = git_dir_of(folder) / NAME
         elif is_committed:
             self._place = self._by_name

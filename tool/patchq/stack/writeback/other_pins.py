@@ -8,12 +8,14 @@ from pathlib import Path
 from patchq.config import Project
 from patchq.config.pin import OtherPlace, Upstream
 from patchq.enclosing import ask_git, gitlink_at
-from patchq.errors import UsageError
+from patchq.errors import UsageError, WouldLoseWorkError
 from patchq.git import GitError
 from patchq.readings import read_input
+from patchq.reporter import Reporter
 from patchq.stack.writeback.project_file import Contents, Gitlink, with_data
 from patchq.treepath import show
-from patchq.upstream.resolve import is_tag
+from patchq.upstream.remote import GitSource, is_on_a_branch, locate
+from patchq.upstream.resolve import is_tag, reading
 
 _COMMIT = re.compile(rb"[0-9a-fA-F]{7,40}")
 _WHOLE_FILE = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*(\S+)\s*\Z")
@@ -81,7 +83,21 @@ def moved_submodules(project: Project, new: Upstream) -> list[Gitlink]:
     if paths and not new.commit:
         raise UsageError(f"the submodule {paths[0]} needs a commit, and the new pin names none", hint="Give a REV too.")
     links = [Gitlink(path, _in_submodule(project, path)[0][1].decode(), new.commit) for path in paths]
+    for link in links:
+        if link.before not in (link.after, project.config.upstream.commit):
+            _refuse_own_commit(project, link)
     return [link for link in links if link.before != link.after]
+
+
+def _refuse_own_commit(project: Project, link: Gitlink) -> None:
+    """Raise if the project records a commit for a submodule that upstream lacks. The build would lose its changes."""
+    source = GitSource(locate(project.root, project.config.upstream.git), link.after)
+    with reading(source.name):
+        if not (source.location and is_on_a_branch(source, link.before, Reporter())):
+            raise WouldLoseWorkError(
+                f"the submodule {link.path} is at commit {link.before[:12]}, which upstream does not have",
+                hint="Make patches of its own commits, then check out the pin there and `git add` it.",
+            )
 
 
 def with_pin(data: bytes, place: OtherPlace, old: Upstream, new: Upstream) -> bytes:
