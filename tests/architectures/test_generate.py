@@ -1,8 +1,21 @@
 """`generate` gives the serial tokens on every architecture, however its drafts go."""
 
+import numpy as np
 import pytest
 
-from patchq_engine import Greedy, IgnoreEos, InputError, Penalties, Sampler, generate, generate_together
+from patchq_engine import (
+    Dist,
+    Greedy,
+    IgnoreEos,
+    InputError,
+    Logprobs,
+    Penalties,
+    Sampler,
+    generate,
+    generate_many,
+    generate_together,
+    score,
+)
 from support.engine import new_context
 from support.walk import difference, fresh_logits, tolerance
 
@@ -46,3 +59,22 @@ def test_drafts_change_no_token(model):
         assert len(list(generate_together(results))) == 2 * COUNT
         for result in results:
             assert_serial(result)
+
+
+@pytest.mark.parametrize("kv_unified", [False, True])
+def test_rollouts_made_together_have_the_scores_that_they_get_later(model, kv_unified):
+    samplers = [Sampler(model, IgnoreEos(), Dist(seed)) for seed in range(3)]
+    with new_context(model, n_ctx=512, n_seq_max=2, n_ubatch=64, kv_unified=kv_unified, swa_full=False) as context:
+        try:
+            rollouts = generate_many(context, [PROMPT] * 3, 6, sampler=samplers, logprobs=0)
+        except InputError as error:
+            pytest.skip(str(error))
+        scores = score(context, PROMPT, [rollout.tokens for rollout in rollouts], seq=1)
+        expected = [[each.chosen for each in rollout.logprobs] for rollout in rollouts]
+        assert scores == expected or not context.exact
+    limit = 2 * tolerance(model)
+    for rollout, values in zip(rollouts, scores, strict=True):
+        rows = fresh_logits(model, PROMPT + rollout.tokens[:-1])[-6:]
+        for row, token, value, chosen in zip(rows, rollout.tokens, values, rollout.logprobs, strict=True):
+            fresh = Logprobs.of(row, token, 0).chosen
+            assert max(abs(value - fresh), abs(chosen.chosen - fresh)) < limit * row[np.isfinite(row)].std()

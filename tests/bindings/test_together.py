@@ -101,10 +101,11 @@ def test_many_prompts_each_give_what_they_give_alone(request, memory, options):
     name, n_rs_seq = MEMORIES[memory]
     model, rng = request.getfixturevalue(name), random.Random(0)
     prompts = [rng.choices(range(3, 9), k=length) for length in (90, 1, 120, 250, 7, 60, 60, 256, 2, 100)]
+    prompts[:0] = [prompts[0][:20] + prompts[2][:length] for length in (0, 30, 50)]  # the same beginnings
     samplers = [Sampler(model, Dist(seed)) for seed in range(len(prompts))]
     context = new_context(model, n_rs_seq=n_rs_seq, **options)
     context.decode(Batch.of([5] * 9, seq=context.n_seq_max - 1))
-    shared = {"stop": list("abcdefgh"), "logprobs": 1}
+    shared = {"stop": list("abcd"), "logprobs": 1}
     results = generate_many(context, iter(prompts), 25, sampler=samplers, drafter=NgramDrafter(), **shared)
     for result, prompt, sampler in zip(results, prompts, samplers, strict=True):
         alone = generate(new_context(model), prompt, 25, sampler=sampler, **shared).finish()
@@ -121,6 +122,15 @@ def test_prompts_share_a_batch_and_a_free_sequence_is_filled_at_once(llama):
     samplers = [Sampler(llama, grammar=f'root ::= "{"a" * length}"') for length in (9, 1, 1, 1, 1)]
     generate_many(context, [[first, 9, 9] for first in range(5)], sampler=samplers)
     assert passes == [[0, 0, 1, 1, 2, 2], [1, 1, 2, 2]]
+
+
+def test_a_beginning_that_prompts_share_is_evaluated_once(llama):
+    context = new_context(llama)
+    sizes = []
+    decode = context.decode
+    context.decode = lambda batch: sizes.append(len(batch)) or decode(batch)
+    generate_many(context, [[5] * 20 + [last] * 31 for last in (6, 7, 6, 7)], 1)
+    assert sizes == [20, 30, 30]
 
 
 def test_many_prompts_are_checked_before_any_runs(llama):

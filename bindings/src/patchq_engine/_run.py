@@ -2,11 +2,13 @@
 
 import itertools
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from patchq_engine._ledger import shared_length
 from patchq_engine._text import TextStream
 from patchq_engine.batch import Batch, Row
 from patchq_engine.context import Context
@@ -19,6 +21,7 @@ from patchq_engine.verifier import Counts, Verifier, submit_together
 StopReason = Literal["end", "stop", "length", "context", "early"]
 
 _NO_LIMIT = 2**63
+_WORTH_A_COPY = 16  # tokens. With separate caches, to copy a sequence copies its whole cache
 
 
 @dataclass(frozen=True)
@@ -186,8 +189,30 @@ def _submit_in_one_batch(runs: Sequence[Run]) -> None:
     # The engine computes sequences with separate caches at once only if they come in rising order.
     runs = sorted(runs, key=lambda run: run.seq)
     context = runs[0].context
-    rows = [row for run in runs for row in run._missing_rows()]
-    for start in range(0, len(rows), context.n_batch):
-        context.decode(Batch(rows[start : start + context.n_batch]))
+    starting = [run for run in runs if run._missing_rows()]
+    _share_beginnings(context, starting)
+    _decode(context, [row for run in starting for row in run._missing_rows()])
     share = context.n_batch // len(runs)
     submit_together({run._verifier: run._next_window(share) for run in runs})
+
+
+def _share_beginnings(context: Context, runs: Sequence[Run]) -> None:
+    """Evaluate once what several prompts begin with, such as a system message, and copy it to the others."""
+    groups = defaultdict(list)
+    for run in runs:
+        held = context.memory.tokens(run.seq)
+        end = len(held) + _WORTH_A_COPY
+        if None not in held and end < len(run._history):  # an unknown token may differ from its place in the prompt
+            groups[tuple(run._history[:end])].append(run)
+    for first, *others in groups.values():
+        if others:
+            size = min(shared_length(first._history[:-1], other._history[:-1]) for other in others)
+            _decode(context, first._missing_rows()[: size - context.memory.next_position(first.seq)])
+            for other in others:
+                context.memory.copy(first.seq, other.seq)
+            _share_beginnings(context, [first, *others])
+
+
+def _decode(context: Context, rows: list[Row]) -> None:
+    for start in range(0, len(rows), context.n_batch):
+        context.decode(Batch(rows[start : start + context.n_batch]))

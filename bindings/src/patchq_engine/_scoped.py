@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -19,8 +19,8 @@ def scoped(function: Callable[P, Generator[T, None, None]]) -> Callable[P, Abstr
     """Make a context manager, for a `with` statement only, of a generator that yields once and swallows no error."""
 
     @wraps(function)
-    def start(*arguments: P.args, **options: P.kwargs) -> AbstractContextManager[T, None]:
-        return cast("AbstractContextManager[T, None]", _Scope(function(*arguments, **options)))
+    def start(*arguments: P.args, **options: P.kwargs) -> Any:
+        return _Scope(function(*arguments, **options))
 
     return start
 
@@ -34,11 +34,11 @@ class _Scope:
         return next(self._generator())
 
     @property
-    def __exit__(self) -> Callable[..., None]:
+    def __exit__(self) -> Any:
         """Hand the generator over to the `with` statement, which fetches this before it calls `__enter__`."""
         leave: Any = partial(_leave, self._generator)
         leave.generator = self._unclaimed.pop()  # not an argument, which a traceback would keep alive
-        return cast("Callable[..., None]", leave)
+        return leave
 
 
 def _leave(generator: Callable[[], Any], _kind: object, error: BaseException | None, _traceback: object) -> None:
