@@ -67,7 +67,8 @@ def assert_free(context, thread):
 
 def test_the_context_and_the_drafter_are_usable_wherever_ctrl_c_lands(qwen35):
     context, drafter = new_context(qwen35), NgramDrafter()
-    sampler, expected = new_sampler(qwen35, "greedy"), serial(qwen35, "greedy")[0]
+    sampler = new_sampler(qwen35, "greedy")
+    fresh = generate(new_context(qwen35), PROMPT, 2, sampler=sampler, logprobs=1).finish()
 
     def work(_):
         generate(context, PROMPT, 3, sampler=sampler, drafter=drafter, windows=2).finish()
@@ -79,7 +80,9 @@ def test_the_context_and_the_drafter_are_usable_wherever_ctrl_c_lands(qwen35):
     with ThreadPoolExecutor(1) as thread:
         for _ in interruptions(lambda: None, work):
             assert_free(context, thread)
-            assert generate(context, PROMPT, 2, sampler=sampler, drafter=drafter).finish().tokens == expected[:2]
+            result = generate(context, PROMPT, 2, sampler=sampler, drafter=drafter, logprobs=1).finish()
+            assert result.tokens == fresh.tokens
+            assert result.logprobs == fresh.logprobs or not context.exact
 
 
 def test_an_interrupted_generation_goes_on_rightly_or_says_that_it_is_closed(llama):

@@ -84,9 +84,15 @@ class Memory:
     def _restore(self, seq: int, position: int, checkpoint: bytes) -> None:
         """Go back to a checkpoint that was taken at `position`, or failing that to the start."""
         with self._handle.use() as context:
+            memory = lib.llama_get_memory(context)
             flags = lib.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
-            restored = lib.patchq_set_state(context, checkpoint, len(checkpoint), seq, flags)
-        self.truncate(seq, position if restored else 0)
+            kept = 0
+            try:
+                if lib.patchq_set_state(context, checkpoint, len(checkpoint), seq, flags):
+                    kept = position
+            finally:  # also after Ctrl-C, or the cache would keep tokens that the sequence no longer counts
+                if not lib.llama_memory_seq_rm(memory, seq, kept, -1):
+                    lib.llama_memory_seq_rm(memory, seq, 0, -1)
 
     def _seq(self, seq: int) -> int:
         return in_range("the sequence", seq, 0, self._last_seq)
