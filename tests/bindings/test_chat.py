@@ -135,6 +135,20 @@ def test_a_template_that_shows_only_some_of_the_tools(llama):
         chat_text(with_template(llama, "{{ tools[0] }} {{ tools | length }} {{ messages }}"), MESSAGES, tools=tools)
 
 
+@pytest.mark.parametrize(
+    ("message", "error"),
+    [
+        ({"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "f"}}]}, "does not show messages"),
+        ({"role": "tool", "content": "Sunny"}, "does not show the result in messages"),
+        ({"role": "user", "content": [{"type": "text", "text": "Hello"}]}, "takes no list of parts"),
+    ],
+)
+def test_a_message_that_the_template_would_lose(llama, message, error):
+    model = with_template(llama, "{% for m in messages if m.role != 'tool' %}{{ m.content }}{% endfor %}")
+    with pytest.raises(InputError, match=error):
+        chat_text(model, [*MESSAGES, message])
+
+
 def test_a_control_token_that_the_engine_reads_even_in_plain_text(tmp_path):
     path = tiny_models.write_llama(tmp_path / "m.gguf", "{{ messages[0].content }}<|start|>", first_token="<|start|>")
     model = Model(path, device=DEVICE)

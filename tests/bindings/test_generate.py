@@ -128,6 +128,11 @@ def test_errors_leave_the_context_usable(qwen35):
             generate(context, [5] * 257, 1)
         with pytest.raises(InputError, match="no tokens"):
             generate(context, [], 1)
+        with pytest.raises(InputError, match="decode them first"):
+            generate(context, b"text", 1)
+        Sampler(qwen35, grammar='root ::= "{0,2001}" [{0,2001}]{0,2000} # {0,2001}')
+        with pytest.raises(SamplerError, match="at most 2000, not 2001"):
+            Sampler(qwen35, grammar='root ::= "a"{0,2001}')
         used = Sampler(qwen35)
         used.accept(5)
         with pytest.raises(HistoryError):

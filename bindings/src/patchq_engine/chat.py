@@ -93,25 +93,45 @@ class _Conversation:
     now: datetime = field(default_factory=datetime.now)
 
     def text(self) -> str:
-        """Render it, and check that the template shows each tool."""
+        """Render it, and check that the template shows what it is given."""
         text = self.render()
-        if not self.tools:
-            return text
-        markers = [_plain_text.new_marker() for _ in self.tools]
-        marked = replace(self, tools=list(map(_renamed, self.tools, markers))).render()
-        for index, marker in enumerate(markers):
-            if marker not in marked and not self._shows_built_in_tool(index, text):
-                raise InputError(
-                    f"the chat template of {self.model.path} does not show tools[{index}] in this conversation; "
-                    "leave it out, or describe it in a message"
-                )
+        for index, message in enumerate(self.messages):
+            content = _field(message, "content")
+            if content and isinstance(content, list) and repr(content) in text:
+                raise self._error(f"takes no list of parts, as messages[{index}] has; give its content as one string")
+        if missing := self._tool_use_not_shown(text):
+            raise self._error(f"does not show {missing[0]} here; leave it out, or put it into a message's text")
         return text
 
-    def _shows_built_in_tool(self, index: int, text: str) -> bool:
-        """Whether a tool that has no name, such as a code interpreter, changes the text."""
-        if "function" in self.tools[index] or "name" in self.tools[index]:
-            return False
-        return replace(self, tools=[*self.tools[:index], *self.tools[index + 1 :]]).render() != text
+    def _tool_use_not_shown(self, text: str) -> list[str]:
+        """Render it with a marker in each tool, call and result, and return those whose marker does not come out."""
+        markers: dict[str, str] = {}
+
+        def mark(what: str) -> str:
+            markers[what] = _plain_text.new_marker()
+            return markers[what]
+
+        tools = [_renamed(tool, mark(f"tools[{index}]")) for index, tool in enumerate(self.tools)]
+        messages = list(self.messages)
+        for index, message in enumerate(self.messages):
+            calls = _field(message, "tool_calls")
+            if calls and all(isinstance(call, Mapping) for call in calls):
+                names = [f"messages[{index}]['tool_calls'][{number}]" for number in range(len(calls))]
+                messages[index] = {**message, "tool_calls": list(map(_renamed, calls, map(mark, names)))}
+            elif _field(message, "role") == "tool" and isinstance(_field(message, "content"), str):
+                messages[index] = {**message, "content": mark(f"the result in messages[{index}]")}
+        if not markers:
+            return []
+        marked = replace(self, messages=messages, tools=tools).render()
+        for index, tool in enumerate(self.tools):
+            # A tool that has no name, such as a code interpreter, is shown if it changes the text.
+            others = [*self.tools[:index], *self.tools[index + 1 :]]
+            if "function" not in tool and "name" not in tool and replace(self, tools=others).render() != text:
+                del markers[f"tools[{index}]"]
+        return [what for what, marker in markers.items() if marker not in marked]
+
+    def _error(self, what: str) -> InputError:
+        return InputError(f"the chat template of {self.model.path} {what}")
 
     def disguised(self, disguise: _plain_text.Disguise) -> Self:
         variables = {
@@ -145,7 +165,11 @@ class _Conversation:
         try:
             return compiled(model.chat_template).render(names)
         except Exception as error:  # a template is a program, and can fail in any way
-            raise InputError(f"the chat template of {model.path} failed: {error}") from error
+            raise self._error(f"failed: {error}") from error
+
+
+def _field(message: Message, name: str) -> Any:
+    return message.get(name) if isinstance(message, Mapping) else None
 
 
 def _renamed(tool: Mapping[str, Any], name: str) -> Mapping[str, Any]:

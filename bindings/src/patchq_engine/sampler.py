@@ -1,6 +1,7 @@
 """Pick tokens from logits on the host, one at a time."""
 
 import copy
+import re
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -15,6 +16,10 @@ from patchq_engine.raw import ffi, lib
 from patchq_engine.stages import Greedy, Stage, new_chain
 
 CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
+
+_MAX_COUNT = 2000  # the engine takes a higher limit of a repetition as no limit
+# GBNF's literals, classes, tokens and comments, so as to pass over them, and the upper limit of {2,5}.
+_GBNF_PARTS = re.compile(r'"(?:\\.|[^"\\])*"|\[(?:\\.|[^]\\])*]|<[^>]*>|#[^\r\n]*|\{\s*\d+\s*,\s*(\d+)\s*}')
 
 
 class Sampler:
@@ -96,6 +101,9 @@ def _call(function: Any, sampler: Any, argument: Any) -> None:
 def _parse(model: Model, grammar: str, root: str) -> Any:
     if not grammar.strip() or "\0" in grammar:
         raise SamplerError("the grammar is empty, or has a NUL character")
+    for limit in _GBNF_PARTS.findall(grammar):
+        if limit and int(limit) > _MAX_COUNT:
+            raise SamplerError(f"a repetition's limit is at most {_MAX_COUNT}, not {limit}; split it or leave it out")
     with model._handle.use(), engine_call() as errors:
         native = lib.patchq_new_grammar(model.vocab._pointer, grammar.encode(errors="surrogateescape"), root.encode())
     if not native:

@@ -40,6 +40,8 @@ class Vocab:
         return self._size
 
     def checked(self, tokens: Iterable[int]) -> list[int]:
+        if isinstance(tokens, bytes):
+            raise InputError("bytes are neither text nor tokens; decode them first")
         return [in_range("a token", token, 0, self._size - 1) for token in tokens]
 
     def tokenize(self, text: str, *, add_special: bool = True, parse_special: bool = True) -> list[int]:
