@@ -1,8 +1,11 @@
 """Apply every patch under a folder with patchq, GNU patch and `git apply`, and compare the trees.
 
-Each patch gets a source made from its own context lines, by a reader that shares no code with patchq's. The tools are
-told the -p level, and patchq must find it. The exit code is 1 if patchq made a tree that neither tool makes, with no
-warning. Usage: python scripts/compare_with_tools.py FOLDER... [--verbose]
+Each patch gets a source made from its own context lines, by a reader that shares no code with patchq's, and a second
+one in which those lines have moved down. Modes are compared too. The tools are told the -p level, and patchq must find
+it. Where no source fits, the tools are asked if they can read the patch, and patchq must then read it too.
+
+The exit code is 1 if patchq made a tree that neither tool makes, with no warning.
+Usage: python scripts/compare_with_tools.py FOLDER... [--verbose]
 """
 
 import argparse
@@ -19,7 +22,7 @@ from pathlib import Path
 
 from patchq.errors import PatchError
 from patchq.series.folder import PatchFile
-from patchq.series.model import REGULAR, Blob
+from patchq.series.model import EXECUTABLE, REGULAR, SYMLINK, Blob
 from patchq.series.unlisted import looks_like_a_patch
 from patchq.stack.store.apply_series import commit_series
 from patchq.stack.store.objects import Store
@@ -28,6 +31,15 @@ from patchq.stack.worktree.worktree import make_git_dir
 UNIFIED = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @")
 CONTEXT = re.compile(rb"\*\*\* (\d+)(?:,(\d+))? \*{4}")
 MAX_LINES = 200_000
+MOVED_BY = 7  # lines
+# From the best to the worst.
+OUTCOMES = [
+    "same tree",
+    "same tree, with a warning",
+    "another tree, with a warning",
+    "refused",
+    "WRONG TREE",
+]
 
 
 class NoSourceError(Exception):
@@ -72,14 +84,16 @@ def sources_of(data):
     known = None
     while index < len(lines):
         line, following = lines[index], b"".join(lines[index + 1 : index + 2])
-        if (line[:4], following[:4]) in ((b"--- ", b"+++ "), (b"*** ", b"--- ")) and not CONTEXT.match(line):
+        is_pair = (line[:4], following[:4]) in ((b"--- ", b"+++ "), (b"*** ", b"--- ")) and not CONTEXT.match(line)
+        if is_pair or (line.startswith(b"+++ ") and following.startswith(b"@@ ")):
+            following = following if is_pair else line
             old, new = name_in(line), name_in(following)
             is_moved = any(line.startswith((b"rename to ", b"copy to ")) for line in lines[max(index - 2, 0) : index])
             name = old if is_moved or new == b"/dev/null" or (new.startswith(old) and old) else new
             is_saved_with_crlf = following.endswith(b"\r\n")  # which GNU patch takes for a file with LF
             is_new = old == b"/dev/null" or name in files
             known = {} if is_new else files.setdefault(name, {})
-            index += 2
+            index += 2 if is_pair else 1
         elif known is not None and (UNIFIED.match(line) or CONTEXT.match(line)):
             first, old, index = (old_lines_of_unified if line[:1] == b"@" else old_lines_of_context)(lines, index)
             if first + len(old) > MAX_LINES:
@@ -93,13 +107,17 @@ def sources_of(data):
     return {name: known for name, known in files.items() if known}
 
 
-def make_source(data, strip):
+def make_source(data, strip, moved_by):
     files = {}
     for name, known in sources_of(data).items():
         parts = [part for part in re.split(rb"/+", name)[strip:] if part != b"."]
         if not parts or {b"", b"..", b".git"} & {*parts}:
             raise NoSourceError
-        files[b"/".join(parts)] = b"".join(known.get(n, b"line %d\n" % n) for n in range(1, max(known) + 1))
+        lines = [known.get(n, b"line %d\n" % n) for n in range(1, max(known) + 1)]
+        # Above each run of known lines, but for one at the very top, which the tools may tie to the file's start.
+        for number in sorted((n for n in known if n > 1 and n - 1 not in known), reverse=True):
+            lines[number - 1 : number - 1] = [b"above %d\n" % number] * moved_by
+        files[b"/".join(parts)] = b"".join(lines)
     return files
 
 
@@ -114,44 +132,71 @@ def run_tool(command, files, patch, folder):
     if subprocess.run(command, cwd=folder, input=patch, capture_output=True, env=environment).returncode:
         return None
     paths = (path for path in folder.rglob("*") if path.is_symlink() or path.is_file())
-    return {
-        os.fsencode(path.relative_to(folder)): os.fsencode(path.readlink()) if path.is_symlink() else path.read_bytes()
-        for path in paths
-    }
+    return {os.fsencode(path.relative_to(folder)): file_at(path) for path in paths}
+
+
+def file_at(path):
+    if path.is_symlink():
+        return SYMLINK, os.fsencode(path.readlink())
+    return EXECUTABLE if path.stat().st_mode & 0o100 else REGULAR, path.read_bytes()
+
+
+def can_a_tool_read(data, strip, folder):
+    """Whether either tool finds a well-formed diff in the patch, whatever files there are."""
+    environment = os.environ | {"LC_ALL": "C", "GIT_CEILING_DIRECTORIES": str(folder.parent)}
+    options = {"cwd": folder, "input": data, "capture_output": True, "env": environment}
+    if subprocess.run(["git", "apply", "--numstat", f"-p{strip}"], **options).returncode == 0:
+        return True
+    # GNU patch gives 1 for a hunk that finds no file, and 2 for a patch that it cannot read.
+    return subprocess.run(["patch", "--dry-run", "--force", f"-p{strip}"], **options).returncode < 2
 
 
 def run_patchq(store, files, data):
     """Return the files that patchq leaves, and whether it warned."""
     base = store.edit("", {name: store.add_blob(Blob(REGULAR, content)) for name, content in files.items()})
     record = commit_series(store, "", base, [PatchFile("x.patch", data)])
-    paths = store.differences("", record.tree)
-    return {path: store.data(store.leaf(record.tree, path)[1]) for path in paths}, bool(record.notes)
+    entries = {path: store.leaf(record.tree, path) for path in store.differences("", record.tree)}
+    return {path: (mode, store.data(id_)) for path, (mode, id_) in entries.items()}, bool(record.notes)
+
+
+def compare_on_a_source(data, strip, moved_by, folder, store):
+    """Return the outcome, and for a refusal its cause. None if neither tool applies the patch to that source."""
+    gnu = ["patch", f"-p{strip}", "--fuzz=0", "--force", "--no-backup-if-mismatch"]
+    try:
+        files = make_source(data, strip, moved_by)
+        trees = [run_tool(tool, files, data, folder / "tree") for tool in (gnu, ["git", "apply", f"-p{strip}"])]
+    except (NoSourceError, OSError):
+        return None
+    if trees == [None, None]:
+        return None
+    try:
+        ours, has_warned = run_patchq(store, files, data)
+    except PatchError as error:
+        return "refused", error.cause
+    if ours not in trees:
+        return "another tree, with a warning" if has_warned else "WRONG TREE", ""
+    return "same tree, with a warning" if has_warned else "same tree", ""
 
 
 def compare(path):
-    """Return the outcome for one patch, and for a refusal its cause."""
+    """Return the worse outcome on the two sources for one patch, and for a refusal its cause."""
     data = path.read_bytes()
     data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
     names = re.findall(rb"^(?:\+\+\+|diff --git) (\S+)", data, re.MULTILINE)
     is_whole = any(b"/" not in name for name in names) or re.search(rb"^--- (\S+)\.orig\s.*\n\+\+\+ \1\s", data, re.M)
     strip = 0 if is_whole else 1
     with tempfile.TemporaryDirectory() as name:
-        gnu = ["patch", f"-p{strip}", "--fuzz=0", "--force", "--no-backup-if-mismatch"]
-        try:
-            files = make_source(data, strip)
-            trees = [run_tool(tool, files, data, Path(name, "tree")) for tool in (gnu, ["git", "apply", f"-p{strip}"])]
-        except (NoSourceError, OSError):
-            trees = []
-        if not (trees := [tree for tree in trees if tree is not None]):
-            return path, "neither tool takes it", ""
-        shutil.copytree(TEMPLATE, Path(name, "git"))
-        try:
-            ours, has_warned = run_patchq(Store(Path(name, "git")), files, data)
-        except PatchError as error:
-            return path, "refused", error.cause
-    if ours not in trees:
-        return path, "another tree, with a warning" if has_warned else "WRONG TREE", ""
-    return path, "same tree, with a warning" if has_warned else "same tree", ""
+        store = Store(shutil.copytree(TEMPLATE, Path(name, "git")), is_temporary=True)
+        results = [compare_on_a_source(data, strip, moved_by, Path(name), store) for moved_by in (0, MOVED_BY)]
+        if any(results):
+            return path, *max(filter(None, results), key=lambda result: OUTCOMES.index(result[0]))
+        if not can_a_tool_read(data, strip, Path(name)):
+            return path, "neither tool reads it", ""
+    try:
+        PatchFile("x.patch", data).parse()
+    except PatchError as error:
+        return path, "refused", error.cause
+    return path, "read by all, but no source fits", ""
 
 
 def use_template(folder):
@@ -174,7 +219,7 @@ def main():
                 for path, outcome, cause in pool.imap(compare, patches, 16):
                     outcomes[outcome] += 1
                     causes[re.sub(r"\S*[\d/.]\S*", "_", cause)] += 1
-                    if outcome == "WRONG TREE" or (arguments.verbose and outcome[:4] not in ("same", "neit")):
+                    if outcome == "WRONG TREE" or (arguments.verbose and not outcome.startswith("same")):
                         print(f"{outcome}: {path} {cause}")
             print(f"{folder}: {len(patches)} patches")
             for text, count in [*outcomes.most_common(), *((f"  {c}", n) for c, n in causes.most_common() if c)]:

@@ -81,6 +81,11 @@ def numbers(**lines):
     return text
 
 
+def functions(**bodies):
+    """A file of functions that look alike but for their names and these lines in their middles."""
+    return {"q.c": "".join(f"int {n}()\n{{\na;\nb;\nc;\n{body}d;\ne;\nf;\n}}\n" for n, body in bodies.items())}
+
+
 class Queue:
     """`fork` is where the patches are made, so its tree is the one that apply must give."""
 

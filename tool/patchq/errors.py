@@ -27,15 +27,20 @@ class PatchError(PatchqError):
 
 
 class HunkError(PatchError):
-    """A hunk does not apply. `fuzz` is how many lines of context it would have to lose at each end, or 0."""
+    """A hunk does not apply. `fuzz` is how many lines of context it would have to lose at each end, or 0.
 
-    def __init__(self, file: str, line: int, cause: str, *, detail: str, fuzz: int) -> None:
+    With `has_id`, an `index` line names the file that it was made for.
+    """
+
+    def __init__(self, file: str, line: int, cause: str, *, detail: str, fuzz: int, has_id: bool) -> None:
         super().__init__(file, line, cause, detail=detail)
         self.fuzz = fuzz
         name = shlex.quote(file)
         self.ways_out = f"`patchq edit {name}` opens it as a conflict."
         if fuzz:
             self.ways_out = f"`patchq refresh {name} --fuzz {fuzz}` places it with less context, and {self.ways_out}"
+        if has_id:
+            self.ways_out = f"`patchq refresh {name}` tries a three-way merge.\n{self.ways_out}"
         self.hint = f"{self.ways_out}\nOr correct {file}, then run `patchq apply`. The work tree is unchanged."
 
 

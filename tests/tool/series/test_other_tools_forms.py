@@ -32,6 +32,7 @@ FORMS = {
     "a new file with no mode": (f"diff --git a/n b/n\n--- /dev/null\n+++ b/n\n{NEW}", {"n": b"new\n"}),
     "one part saved with CRLF": (USUAL + f"--- a/src/a.c\n+++ b/src/a.c\n{A}".replace("\n", "\r\n"), BOTH),
     "no context": (USUAL.replace(HUNK, "@@ -20 +20 @@\n-line 20\n+twenty\n"), CHANGED),
+    "only +++ lines": (f"+++ ./numbers.txt\n{HUNK}+++ ./src/a.c\n{A}", BOTH),
     "-p0": (f"--- src/a.c.orig\n+++ src/a.c\n{A}", {"src/a.c": b"int x;\n"}),
     "-p0 with a new file": (
         f"--- /dev/null\n+++ src/n\n{NEW}--- numbers.txt\n+++ numbers.txt\n{HUNK}",
@@ -49,6 +50,7 @@ DOUBTFUL = {
     "a quoted diff": (f"Subject: S\n\n{USUAL}\nSo.\n{STAT}", {"src/a.c": b"int x;\n"}, "is not applied"),
     "a quoted diff, and no stat": (f"Subject: S\n\n{USUAL}\nSo.\n{STAT[STAT.index('diff') :]}", BOTH, "may only quote"),
     "a file on one side": (f"Only in b/src: n.c\n{USUAL}", CHANGED, "on one side of the diff only"),
+    "a stray header": (f"{USUAL}diff --git a/src/a.c b/src/a.c\nindex 1..2 100644\n", CHANGED, "header with no hunk"),
     "an indented hunk": (f"{USUAL}And:\n  @@ -1 +1 @@\n", CHANGED, "indented"),
 }
 
@@ -69,6 +71,14 @@ def test_a_form_applies_and_can_be_edited(queue, form):
     queue.run("export")
     assert_has(queue, {"src/b.c": "edited\n"})
     queue.assert_series_gives_worktree()
+
+
+def test_a_patch_made_one_folder_up_is_told_its_level(queue):
+    write(queue.patches, {"1.patch": USUAL.replace("/numbers", "/engine/numbers")})
+    assert "`strip = 2`" in queue.run("apply", code=1).stderr
+    queue.configure("strip = 2")
+    queue.run("apply")
+    assert_has(queue, CHANGED)
 
 
 @pytest.mark.parametrize("form", DOUBTFUL)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.queue import FILES, NUMBERS, Link, Queue, commit, git, numbers, write
+from support.queue import FILES, NUMBERS, Link, Queue, commit, functions, git, numbers, write
 
 
 def outcomes(report):
@@ -39,10 +39,6 @@ def test_a_conflict_says_what_kind_it_is(queue, kind):
     if revives:
         git(queue.worktree, "add", "--all")
         assert "brings back" in queue.run("rebase", "--continue").stderr
-
-
-def functions(**bodies):
-    return {"q.c": "".join(f"int {n}()\n{{\na;\nb;\nc;\n{body}d;\ne;\nf;\n}}\n" for n, body in bodies.items())}
 
 
 @pytest.mark.parametrize(("decision", "wakes"), [("--continue", 2), ("--skip", 1)])

@@ -2,8 +2,11 @@
 
 import pytest
 
+from patchq.config.gate import PatchSettings
+from patchq.series.folder import PatchFile
+from patchq.series.metadata import describe
 from support.gate import message
-from support.queue import commit, git, git_line, numbers, write
+from support.queue import Queue, commit, functions, git, git_line, numbers, write
 
 
 def test_a_commit_becomes_a_patch_with_its_author_and_status(queue, monkeypatch):
@@ -60,11 +63,62 @@ def test_a_pull_request_gives_only_its_own_commits(queue, is_merged):
 
 def test_a_pick_that_conflicts_waits_as_a_rebase_does(queue):
     queue.add("0001-five", {"numbers.txt": numbers(_5="ours")})
-    queue.run("pick", queue.advance_upstream({"numbers.txt": numbers(_5="theirs")}), code=1)
-    assert list(queue.series()) == ["0001-five.patch"]
+    queue.advance_upstream({"later": "one\n"})
+    first = queue.advance_upstream({"numbers.txt": numbers(_5="theirs")})
+    second = queue.advance_upstream({"later": "two\n"})
+    assert f"in commit {first[:12]}" in queue.run("pick", first, second, code=1).stderr
+    assert list(queue.series()) == ["0001-five.patch"] and queue.json("status")["stopped_at"] == first
     write(queue.worktree, {"numbers.txt": numbers(_5="both")})
-    queue.run("rebase", "--continue")
+    git(queue.worktree, "gc", "--quiet", "--prune=now")
+    said = queue.run("rebase", "--continue", code=1).stderr
+    assert "later (not in the tree)" in said and "deleted" not in said
+    assert "Picked" in queue.run("rebase", "--skip").stdout
     assert b"-ours\n+both\n" in queue.series()["0002-upstream-moves-on.patch"]
+
+
+def test_a_pick_is_not_taken_for_a_look_alike(tmp_path):
+    queue = Queue(tmp_path, functions(tx="wake;\n", rx=""))
+    queue.advance_upstream(functions(rx="", tx=""))
+    said = queue.run("pick", queue.advance_upstream(functions(rx="wake;\n", tx="")), code=1).stderr
+    assert "a look-alike" in said and "has it already" not in said
+    queue.run("rebase", "--continue")
+    assert queue.read("q.c").count(b"wake") == 2
+
+
+def test_only_the_tests_that_are_given_count(queue):
+    commit(queue.upstream, {"a": "1\n"}, "Test: a subject\n\nTest: by hand\nDepends-On: https://example.org/7\nKind: x")
+    queue.run("pick", "HEAD", "--test", "one.sh", "--test", "two.sh")
+    [(name, data)] = queue.series().items()
+    found = describe(PatchFile(name, data).parse(), PatchSettings())
+    assert (found.tests, found.depends, found.kind) == (("one.sh", "two.sh"), (), "fix") and b"Test: by hand" in data
+
+
+def test_a_range_gives_upstreams_tree_with_what_its_merges_changed(queue):
+    main = git_line(queue.upstream, "branch", "--show-current")
+    for name, files in (("plain", {}), ("adapted", {"src/a.c": "adapted\n"})):
+        git(queue.upstream, "checkout", "--quiet", "-b", name)
+        commit(queue.upstream, {name: "1\n"}, f"Add {name}")
+        git(queue.upstream, "checkout", "--quiet", main)
+        git(queue.upstream, "merge", "--quiet", "--no-ff", "--no-commit", name)
+        commit(queue.upstream, files, f"Merge {name}")
+    queue.run("pick", f"{queue.commit}..HEAD")
+    assert list(queue.series()) == ["0001-add-plain.patch", "0002-add-adapted.patch", "0003-merge-adapted.patch"]
+    assert git(queue.worktree, "rev-parse", "HEAD:") == git(queue.upstream, "rev-parse", "HEAD:")
+
+
+@pytest.mark.parametrize("is_left_out", [False, True])
+def test_a_pick_follows_a_submodules_move(queue, tmp_path, monkeypatch, is_left_out):
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    git(tmp_path, "init", "--quiet", "lib")
+    commit(tmp_path / "lib", {"l": "old\n"})
+    git(queue.upstream, "submodule", "--quiet", "add", "../lib")
+    pin = f'git = "../upstream"\ncommit = "{queue.advance_upstream({})}"\n'
+    queue.configure(upstream=pin + 'without_submodules = ["lib"]' * is_left_out)
+    commit(tmp_path / "lib", {"l": "new\n"})
+    git(queue.upstream / "lib", "pull", "--quiet")
+    said = queue.run("pick", queue.advance_upstream({"a": "1\n"})).stderr
+    assert "leaves out" in said if is_left_out else queue.read("lib/l") == b"new\n"
+    queue.assert_series_gives_worktree()
 
 
 @pytest.mark.parametrize("revision", ["nothing", "HEAD..HEAD", "HEAD...HEAD", "..HEAD", "HEAD"])
@@ -75,7 +129,7 @@ def test_what_names_no_change_is_refused(queue, revision):
 
 def test_git_am_takes_a_sent_patch_on_the_bare_pin(queue):
     queue.add("0001-top", {"numbers.txt": b"top\n" + numbers(_18="ours")})
-    trailers = ("Test: tests/a.sh", "Depends-On: 1", "Signed-off-by: A <a@example.com>")
+    trailers = ("Test: tests/a.sh", "Kind: fix", "Signed-off-by: A <a@example.com>")
     queue.add("0002-twenty", {"numbers.txt": b"top\n" + numbers(_18="ours", _20="twenty")}, message(*trailers))
     before = queue.series()
     git(queue.upstream, "am", stdin=queue.run("send", "2").stdout.encode())
@@ -85,9 +139,10 @@ def test_git_am_takes_a_sent_patch_on_the_bare_pin(queue):
     )
 
 
-def test_a_patch_that_needs_another_is_not_sent(queue):
+@pytest.mark.parametrize(("change", "text"), [(numbers(_5="second"), "Second"), (None, "Second\n\nDepends-On: first")])
+def test_a_patch_that_needs_another_is_not_sent(queue, change, text):
     queue.add("0001-first", {"numbers.txt": numbers(_5="first")})
-    queue.add("0002-second", {"numbers.txt": numbers(_5="second")})
+    queue.add("0002-second", {"numbers.txt": change} if change else {"other": "x\n"}, text)
     result = queue.run("send", "2", code=1)
     assert "0001-first.patch" in result.stderr and result.stdout == ""
 

@@ -1,11 +1,16 @@
 """Patches that no longer fit exactly: `refresh`, and `edit` of one that does not apply."""
 
+import difflib
 import random
+import re
 import subprocess
 
 import pytest
 
-from support.queue import NUMBERS, Queue, git, needs_gnu_patch, numbers, write
+from patchq.errors import PatchError
+from patchq.series.reader import read_patch
+from patchq.series.text import Remarks, apply_hunks
+from support.queue import NUMBERS, git, needs_gnu_patch, numbers, write
 
 
 def move_pin_by_hand(queue, files):
@@ -39,7 +44,8 @@ def test_refresh_takes_only_the_patches_that_are_named(queue):
 
 
 def test_fuzz_is_used_only_when_asked_for_and_says_where_the_hunk_went(queue):
-    queue.add("0001-twenty", {"numbers.txt": numbers(_20="twenty")})
+    patch = queue.add("0001-twenty", {"numbers.txt": numbers(_20="twenty")})
+    patch.write_bytes(re.sub(rb"index .*\n", b"", patch.read_bytes()))
     move_pin_by_hand(queue, {"numbers.txt": numbers(_18="stale")})
     before = queue.series()
     assert "patchq refresh" in queue.run("apply", code=1).stderr
@@ -58,16 +64,44 @@ def test_fuzz_never_drops_a_line_that_the_patch_removes(queue):
 
 
 @needs_gnu_patch
-@pytest.mark.parametrize("seed", range(8))
-def test_fuzz_gives_the_file_that_gnu_patch_gives(tmp_path, seed):
-    seeded, queue = random.Random(seed), Queue(tmp_path)
-    places = [seeded.randint(5, 12), seeded.randint(26, 35)]
-    patch = queue.add("0001-ours", {"numbers.txt": numbers(**{f"_{n}": f"our {n}\nand more" for n in places})})
-    stale = {f"_{n + seeded.choice([-3, -2, 2, 3])}": "stale" for n in places}
-    move_pin_by_hand(queue, {"numbers.txt": b"top\n" * seeded.randint(0, 4) + numbers(**stale)})
-    subprocess.run(["patch", "-p1", "--fuzz=2", "--batch", "-i", patch], cwd=queue.upstream, check=True)
-    queue.run("refresh", "--fuzz", "2")
-    assert queue.read("numbers.txt") == (queue.upstream / "numbers.txt").read_bytes()
+def test_fuzz_gives_the_file_that_gnu_patch_gives(tmp_path):
+    """On files whose lines repeat, so that a hunk has several places."""
+    seeded, outcomes = random.Random(0), []
+
+    def edited(lines, new):
+        lines = list(lines)
+        for _ in range(2):
+            index = seeded.randint(0, len(lines))
+            lines[index : index + seeded.randint(0, 1)] = [f"{new} {index}\n"]
+        return lines
+
+    for _ in range(300):
+        old = [f"{seeded.randint(1, 4)}\n" for _ in range(seeded.randint(4, 30))]
+        text = "".join(difflib.unified_diff(old, edited(old, "ours"), "a/f", "b/f")).encode()
+        target = "".join(edited(old, "theirs")).encode()
+        remarks = Remarks()
+        try:
+            result = apply_hunks("x", read_patch("x", text).changes[0], target, remarks, fuzz=2)
+        except PatchError:
+            result = None
+        if result is None or (remarks.fuzzed and not remarks.notes):
+            write(tmp_path, {"f": target})
+            gnu = subprocess.run(["patch", "-p1", "--fuzz=2", "--force"], input=text, cwd=tmp_path, capture_output=True)
+            assert result == (None if gnu.returncode else (tmp_path / "f").read_bytes()), (text, target)
+            outcomes.append(result is None)
+    assert outcomes.count(False) > 50 and outcomes.count(True) > 20
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_refresh_merges_from_the_files_that_a_patch_was_made_for(queue, is_remote):
+    queue.add("0001-twenty", {"numbers.txt": numbers(_20="twenty")})
+    queue.add("0002-ten", {"numbers.txt": numbers(_10="ten", _20="twenty")})
+    pin = queue.advance_upstream({"numbers.txt": None, "moved.txt": numbers(_8="stale", _18="stale")})
+    git(queue.upstream, "config", "uploadpack.allowFilter", "true")
+    queue.configure(upstream=f'git = "{"file://" * is_remote}{queue.upstream}"\ncommit = "{pin}"')
+    assert queue.json("refresh")["merged"] == ["0001-twenty.patch", "0002-ten.patch"]
+    assert queue.read("moved.txt") == numbers(_8="stale", _10="ten", _18="stale", _20="twenty")
+    queue.assert_series_gives_worktree()
 
 
 def test_refresh_keeps_an_edit_in_the_work_tree(queue):

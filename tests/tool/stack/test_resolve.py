@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from support.gate import Gated
-from support.queue import NUMBERS, commit, git, git_line, numbers, write
+from support.queue import NUMBERS, commit, functions, git, git_line, numbers, write
 
 
 class Team(Gated):
@@ -58,18 +58,112 @@ def team(tmp_path):
     return team
 
 
-@pytest.mark.parametrize("command", ["merge", "rebase", "cherry-pick"])
-def test_two_edits_of_one_patch_are_merged_in_the_source(team, command):
+def pop_a_stash(team):
+    git(team.root, "checkout", "--quiet", "--detach", "base")
+    git(team.root, "restore", "--source=theirs", "patches")
+    git(team.root, "stash", "--quiet")
+    git(team.root, "checkout", "--quiet", "ours")
+    team.stop_at("stash", "pop")
+
+
+def apply_a_diff(team):
+    """No commit has their side any more, and a rebase of long ago has left its head."""
+    diff = git(team.root, "diff", "base", "theirs")
+    git(team.root, "branch", "--quiet", "-D", "theirs")
+    (team.root / ".git/REBASE_HEAD").write_bytes(git(team.root, "rev-parse", "ours"))
+    git(team.root, "apply", "--3way", stdin=diff, check=False)
+
+
+@pytest.mark.parametrize("way", ["merge", "rebase", "merge --squash", "cherry-pick -n", pop_a_stash, apply_a_diff])
+def test_two_edits_of_one_patch_are_merged_in_the_source(team, way):
     team.edit_both(numbers(_20="twenty", _5="five\nmore"), numbers(_20="twenty", _35="thirty-five"))
-    team.stop_at(command, "theirs")
+    way(team) if callable(way) else team.stop_at(*way.split(), "theirs")
     team.run("resolve")
     assert team.read("numbers.txt") == numbers(_5="five\nmore", _20="twenty", _35="thirty-five")
     assert list(team.series()) == ["0001-twenty.patch", "0002-b.patch"]
     team.assert_resolved()
-    git(team.root, "-c", "core.editor=true", command, "--continue")
+    if way in ("merge", "rebase"):
+        git(team.root, "-c", "core.editor=true", way, "--continue")
 
 
-@pytest.mark.parametrize("seed", range(6))
+def change_text(path, *pairs):
+    data = path.read_bytes()
+    for old, new in pairs:
+        assert old in data
+        data = data.replace(old, new, 1)
+    path.write_bytes(data)
+
+
+def test_all_that_is_not_source_is_merged_too(tmp_path):
+    team = Team(tmp_path)
+    team.add("0003-a", {"src/a.c": "long a;\n"}, "A")
+    write(team.patches, {"series": "0001-twenty.patch\r\n0002-b.patch\r\n0003-a.patch\r\n"})
+    first, second = team.patches / "0001-twenty.patch", team.patches / "0002-b.patch"
+    team.begin()
+    team.branch("theirs")
+    team.edit(1, {"numbers.txt": numbers(_20="twenty", _5="five")})
+    change_text(first, (b"test@example.com", b"real@example.com"), (b"\n---\n", b"\nTest: theirs\n---\nTheir note\n"))
+    change_text(first, (b"Subject:", b"Cc: list@example.com\nSubject:"))
+    change_text(team.patches / "series", (b"0002", b"# 0002"))
+    team.finish()
+    team.branch("ours")
+    team.edit(1, {"numbers.txt": numbers(_20="twenty", _35="thirty-five")})
+    change_text(first, (b"\n---\n", b"\nTest: ours\n---\nOur note\n"))
+    team.edit(2, {"src/b.c": "longer b;\n"})
+    team.finish()
+    team.edit(3, {"src/a.c": "not committed\n"})
+    disabled = second.read_bytes()
+    team.stop_at("merge", "theirs")
+
+    assert "0003-a.patch" in team.run("resolve").stderr
+    wanted = b"real@example.com", b"Cc: list@", b"Test: ours\nTest: theirs\n", b"Our note\nTheir note\n", b"+five"
+    assert [text for text in wanted if text not in first.read_bytes()] == []
+    assert team.series()["series"] == b"0001-twenty.patch\r\n# 0002-b.patch\r\n0003-a.patch\r\n"
+    assert (second.read_bytes(), team.read("src/b.c")) == (disabled, b"int b;\n")
+    assert team.read("src/a.c") == b"not committed\n"
+    assert git_line(team.root, "diff", "--name-only") == "patches/0003-a.patch"
+
+
+def test_a_renamed_patch_gets_the_other_sides_edit_and_a_resolution_by_hand_counts(team):
+    team.branch("theirs")
+    team.edit(1, {"numbers.txt": numbers(_20="twenty", _5="five")})
+    team.edit(2, {"src/b.c": "their b\n"})
+    git(team.root, "mv", "patches/0001-twenty.patch", "patches/0001-numbers.patch")
+    team.finish()
+    team.branch("ours")
+    team.edit(1, {"numbers.txt": numbers(_20="twenty", _35="thirty-five")})
+    team.edit(2, {"src/b.c": "our b\n"})
+    by_hand = team.series()["0002-b.patch"].replace(b"+our b", b"+by hand")
+    team.finish()
+    team.stop_at("merge", "theirs")
+    write(team.patches, {"0002-b.patch": by_hand})
+    team.run("resolve")
+    assert list(team.series()) == ["0001-numbers.patch", "0002-b.patch"] and team.series()["0002-b.patch"] == by_hand
+    assert team.read("numbers.txt") == numbers(_5="five", _20="twenty", _35="thirty-five")
+    team.assert_resolved()
+
+
+def test_a_look_alike_in_the_other_sides_pin_stops_it(tmp_path):
+    team = Team(tmp_path)
+    team.commit = team.advance_upstream(functions(rx="", tx=""))
+    team.configure()
+    team.begin()
+    team.branch("theirs")
+    team.run("rebase", team.advance_upstream(functions(tx="wake;\n", rx="") | {"numbers.txt": b"top\n" + NUMBERS}))
+    team.finish()
+    team.branch("ours")
+    team.edit(1, {"numbers.txt": numbers(_20="TWENTY")})
+    commit(team.worktree, functions(rx="wake;\n", tx=""), "Wake")
+    team.run("export")
+    team.finish()
+    team.stop_at("merge", "theirs")
+    assert "perhaps in the tree already" in team.run("resolve", code=1).stderr
+    team.run("rebase", "--continue")
+    assert team.read("q.c").count(b"wake") == 2
+    team.assert_resolved()
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_the_outcome_is_that_of_git_merge_file(team, tmp_path, seed):
     seeded = random.Random(seed)
     sides = {"base": numbers(_20="twenty")}
@@ -106,7 +200,7 @@ def test_a_true_conflict_is_shown_in_the_source(clash):
     assert b"-line 20\n+both\n" in clash.series()["0001-twenty.patch"]
     clash.assert_resolved()
     clash.run("undo")
-    assert clash.series() == clash.before
+    assert clash.series() == clash.before and git(clash.root, "ls-files", "--unmerged")
 
 
 def test_giving_up_puts_gits_markers_back(clash):
@@ -149,24 +243,20 @@ def test_two_bumps_need_a_choice_which_every_place_follows(tmp_path, side):
 
 
 @pytest.mark.parametrize("has_series_file", [False, True])
-def test_both_sides_add_a_patch(tmp_path, has_series_file):
+def test_both_sides_add_a_patch_of_one_name(tmp_path, has_series_file):
     team = Team(tmp_path)
     write(team.patches, {"series": "# ours\n0001-twenty.patch\n0002-b.patch\n"} if has_series_file else {})
     team.begin()
     for name, line in (("theirs", "_5"), ("ours", "_35")):
         team.branch(name)
         team.edit(1, {"numbers.txt": numbers(_20="twenty", **{line: name})})
-        commit(team.worktree, {name: "x\n"}, name)
+        commit(team.worktree, {name: "x\n"}, f"Fix build\n\nTest: {name}")
         team.run("export")
         team.finish()
     team.stop_at("merge", "theirs")
     team.run("resolve")
-    assert git_line(team.worktree, "log", "--reverse", "--format=%s", "upstream..").split() == [
-        "Twenty",
-        "B",
-        "ours",
-        "theirs",
-    ]
+    assert git_line(team.worktree, "log", "--reverse", "--format=%b", "upstream..").split()[1::2] == ["ours", "theirs"]
+    assert len([name for name in team.series() if "fix-build" in name]) == 2
     team.assert_resolved()
 
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from patchq.stack.operations.series_report import Carried, SeriesReport
 
 RESOLVED = "Resolved and staged. Go on with git: `git commit`, or `git rebase --continue`."
+PICKED = "Picked. Give each new patch a `Test:` trailer, if it has none. `patchq undo` takes it back."
 _COLOURS = {"clean": "green", "new": "green", "conflict": "red", "removed": "red", "waiting": None}
 
 
@@ -37,11 +38,6 @@ def show_report(console: Console, report: "SeriesReport", as_json: bool, closing
 
 def changed_files(report: "SeriesReport") -> str:
     return count(len(report.changes), "patch file")
-
-
-def picked(report: "SeriesReport") -> str:
-    new = sum(change.kind == "new" for change in report.changes)
-    return f"Picked {count(new, 'patch', 'patches')}. Each needs a `Test:` trailer. `patchq undo` takes it back."
 
 
 def _row(kind: str, text: str) -> None:

@@ -88,14 +88,19 @@ def find_root(start: Path) -> Path:
 
 def find_project(start: Path) -> Project:
     root = find_root(start)
+    return parse_project(root, read_input(root / FILE_NAME))
+
+
+def parse_project(root: Path, settings: bytes) -> Project:
+    """Return the project that has this text as its patchq.toml."""
     file = root / FILE_NAME
     try:
-        project = Project(root, schema.load(Config, tomllib.loads(read_input(file).decode("utf-8-sig"))))
+        project = Project(root, schema.load(Config, tomllib.loads(settings.decode("utf-8-sig"))))
         check_folders(project)
     except UnicodeDecodeError as error:
         raise UsageError(f"{file} is not UTF-8: {error}", hint="Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        is_unmerged = re.search(rb"^<{7} ", file.read_bytes(), re.MULTILINE)
+        is_unmerged = re.search(rb"^<{7} ", settings, re.MULTILINE)
         hint = "A merge has left conflict markers in it. Run `patchq resolve`." if is_unmerged else ""
         raise UsageError(f"{file}: {error}", hint=hint) from None
     except UsageError as error:

@@ -21,12 +21,13 @@ from patchq.lab.inputs import matcher
 from patchq.lab.leave_out import Reducer
 from patchq.lab.outcome import Verdict, combine
 from patchq.lab.rooms import Variant
-from patchq.lab.trees import Layer, Trees, carry
+from patchq.lab.trees import Trees, carry
 from patchq.series.declarations import read_excuse
 from patchq.series.metadata import Metadata
 from patchq.series.model import SYMLINK
 from patchq.series.pieces import Piece, pieces_of
 from patchq.stack.store.apply_series import patched
+from patchq.stack.store.layers import Layer
 from patchq.stack.store.objects import Store
 from patchq.treepath import show
 

@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from patchq.lab.trees import Layer, Trees, copy_paths
+from patchq.lab.trees import Trees, copy_paths
+from patchq.stack.store.layers import Layer
 from patchq.stack.store.objects import Store
 
 

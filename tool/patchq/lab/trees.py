@@ -3,7 +3,7 @@
 import glob
 import itertools
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -16,31 +16,11 @@ from patchq.overlays import read_overlays
 from patchq.reporter import Reporter
 from patchq.series.apply import Growth
 from patchq.series.folder import PatchFile
-from patchq.series.model import Patch
-from patchq.series.offset import Note, Offset
-from patchq.stack.store.apply_series import base_commit, commit_series, refuse_changes_to
+from patchq.stack.store.apply_series import commit_series, refuse_changes_to
 from patchq.stack.store.base_tree import import_base
+from patchq.stack.store.layers import Layer, layers_of
 from patchq.stack.store.merge import merge
 from patchq.stack.store.objects import Store
-
-
-@dataclass(frozen=True)
-class Layer:
-    """One patch, with the trees below and above it. A patch that does not apply changes nothing."""
-
-    file: PatchFile
-    before: str
-    after: str
-    steps: list[str] = field(default_factory=list)  # the tree after each of its commits
-    offsets: list[Offset] = field(default_factory=list)
-    error: PatchError | None = None
-    notes: list[Note] = field(default_factory=list)
-    strip: int | None = None  # the -p level at which it applied
-
-    @cached_property
-    def patch(self) -> Patch:
-        """What its file says, at that level."""
-        return self.file.parse(self.strip)
 
 
 @dataclass(frozen=True)
@@ -90,9 +70,8 @@ def add_layer(
         record = commit_series(store, "", tree, [file], growth)
         refuse_changes_to(store, reserved, record)
     except PatchError as error:
-        return Layer(file, tree, tree, error=error)
-    steps = [commit.tree for commit in store.chain(base_commit(store, tree), record.head)]
-    return Layer(file, tree, record.tree, steps, record.offsets, notes=record.notes, strip=record.patches[0].strip)
+        return Layer(file, tree, error=error)
+    return layers_of(store, record, [file])[0]
 
 
 def carry(store: Store, before: str, after: str, tree: str) -> str | None:

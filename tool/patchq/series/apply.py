@@ -1,5 +1,6 @@
 """Work out what one commit's changes do to a tree, without touching that tree."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -108,10 +109,22 @@ def _source(file: str, change: FileChange, tree: Tree, result: AppliedChanges) -
             None if change.source in result.removed else tree.read(change.source)
         )
     if blob is None:
-        raise PatchError(
-            file, change.line, f"cannot {change.action.value} {show(change.source)}: there is no such file"
-        )
+        cause = f"cannot {change.action.value} {show(change.source)}: there is no such file"
+        raise PatchError(file, change.line, cause, remedy=_other_level(change, tree))
     return blob
+
+
+def _other_level(change: FileChange, tree: Tree) -> str:
+    """Say how to give the -p level, if the tree has the file under a name with more or fewer leading folders."""
+    parts = re.split(rb"/+", b"".join(change.prefixes[:1]) + change.source)
+    for level in range(min(len(parts), limits.STRIP.most + 1)):
+        path = b"/".join(parts[level:])
+        if path != change.source and tree.is_leaf(path):
+            return (
+                f"The tree has {show(path)}. If that is meant, set `strip = {level}` in patchq.toml, under [queue]\n"
+                "or in the patch's table."
+            )
+    return ""
 
 
 def _new_content(file: str, change: FileChange, old: bytes, result: AppliedChanges, fuzz: int) -> bytes:

@@ -4,11 +4,13 @@ import re
 from dataclasses import replace
 
 from patchq import limits
+from patchq.errors import PatchError
 from patchq.series.binary import read_binary
 from patchq.series.context_hunks import STARS, read_context_hunks
 from patchq.series.cursor import Cursor
 from patchq.series.header_names import HeaderName, is_at_epoch, read_git_names, read_name, stripped, unquote
-from patchq.series.hunks import read_hunks
+from patchq.series.hunks import is_lone_header, read_hunks
+from patchq.series.mail import STAT_SUMMARY
 from patchq.series.model import EXECUTABLE, REGULAR, SUBMODULE, SYMLINK, Action, FileChange, Hunk
 from patchq.treepath import is_git_metadata, leaves_tree, show
 
@@ -21,6 +23,10 @@ _NO_DATA = re.compile(rb"Binary files .* differ\r?\n")
 _MAX_STRAY_LINES = 10  # between git's header and the `---` line
 
 
+class TruncatedHeaderError(PatchError):
+    """git's header promises new content, and no hunk follows."""
+
+
 def starts_change(cursor: Cursor) -> bool:
     return cursor.peek().startswith(GIT) or _starts_plain(cursor)
 
@@ -31,7 +37,26 @@ def _starts_plain(cursor: Cursor, ahead: int = 0) -> bool:
         return second.startswith(b"--- ") and third.startswith(STARS)
     if third.startswith(b"index "):  # put back by hand, in the wrong place
         third = cursor.peek(ahead + 3)
-    return first.startswith(b"--- ") and second.startswith(b"+++ ") and third.startswith(b"@@ ")
+    has_both_names = first.startswith(b"--- ") and second.startswith(b"+++ ") and third.startswith(b"@@ ")
+    return has_both_names or is_lone_header(first, second)
+
+
+def pass_over_stray_header(cursor: Cursor, strip: int) -> bool:
+    """Take the rest of the file if that is a header whose hunks are missing, as a diff cut up at each `---` ends."""
+    if not cursor.peek().startswith(GIT):
+        return False
+    end = cursor.index + 1
+    while end < len(cursor.lines) and (_FIELD.fullmatch(cursor.lines[end]) or not cursor.lines[end].strip()):
+        end += 1
+    # Below a diffstat, the patch was meant to have those hunks.
+    if end < len(cursor.lines) or any(map(STAT_SUMMARY.fullmatch, cursor.lines)):
+        return False
+    try:
+        read_change(Cursor(cursor.file, cursor.lines[cursor.index :]), strip)
+    except PatchError as error:
+        if isinstance(error, TruncatedHeaderError):
+            cursor.index = end
+    return cursor.index == end
 
 
 def read_change(cursor: Cursor, strip: int) -> FileChange:
@@ -108,7 +133,8 @@ def _read_git(cursor: Cursor, strip: int) -> FileChange:
     else:
         change = _read_without_names(cursor, header, moved, strip, start, is_deletion=action is Action.DELETE)
         if promises_content and not (change.hunks or change.binary or (action is Action.DELETE and len(old_id) >= 7)):
-            raise cursor.error(f"the patch is truncated: no hunk follows the header for {show(change.path)}", start)
+            cause = f"the patch is truncated: no hunk follows the header for {show(change.path)}"
+            raise TruncatedHeaderError(cursor.file, start, cause)
 
     if moved:
         change = replace(change, action=moved[0], source=moved[1], path=moved[2], other_paths=())
@@ -173,7 +199,9 @@ def _read_without_names(
 
 def _read_plain(cursor: Cursor, strip: int) -> FileChange:
     start = cursor.line
-    old_line, new_line = cursor.take(), cursor.take()
+    old_line = new_line = cursor.take()
+    if not is_lone_header(old_line, cursor.peek()):
+        new_line = cursor.take()
     old, new = read_name(old_line, strip), read_name(new_line, strip)
     if cursor.peek().startswith(b"index "):
         cursor.take()

@@ -142,7 +142,7 @@ def read_folder(folder: Path) -> list[PatchFile]:
     _check_sizes(folder, list(listed))
     patches, total = [], 0
     for file, strip in listed.items():
-        patches.append(PatchFile(file, _unpacked(file, read_input(folder / file)), strip))
+        patches.append(read_patch_file(folder, file, strip))
         _check_total(file, total := total + len(patches[-1].data))
     return patches
 
@@ -167,6 +167,10 @@ def _is_empty_in_git(folder: Path) -> bool:
         return False
     kinds = [kind.strip() for kind, path in itertools.pairwise(last) if path.startswith(f"{name}/")]
     return set(kinds) == {"D"}
+
+
+def read_patch_file(folder: Path, file: str, strip: int | None) -> PatchFile:
+    return PatchFile(file, _unpacked(file, read_input(folder / file)), strip)
 
 
 def holds_patches(folder: Path) -> bool:

@@ -12,6 +12,11 @@ _NOT_A_HUNK_LINE = re.compile(rb"-{2,} ?\r?\n|--- ")
 _MAX_TRIMMED = 3
 
 
+def is_lone_header(line: bytes, following: bytes) -> bool:
+    """Whether a `+++` line names the file of the hunks below it, with no `---` line. GNU patch takes that."""
+    return line.startswith(b"+++ ") and bool(line[4:].strip()) and following.startswith(b"@@ ")
+
+
 def read_hunks(cursor: Cursor) -> tuple[Hunk, ...]:
     hunks = []
     while cursor.peek().startswith(b"@@ "):
@@ -54,7 +59,8 @@ def _refuse_surplus(cursor: Cursor, start: int) -> None:
     while cursor.peek(ahead)[:1] in (b" ", b"\n"):
         ahead += 1
     line = cursor.peek(ahead)
-    if line[:1] in (b"+", b"-") and not _NOT_A_HUNK_LINE.match(line):
+    is_header = _NOT_A_HUNK_LINE.match(line) or is_lone_header(line, cursor.peek(ahead + 1))
+    if line[:1] in (b"+", b"-") and not is_header:
         raise cursor.error(
             f"this hunk has more lines than its header counts: line {cursor.line + ahead} would be left out", start
         )

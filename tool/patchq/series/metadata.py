@@ -91,6 +91,11 @@ def with_trailer(message: str, key: str, value: str) -> str:
     return message.rstrip() + ("\n" if is_trailers else "\n\n") + f"{key}: {value}\n"
 
 
+def has_own_trailers(message: str) -> bool:
+    """Whether patchq would read anything in this message as one of its trailers."""
+    return any(_OWN_TRAILER.match(f"{key}:") for key, _ in _trailers(message))
+
+
 def without_own_trailers(message: str) -> str:
     """Return the message without the trailers that are for patchq. Others, such as Signed-off-by, stay."""
     paragraphs = message.split("\n\n")

@@ -29,16 +29,33 @@ def place_as_gnu(free: Free, hunk: Hunk, expected: int) -> int | None:
     return _anchored(free, old, at_start, at_end) if at_start or at_end else _nearest(free, old, expected)
 
 
-def place_with_fuzz(free: Free, hunk: Hunk, expected: int, most: int) -> tuple[int, Hunk, int] | None:
-    """Return the place, what is left of the hunk, and the least number of context lines that had to go at each end."""
+def place_with_fuzz(
+    lines: list[bytes], hunk: Hunk, expected: int, frozen: int, most: int
+) -> tuple[int, Hunk, int] | None:
+    """Return the place that GNU patch finds, what is left of the hunk there, and the least fuzz that finds one.
+
+    Context goes from the longer side first. Until the shorter side loses some too, it ties the hunk to that end of the
+    file. The search goes back no further than the index `frozen`, where the change of the hunk before ends.
+    """
+    free: Free = list(lines)
     above, below = context_of(hunk)
-    for fuzz in range(1, min(most, max(above, below)) + 1):
-        first = min(fuzz, above)
-        rest = replace(hunk, lines=hunk.lines[first : len(hunk.lines) - min(fuzz, below)])
+    longer = max(above, below)
+    for fuzz in range(min(most, longer) + 1):
+        first = max(fuzz + above - longer, 0)
+        last = max(fuzz + below - longer, 0)
+        rest = replace(hunk, lines=hunk.lines[first : len(hunk.lines) - last])
         # With so little context, a hunk that only adds lines would fit a second time.
-        if not rest.old or (len(rest.new) > len(rest.old) and _nearest(free, rest.new, expected) is not None):
+        may_repeat = fuzz and len(rest.new) > len(rest.old)
+        if not rest.old or (may_repeat and _nearest(free, rest.new, expected) is not None):
             return None
-        if (start := _nearest(free, rest.old, expected + first)) is not None:
+        at_start = fuzz + above < longer and hunk.old_start <= 1
+        at_end = fuzz + below < longer
+        lowest = max(min(frozen, expected), frozen - above, 0) + first
+        if at_start or at_end:
+            start = _anchored(free, rest.old, at_start, at_end)
+        else:
+            start = _nearest(free, rest.old, expected + first, lowest)
+        if start is not None and start >= lowest:
             return start, rest, fuzz
     return None
 
@@ -55,11 +72,11 @@ def _anchored(free: Free, old: list[bytes], at_start: bool, at_end: bool) -> int
     return start if last >= 0 and free[start : start + len(old)] == old and (start == last or not at_end) else None
 
 
-def _nearest(free: Free, old: list[bytes], expected: int) -> int | None:
+def _nearest(free: Free, old: list[bytes], expected: int, lowest: int = 0) -> int | None:
     last = len(free) - len(old)
     expected = max(min(expected, last), 0)
     for distance in range(max(expected, last - expected) + 1):
         for start in (expected + distance, expected - distance):
-            if 0 <= start <= last and free[start] == old[0] and free[start : start + len(old)] == old:
+            if lowest <= start <= last and free[start] == old[0] and free[start : start + len(old)] == old:
                 return start
     return None

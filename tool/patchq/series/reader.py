@@ -9,7 +9,7 @@ from patchq import limits
 from patchq.errors import EmptyPatchError, PatchError
 from patchq.series.between_diffs import pass_over, reports_a_difference, starts_stray_hunk
 from patchq.series.cursor import Cursor, split_lines
-from patchq.series.diff import GIT, read_change, starts_change
+from patchq.series.diff import GIT, pass_over_stray_header, read_change, starts_change
 from patchq.series.mail import STAT_SUMMARY, author_in_prose, read_mail, split_mails
 from patchq.series.model import Commit, FileChange, Layout, Patch
 from patchq.series.offset import Note
@@ -128,6 +128,11 @@ def _read_changes(cursor: Cursor, strip: int, notes: list[Note], may_quote: bool
             has_prose |= bool(changes and line.strip()) and not _PREAMBLE.match(line)
             notes += pass_over(cursor)
             continue
+        number = cursor.line
+        if changes and pass_over_stray_header(cursor, strip):
+            message = "the file ends in a header with no hunk. It changes nothing, so see that no hunk is missing"
+            notes.append(Note(cursor.file, number, message))
+            break
         if may_quote and has_prose and line.startswith(GIT):
             message = "prose follows this diff, so the message may only quote it. It was applied, as by `git am`"
             notes.append(Note(cursor.file, changes[-1].line, message, _QUOTING))
@@ -169,7 +174,8 @@ def _find_message_end(cursor: Cursor, strip: int, is_mail: bool) -> int:
             if separator is not None or not is_mail:
                 return first_change if separator is None else separator
         if starts_change(cursor):
-            read_change(cursor, strip)
+            if not pass_over_stray_header(cursor, strip):
+                read_change(cursor, strip)
             continue
         if separator is None and _SEPARATOR.fullmatch(line):
             separator = cursor.index

@@ -8,7 +8,7 @@ from patchq.series.cursor import split_lines
 from patchq.series.mismatch import explain
 from patchq.series.model import FileChange, Hunk, blob_id
 from patchq.series.offset import Fuzzed, Note, Offset
-from patchq.series.placement import Free, place_as_git, place_as_gnu, place_with_fuzz
+from patchq.series.placement import Free, context_of, place_as_git, place_as_gnu, place_with_fuzz
 from patchq.treepath import show
 
 MAX_FUZZ = 3
@@ -29,9 +29,12 @@ def apply_hunks(file: str, change: FileChange, data: bytes, remarks: Remarks, fu
     if data.count(b"\n") > limits.LINES.most:
         raise PatchError(file, change.line, f"{show(change.source)} is longer than the limit of {limits.LINES}")
     target = _Target(file, change, data, remarks)
+    is_fuzzed = False  # then the rest are placed by GNU patch's rules alone, so that they stay in their order
     for number, hunk in enumerate(change.hunks, 1):
-        if not (target.apply_exactly(hunk) or target.apply_with_fuzz(hunk, fuzz)):
-            raise target.failure(number, hunk)
+        if is_fuzzed or not target.apply_exactly(hunk):
+            is_fuzzed = True
+            if not (fuzz and target.apply_with_fuzz(hunk, fuzz)):
+                raise target.failure(number, hunk)
     return target.result()
 
 
@@ -45,6 +48,7 @@ class _Target:
         self._grown = 0  # the lines that the hunks so far have added
         self._taken_out: tuple[int, Hunk] | None = None  # with the line at which it now starts
         self._drift = 0  # how far the last hunk was from its `-` line, which GNU patch expects of the next too
+        self._frozen = 0  # where the last hunk's change ends
 
     def apply_exactly(self, hunk: Hunk) -> bool:
         for reading in self._readings(hunk):
@@ -61,7 +65,9 @@ class _Target:
         if not (found := self._find_with_fuzz(hunk, most)):
             return False
         start, rest, fuzz = found
-        self._remarks.fuzzed.append(Fuzzed(self._file, hunk.line, show(self._change.path), start + 1, fuzz))
+        if fuzz or not self._remarks.fuzzed:  # with none, it overlaps the hunk before, which must show too
+            self._remarks.fuzzed.append(Fuzzed(self._file, hunk.line, show(self._change.path), start + 1, fuzz))
+        self._drift = start - (context_of(hunk)[0] - context_of(rest)[0]) - self._by_old_line(hunk)
         self._replace(start, rest)
         return True
 
@@ -77,7 +83,14 @@ class _Target:
             cause = "the patch is truncated, and the lines that it lacks are not blank ones"
         where = f"hunk {number} does not apply to {show(self._change.path)}:{line}"
         found = self._find_with_fuzz(hunk, MAX_FUZZ)
-        return HunkError(self._file, hunk.line, f"{where}: {cause}", detail=columns, fuzz=found[2] if found else 0)
+        return HunkError(
+            self._file,
+            hunk.line,
+            f"{where}: {cause}",
+            detail=columns,
+            fuzz=found[2] if found else 0,
+            has_id=bool(self._change.old_id),
+        )
 
     def _by_old_line(self, hunk: Hunk) -> int:
         """Return where the hunk's `-` line puts it. With no old lines, that is the line after which it goes."""
@@ -105,7 +118,9 @@ class _Target:
 
     def _find_with_fuzz(self, hunk: Hunk, most: int) -> tuple[int, Hunk, int] | None:
         expected = self._by_old_line(hunk) + self._drift
-        places = (place_with_fuzz(self._free, reading, expected, most) for reading in self._readings(hunk))
+        places = (
+            place_with_fuzz(self.lines, reading, expected, self._frozen, most) for reading in self._readings(hunk)
+        )
         return next(filter(None, places), None)
 
     def _readings(self, hunk: Hunk) -> list[Hunk]:
@@ -123,6 +138,7 @@ class _Target:
         self.lines[start : start + len(old)] = new
         self._free[start : start + len(old)] = [None] * len(new)
         self._grown += len(new) - len(old)
+        self._frozen = start + len(new) - context_of(hunk)[1]
         if hunk.is_taken_out:
             self._taken_out = start, hunk
         elif self._taken_out and start < self._taken_out[0]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from patchq.series.folder import GZIP, SUFFIXES, PatchFile, is_mentioned, series_files, visible_files
 from patchq.series.offset import Note
 
-_DIFF = re.compile(rb"^(diff --git |--- .*\n\+\+\+ .*\n@@ -|\*{15}.*\n\*\*\* \d)", re.MULTILINE)
+_DIFF = re.compile(rb"^(diff --git |\+\+\+ .*\n@@ -|\*{15}.*\n\*\*\* \d)", re.MULTILINE)
 _LEFT_BY_TOOLS = ("~", ".orig", ".rej", ".bak")
 _PACKED = (".xz", ".bz2", ".zst")
 _SAMPLE = 1 << 20  # bytes of a file in which its first diff is looked for

@@ -3,17 +3,21 @@
 import codecs
 import email.utils
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from patchq.series.model import Author, Commit
-from patchq.series.reader import is_saved_with_crlf
+from patchq.series.model import Author, Commit, Patch
+from patchq.series.reader import clean_lines, is_saved_with_crlf
 
 _POSTMARK = "From 0000000000000000000000000000000000000000 Mon Sep 17 00:00:00 2001\n"
 _UTF8 = "MIME-Version: 1.0\nContent-Type: text/plain; charset=UTF-8\nContent-Transfer-Encoding: 8bit\n"
 _OTHER_HEADER = re.compile(rb"^(?!From|Date:|Subject:|MIME-|Content-)[\w-]+:.*\n(?:[ \t].*\n)*", re.M | re.IGNORECASE)
 _STAT = re.compile(rb"(^ .*\|.*\n)+ \d+ files? changed.*\n( (create|delete|rename|copy|mode|rewrite) .*\n)*", re.M)
 _SIGNATURE = re.compile(rb"^-- \n[^-+ @\\\n].*\n+\Z", re.MULTILINE)
+
+
+Text = tuple[bytes, Patch]  # a patch file's bytes, and what they say
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,47 @@ def rewrite(draft: Draft, old: Commit, lines: list[bytes]) -> bytes:
             notes = notes or b"---\n" + draft.stat + b"\n"
     signature = _SIGNATURE.search(b"".join(lines[at.diff : at.end]))
     return head + _STAT.sub(lambda _: draft.stat, notes) + draft.diff + (signature[0] if signature else b"")
+
+
+def merge_prose(start: Text, base: Text | None, ours: Text, theirs: Text, merge: Callable[..., bytes]) -> bytes:
+    """Return the file `start` with what is in no commit merged from three versions, each of which has as many mails.
+
+    That is a cover letter, mail headers such as `Cc`, and the notes below the `---` line.
+    """
+    parts = [_prose_and_rest(*text) if text else [] for text in (start, base, ours, theirs)]
+    if not (parts[0] and parts[2] and parts[3]):
+        return start[0]
+    merged = list(parts[0])
+    for index in range(0, len(merged), 2):
+        old = parts[1][index] if parts[1] else b""
+        if parts[2][index] == parts[3][index] or parts[3][index] == old:
+            merged[index] = parts[2][index]
+        else:
+            merged[index] = merge(old, parts[2][index], parts[3][index])
+    return start[0] if merged == parts[0] else saved_like(b"".join(merged), start[0])
+
+
+def _prose_and_rest(data: bytes, patch: Patch) -> list[bytes]:
+    """Cut a file into pieces, of which the first and then every other one is prose. No pieces if a mail is encoded."""
+    lines = clean_lines(data)
+    pieces = []
+    done = 0
+    for commit in patch.commits:
+        if (at := commit.layout) is None:
+            return []
+        header_end = max(at.message - 1, at.start)
+        headers = b"".join(lines[at.start : header_end])
+        has_separator = at.notes < at.diff and lines[at.notes].startswith(b"---")
+        notes_start = at.notes + 1 if has_separator else at.diff
+        notes = b"".join(lines[notes_start : at.diff])
+        stat = _STAT.search(notes)
+        cut = stat.start() if stat else len(notes)
+        pieces += [b"".join(lines[done : at.start]), _OTHER_HEADER.sub(b"", headers)]
+        pieces += [b"".join(_OTHER_HEADER.findall(headers)), b"".join(lines[header_end:notes_start])]
+        pieces += [notes[:cut], stat[0] if stat else b""]
+        pieces += [notes[stat.end() :] if stat else b"", b"".join(lines[at.diff : at.end])]
+        done = at.end
+    return [*pieces, b"".join(lines[done:])]
 
 
 def saved_like(text: bytes, old: bytes) -> bytes:

@@ -36,11 +36,10 @@ def using_cache() -> Iterator[Path]:
         raise MachineError(f"cannot write to the cache in {cache}: {error}", hint=hint) from None
 
 
-def lend_cache(git_dir: Path, reporter: Reporter) -> None:
-    """Let a repository that lasts for one command read the cached trees where they are, so that none is copied."""
+def cached_trees(reporter: Reporter) -> Git:
+    """Return the cache's repository, to read from. It may not exist yet."""
     with using_cache() as cache:
-        objects = TreeCache(cache, reporter).objects
-    (git_dir / "objects/info/alternates").write_bytes(bytes(objects))
+        return TreeCache(cache, reporter).git
 
 
 def import_pin(project: Project, repository: Git, reporter: Reporter) -> str:

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ from patchq.urls import without_credentials
 _RECEIVING = re.compile(r"Receiving objects: +\d+% \((\d+)/(\d+)\)")
 _SHA256 = "it has SHA-256 object ids, and patchq reads only SHA-1 ones. Pin an archive of it instead"
 _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+_FILTER = "blob:none"
 _CHATTER = re.compile(r"(remote: )?(\w+ (objects|deltas)|Total )")
 
 
@@ -87,7 +89,7 @@ def find_commit(location: str, revision: str, reporter: Reporter) -> str:
 def _find_commit(location: str, revision: str, reporter: Reporter) -> str:
     if is_commit_id(revision):
         return revision.lower()
-    if local := _local_repository(location):
+    if local := local_repository(location):
         return _parse(local, revision)
     with tempfile.TemporaryDirectory() as folder:
         repository = Git(Path(folder))
@@ -118,7 +120,7 @@ def is_on_a_branch(source: GitSource, commit: str, reporter: Reporter) -> bool:
 
     That it can be fetched shows nothing, as a forge also serves the commits of all forks.
     """
-    if local := _local_repository(source.location):
+    if local := local_repository(source.location):
         reached = local.line("rev-list", "--branches", "--tags", "--remotes", "HEAD")
         return commit in reached.split()
     with tempfile.TemporaryDirectory() as folder:
@@ -130,7 +132,7 @@ def is_on_a_branch(source: GitSource, commit: str, reporter: Reporter) -> bool:
         return commit in repository.line("rev-list", "--branches", "--tags").split()
 
 
-def _local_repository(location: str) -> Git | None:
+def local_repository(location: str) -> Git | None:
     if is_url(location) or not Path(location).is_dir():
         return None
     dot_git = Path(location, ".git")
@@ -151,6 +153,18 @@ def fetch_history(location: str, commit: str, repository: Git, reporter: Reporte
     _fetch(repository, reporter, "--update-shallow", "--", location, f"{commit}:refs/fetched/{commit}")
 
 
+def fetch_without_files(
+    location: str, wanted: list[str], repository: Git, reporter: Reporter, *, are_files: bool
+) -> None:
+    """Fetch refspecs, with no file's content if the server can leave that out. Or fetch such files, by their ids."""
+    # The remote is given for this one command, as its URL may hold credentials.
+    remote = f"url={location}", "promisor=true", f"partialclonefilter={_FILTER}"
+    settings = [f"remote.upstream.{setting}" for setting in remote]
+    if are_files:  # or the server would leave out those that our commits have
+        settings.append("fetch.negotiationAlgorithm=noop")
+    _fetch(repository, reporter, f"--filter={_FILTER}", "--update-shallow", "upstream", *wanted, settings=settings)
+
+
 def fetch_with_parent(location: str, commit: str, repository: Git, reporter: Reporter) -> None:
     _fetch(repository, reporter, "--depth=2", "--", location, commit)
 
@@ -164,11 +178,18 @@ def _parse(repository: Git, revision: str) -> str:
         raise NoSuchRevisionError(f"it has no branch, tag or commit `{revision}`") from None
 
 
-def _fetch(repository: Git, reporter: Reporter, *args: str, variables: dict[str, str] | None = None) -> None:
+def _fetch(
+    repository: Git,
+    reporter: Reporter,
+    *args: str,
+    variables: dict[str, str] | None = None,
+    settings: Sequence[str] = (),
+) -> None:
     said = []
     env = user_environment() | {"LC_ALL": "C"} | (variables or {})
     options = ("--progress", "--keep", "--no-tags", "--no-auto-gc", "--no-recurse-submodules")
-    with repository.start("fetch", *options, *args, stdin=subprocess.DEVNULL, env=env) as process:
+    configured = (word for setting in settings for word in ("-c", setting))
+    with repository.start(*configured, "fetch", *options, *args, stdin=subprocess.DEVNULL, env=env) as process:
         assert process.stderr
         for line in io.TextIOWrapper(process.stderr, errors="replace"):
             if match := _RECEIVING.match(line):

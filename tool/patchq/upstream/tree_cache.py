@@ -17,8 +17,7 @@ class TreeCache:
     def __init__(self, cache: Path, reporter: Reporter) -> None:
         self._folder, self._reporter = cache / "packs", reporter
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._git = Git(self._folder / "trees.git")
-        self.objects = self._git.git_dir / "objects"
+        self.git = Git(self._folder / "trees.git")
 
     def has(self, source: Source) -> bool:
         return bool(self._known_tree(source))
@@ -33,16 +32,16 @@ class TreeCache:
         tree = self.tree_of(source)
         with self._locked():
             try:
-                copy_tree(self._git, tree, repository)
+                copy_tree(self.git, tree, repository)
             except GitError:
-                if self._git.has_objects(tree) and self._is_sound():
+                if self.git.has_objects(tree) and self._is_sound():
                     raise
             if repository.has_objects(tree):
                 return
             self._discard()
         tree = self.tree_of(source)
         with self._locked():
-            copy_tree(self._git, tree, repository)
+            copy_tree(self.git, tree, repository)
 
     def _fetch(self, source: Source) -> str:
         with scratch_in(self._folder) as scratch:
@@ -51,19 +50,19 @@ class TreeCache:
             self._reporter.step(f"Fetching {source.name}")
             tree = source.fetch(fetched, self._reporter)
             with self._locked():
-                if not self._git.exists():
+                if not self.git.exists():
                     self._discard()
                     Git(scratch / "new").init()
                     (scratch / "new" / "sources").mkdir()
-                    (scratch / "new").rename(self._git.git_dir)
-                for left in self._git.git_dir.glob("objects/pack/*tmp*"):  # by a command that was killed
+                    (scratch / "new").rename(self.git.git_dir)
+                for left in self.git.git_dir.glob("objects/pack/*tmp*"):  # by a command that was killed
                     left.unlink()
-                copy_tree(fetched, tree, self._git)
+                copy_tree(fetched, tree, self.git)
                 write_whole(self._marker(source), tree.encode())
         return tree
 
     def _marker(self, source: Source) -> Path:
-        return self._git.git_dir / "sources" / source.key
+        return self.git.git_dir / "sources" / source.key
 
     def _known_tree(self, source: Source) -> str:
         tree = content_of(self._marker(source)) or b""
@@ -71,13 +70,13 @@ class TreeCache:
 
     def _is_sound(self) -> bool:
         try:
-            self._git.run("fsck", "--no-dangling")
+            self.git.run("fsck", "--no-dangling")
         except GitError:
             return False
         return True
 
     def _discard(self) -> None:
-        shutil.rmtree(self._git.git_dir, ignore_errors=True)
+        shutil.rmtree(self.git.git_dir, ignore_errors=True)
 
     def _locked(self) -> AbstractContextManager[None]:
-        return locked(self._folder / "trees.lock", str(self._git.git_dir), self._reporter)
+        return locked(self._folder / "trees.lock", str(self.git.git_dir), self._reporter)

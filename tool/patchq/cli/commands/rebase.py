@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from patchq.cli.changes import RESOLVED, changed_files, picked, show_report
+from patchq.cli.changes import PICKED, RESOLVED, changed_files, show_report
 from patchq.cli.console import Console
 from patchq.cli.options import json_option, pass_console, verbose_option
 from patchq.config import find_project
@@ -72,7 +72,7 @@ def command(
     elif report.purpose is Purpose.RESOLVE:
         closing = RESOLVED
     elif report.purpose is Purpose.PICK:
-        closing = picked(report)
+        closing = PICKED
     elif report.purpose in (Purpose.EXPORT, Purpose.EDIT):
         closing = f"Exported: {changed_files(report)} changed."
     elif (new.commit, new.tree, new.archives) == (old.commit, old.tree, old.archives):

@@ -37,8 +37,10 @@ def command(console: Console, patches: tuple[str, ...], fuzz: int, as_json: bool
             say(f"{moved.file}:{moved.line}: hunk applied to {moved.path} at offset {moved.offset:+d}")
         for hunk in result.fuzzed:
             say(f"{hunk.file}:{hunk.line}: hunk applied to {hunk.path}:{hunk.at} with fuzz {hunk.fuzz}")
+        for file in result.merged:
+            say(f"{file}: merged from the files that it was made for")
     closing = f"Refreshed: {changed_files(result.report)} changed."
     if result.fuzzed:
         closing += " Check the places that needed fuzz. `patchq undo` takes it back."
     places = {"offsets": [asdict(item) for item in result.offsets], "fuzzed": [asdict(item) for item in result.fuzzed]}
-    show_report(console, result.report, as_json, closing, **places)
+    show_report(console, result.report, as_json, closing, merged=result.merged, **places)

@@ -14,7 +14,7 @@ from patchq.config import find_root
 @verbose_option
 @pass_console
 def command(console: Console, pin: str | None, as_json: bool) -> None:
-    """Finish a git merge or rebase that left patch files or the pin in conflict.
+    """Finish a git merge, rebase or stash that left patch files or the pin in conflict.
 
     It merges the patched sources, and writes the patches again from those.
 

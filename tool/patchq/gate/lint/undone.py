@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from patchq.lab.trees import Layer, carry
+from patchq.lab.trees import carry
 from patchq.series.model import Patch
+from patchq.stack.store.layers import Layer
 from patchq.stack.store.objects import Store
 
 # A path, and a line with its sign; or a path and nothing, which stands for any change to it.

@@ -15,7 +15,7 @@ from patchq.stack.store.apply_series import commit_series
 from patchq.stack.store.base_tree import import_base
 from patchq.stack.store.objects import Store
 from patchq.stack.worktree.worktree import make_git_dir
-from patchq.upstream.cache import lend_cache
+from patchq.upstream.cache import cached_trees
 
 
 def dry_run(project: Project, upstream: Upstream, reporter: Reporter) -> SeriesReport:
@@ -23,7 +23,8 @@ def dry_run(project: Project, upstream: Upstream, reporter: Reporter) -> SeriesR
     with tempfile.TemporaryDirectory() as folder:
         git_dir = Path(folder, "git")
         make_git_dir(git_dir)
-        lend_cache(git_dir, reporter)
+        # The cached trees are read where they are, so that none is copied.
+        (git_dir / "objects/info/alternates").write_bytes(bytes(cached_trees(reporter).git_dir / "objects"))
         store = Store(git_dir, is_temporary=True)
         series = commit_series(store, "", import_base(project, store, reporter), files)
         replay = begin_rebase(store, series, upstream, import_base(project.at(upstream), store, reporter))

@@ -2,7 +2,9 @@
 
 import os
 import textwrap
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from patchq.config import FILE_NAME
 from patchq.errors import listing
@@ -18,6 +20,7 @@ from patchq.stack.transaction.rescue import keep_commit
 from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction
 from patchq.stack.worktree.worktree import conflict_style
+from patchq.stack.writeback.merged_folder import paths_to_stage
 from patchq.stack.writeback.other_pins import moved_files, moved_submodules
 from patchq.stack.writeback.overlay_edits import overlays_after
 from patchq.stack.writeback.patch_folder import FolderChange, FolderPlan, named, plan
@@ -71,7 +74,8 @@ def conclude(
     assert record.tree == store.tree_of(replay.head)
     refuse_changes_to(store, overlays, record)
     writes = links or any(read_project_file(path) != file for path, file in new.contents.items())
-    if writes or (replay.upstream, record, record.head) != (old_pin, transaction.record, survey.head):
+    stage = paths_to_stage(project, new.files, new.contents) if replay.purpose is Purpose.RESOLVE else []
+    if writes or stage or (replay.upstream, record, record.head) != (old_pin, transaction.record, survey.head):
         step = Step(
             replay.command,
             replay.start,
@@ -83,13 +87,17 @@ def conclude(
             continues=replay.purpose is Purpose.RESOLVE,
         )
         _keep_unwritten_commits(transaction, replay, record)
-        write_plan(transaction, step, new, force=force)
+        for pick in (pick for pick in replay.picks if pick.origin and not pick.new):
+            transaction.reporter.warn(f"`{store.read_commit(pick.old).subject}` changes nothing here, and is left out")
+        write_plan(transaction, step, new, stage=stage, force=force)
     return SeriesReport(replay.purpose, replay.upstream, patches, new.changes, record.tree)
 
 
-def write_plan(transaction: Transaction, step: Step, new: FolderPlan, *, force: bool = False) -> None:
+def write_plan(
+    transaction: Transaction, step: Step, new: FolderPlan, *, stage: Sequence[Path] = (), force: bool = False
+) -> None:
     """Commit a step that rewrites the patch folder, and say what that takes out of patchq.toml."""
-    transaction.commit(step, new.contents, force=force)
+    transaction.commit(step, new.contents, stage=stage, force=force)
     for removed in new.removed_settings:
         text = textwrap.indent(removed.strip(), "  ")
         transaction.reporter.warn(f"this is taken out of {FILE_NAME}, and `patchq undo` brings it back:\n{text}")

@@ -21,7 +21,6 @@ from patchq.stack.replay.resolution import resolved_tree
 from patchq.stack.store.base_tree import import_upstream
 from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction, transaction
-from patchq.stack.writeback.merged_folder import mark_resolved
 from patchq.stack.writeback.other_pins import moved_files, without_branch
 from patchq.treepath import show
 from patchq.upstream.resolve import new_pin
@@ -78,10 +77,7 @@ def resume(change: Transaction, replay: Replay, *, skip: bool = False) -> Series
                 change.reporter.warn(f"this resolution {revival(replay, path)}")
         replay = resolved_as(store, replay, tree)
     # Whatever the user had made of a conflict that is skipped is saved.
-    report = conclude(change, advance(store, replay, files), files, known, force=skip)
-    if replay.purpose is Purpose.RESOLVE and not report.error:
-        mark_resolved(change.project)
-    return report
+    return conclude(change, advance(store, replay, files), files, known, force=skip)
 
 
 def _staged(change: Transaction) -> str:

@@ -11,6 +11,7 @@ from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.replay.conflict import refuse_conflict
 from patchq.stack.replay.model import Purpose, Replay
 from patchq.stack.replay.replay import advance, picks_of
+from patchq.stack.replay.three_way import ThreeWay
 from patchq.stack.store.apply_series import Fuzz, base_commit
 from patchq.stack.transaction.transaction import transaction
 
@@ -20,6 +21,7 @@ class Refreshed:
     report: SeriesReport
     offsets: list[Offset]
     fuzzed: list[Fuzzed]
+    merged: list[str]  # the patches that needed a three-way merge
 
 
 def refresh(project: Project, references: list[str], most_fuzz: int, reporter: Reporter) -> Refreshed:
@@ -27,17 +29,18 @@ def refresh(project: Project, references: list[str], most_fuzz: int, reporter: R
         refuse_conflict(change.worktree)
         files = read_series(change.project)
         chosen = {select(files, reference).file for reference in references} or {file.file for file in files}
-        fuzz = Fuzz(dict.fromkeys(chosen, most_fuzz))
+        fuzz = Fuzz(dict.fromkeys(chosen, most_fuzz), merge=ThreeWay(change.project, change.store, reporter).merge)
         series = change.compute(files, fuzz=fuzz)
         change.refuse_losses(series.head)
         offsets = [offset for offset in series.offsets if offset.file in chosen]
         notes = [note for note in series.notes if note.is_cured_by_refresh]
-        loose = sorted(chosen & {*(o.file for o in offsets), *(f.file for f in fuzz.used), *(n.file for n in notes)})
+        inexact = {item.file for item in offsets} | {hunk.file for hunk in fuzz.used} | {note.file for note in notes}
+        loose = sorted(chosen & inexact.union(fuzz.merged))
 
         base, upstream = base_commit(change.store, series.base_tree), change.project.config.upstream
         start, picks = change.position(otherwise=series), picks_of(change.store, series)
         replay = Replay(Purpose.REFRESH, upstream, series, start, base, base, picks, refreshed=loose)
         if not loose:
-            return Refreshed(SeriesReport(Purpose.REFRESH, upstream, tree=series.tree), [], [])
+            return Refreshed(SeriesReport(Purpose.REFRESH, upstream, tree=series.tree), [], [], [])
         report = conclude(change, advance(change.store, replay, files), files, [series.head])
-        return Refreshed(report, offsets, fuzz.used)
+        return Refreshed(report, offsets, fuzz.used, list(dict.fromkeys(fuzz.merged)))

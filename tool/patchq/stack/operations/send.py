@@ -10,14 +10,15 @@ from patchq.errors import ConflictError, UsageError, WouldLoseWorkError, listing
 from patchq.files import content_of, write_whole
 from patchq.git import GitError
 from patchq.reporter import Reporter
-from patchq.series.folder import read_series, select
-from patchq.series.metadata import without_own_trailers
+from patchq.series.folder import PatchFile, read_series, select
+from patchq.series.metadata import describe, settings_by_file, without_own_trailers
 from patchq.series.model import Author
 from patchq.series.reader import tidy
 from patchq.series.writer import Draft, write_mail
-from patchq.stack.replay.versions import Version, versions_of
+from patchq.stack.replay.already_upstream import compare
 from patchq.stack.store.base_tree import import_upstream
 from patchq.stack.store.diffs import stat_and_diff
+from patchq.stack.store.layers import Layer, layers_of
 from patchq.stack.store.merge import merge
 from patchq.stack.store.objects import Store
 from patchq.stack.transaction.transaction import transaction
@@ -34,13 +35,17 @@ class Sent:
 def send(project: Project, reference: str, author: str, output: Path | None, reporter: Reporter) -> Sent:
     with transaction(project, reporter) as change:
         store, files = change.store, read_series(change.project)
-        files = files[: files.index(select(files, reference)) + 1]
-        *earlier, version = versions_of(store, change.compute(files), files)
-        tree, drafts = import_upstream(change.project, store, reporter), []
-        for commit in version.commits:
-            merged = merge(store, store.tree_of(commit.parent), tree, commit.tree)
-            if merged.stages or merged.tree == tree:
-                raise _not_alone(store, version, earlier)
+        file = select(files, reference)
+        _refuse_dependencies(change.project, files, file)
+        files = files[: files.index(file) + 1]
+        *earlier, layer = layers_of(store, change.compute(files), files)
+        tree = import_upstream(change.project, store, reporter)
+        drafts = []
+        for commit in layer.commits:
+            base = store.tree_of(commit.parent)
+            merged = merge(store, base, tree, commit.tree)
+            if merged.stages or merged.tree == tree or compare(store, base, tree, commit.tree, merged).places:
+                raise _not_alone(store, layer, earlier)
             message = tidy(without_own_trailers(commit.message))
             person = _author(change.project, commit.author, author)
             drafts.append(Draft(person, message, *stat_and_diff(store, tree, merged.tree)))
@@ -50,14 +55,24 @@ def send(project: Project, reference: str, author: str, output: Path | None, rep
             if output.exists():
                 raise WouldLoseWorkError(f"{output} exists already", hint="Remove it, or give another name.")
             write_whole(output, text)
-    return Sent(version.file.file, [f"{draft.author.name} <{draft.author.email}>" for draft in drafts], text)
+    return Sent(layer.file.file, [f"{draft.author.name} <{draft.author.email}>" for draft in drafts], text)
 
 
-def _not_alone(store: Store, version: Version, earlier: list[Version]) -> ConflictError:
-    paths = {*store.differences(version.before, version.after)}
+def _refuse_dependencies(project: Project, files: list[PatchFile], file: PatchFile) -> None:
+    settings = settings_by_file(files, project.config.patches)[file.file]
+    if references := describe(file.parse(), settings).depends:
+        raise ConflictError(
+            f"{file.file} says that it depends on these patches, which the pin does not have:",
+            detail=listing(select(files, reference).file for reference in references),
+            hint="Send those first. Once upstream has them, take them out of its `Depends-On:`.",
+        )
+
+
+def _not_alone(store: Store, layer: Layer, earlier: list[Layer]) -> ConflictError:
+    paths = {*store.differences(layer.before, layer.after)}
     sharing = [other.file.file for other in earlier if paths & {*store.differences(other.before, other.after)}]
     return ConflictError(
-        f"{version.file.file} does not apply to the pin alone. These earlier patches change its files:",
+        f"{layer.file.file} does not apply to the pin alone. These earlier patches change its files:",
         detail=listing(sharing),
         hint="Send those first, or move it in front of them with `git rebase -i upstream` and `patchq export`.",
     )

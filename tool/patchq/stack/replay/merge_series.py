@@ -1,62 +1,248 @@
-"""Merge two versions of a series: which patches there are, in what order, and the commits that make each."""
+"""Merge two versions of a series: which patches there are, in what order, and the commits that make each.
 
-from dataclasses import dataclass, field
+A patch file that git has merged, or that the user has changed since, counts as it is on disk. Only the others are
+merged from their two sides.
+"""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from patchq.errors import PatchError
+from patchq.series.cursor import split_lines
 from patchq.series.folder import PatchFile
+from patchq.series.model import Author, blob_id
+from patchq.series.offset import Offset
+from patchq.series.writer import merge_prose
 from patchq.stack.replay.model import Pick
-from patchq.stack.replay.versions import Version, pair_up
+from patchq.stack.replay.versions import pair_by_lines, pair_up
+from patchq.stack.store.apply_series import commit_series
+from patchq.stack.store.layers import Layer, layers_of
 from patchq.stack.store.merge import merge, merge_bytes
-from patchq.stack.store.objects import Store
+from patchq.stack.store.objects import Store, StoredCommit
+from patchq.stack.store.renames import Renames
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class MergedFolder:
+    """The patch folder as git's merge and the user have left it. Names are from the folder."""
+
+    listed: list[str]  # the files that it would apply, in their order
+    settled: dict[str, PatchFile]  # those of them that are not in conflict
+    conflicted: set[str]
+    conflicted_blobs: set[str]  # git may hold a patch's text in conflict under another patch's name
+    disabled: set[str]
+    is_ordered: bool  # by a `series` file that is not in conflict
+
+    def has_in_conflict(self, file: PatchFile) -> bool:
+        is_gone = file.file not in self.settled
+        return file.file in self.conflicted or (is_gone and blob_id(file.data) in self.conflicted_blobs)
 
 
 @dataclass(frozen=True, eq=False)
 class Sides:
-    """One patch as the merge's base and its two sides have it."""
+    """One patch as the merge's base and its two sides have it. One that is only on disk has a name alone."""
 
-    base: Version | None
-    ours: Version | None
-    theirs: Version | None
+    base: Layer | None = None
+    ours: Layer | None = None
+    theirs: Layer | None = None
+    new_name: str = ""
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [layer for layer in (self.ours, self.theirs) if layer]
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(layer.file.file for layer in self.layers)) or [self.new_name]
 
 
 @dataclass
 class MergedPatch:
+    sides: Sides
     file: PatchFile  # the text to start from
     strip: int | None
     picks: list[Pick]  # which name no file yet
-    is_theirs_alone: bool
 
 
 @dataclass
 class MergedSeries:
     patches: list[MergedPatch] = field(default_factory=list)
+    replaced: set[str] = field(default_factory=set)  # the files that these take the place of
+    offsets: list[Offset] = field(default_factory=list)  # that some version had already
     warnings: list[str] = field(default_factory=list)
 
 
-def merge_series(store: Store, base: list[Version], ours: list[Version], theirs: list[Version]) -> MergedSeries:
-    result = MergedSeries()
-    for sides in _in_order(store, base, ours, theirs):
+class SeriesMerge:
+    """`base_tree` is the merged pin's. `is_on_their_pin` says that only their side has that pin."""
+
+    def __init__(self, store: Store, folder: MergedFolder, base_tree: str, is_on_their_pin: bool) -> None:
+        self._store = store
+        self._folder = folder
+        self._unclaimed = dict(folder.settled)
+        self._is_on_their_pin = is_on_their_pin
+        self._renames = Renames(store)
+        self._trees_so_far = [base_tree]  # on which a patch that follows may have been made
+        self._result = MergedSeries()
+
+    def merge(self, base: list[Layer], ours: list[Layer], theirs: list[Layer]) -> MergedSeries:
+        result = self._result
+        result.offsets += [offset for layer in (*base, *ours, *theirs) for offset in layer.offsets]
+        for sides in _as_listed(_in_order(self._store, base, ours, theirs), self._folder):
+            if self._folder.disabled.isdisjoint(sides.names):
+                result.replaced.update(sides.names)
+                result.patches += self._patches_of(sides)
+        return result
+
+    def _patches_of(self, sides: Sides) -> Iterator[MergedPatch]:
+        on_disk = [self._unclaimed.pop(name) for name in sides.names if name in self._unclaimed]
+        is_conflicted = any(self._folder.has_in_conflict(layer.file) for layer in sides.layers)
+        has_other_text = any(all(file.data != layer.file.data for layer in sides.layers) for file in on_disk)
+        if has_other_text or not (is_conflicted or len(on_disk) > 1):
+            try:
+                yield from [_as_it_is(sides, self._as_on_disk(sides, file)) for file in on_disk]
+                return
+            except PatchError:
+                if not _is_gits_merge(sides, on_disk[0]):
+                    raise
+        self._trees_so_far = [layer.after for layer in sides.layers]
         if sides.ours and sides.theirs:
-            result.patches.append(_of_both(store, sides.base, sides.ours, sides.theirs, result.warnings))
-        elif version := sides.ours or sides.theirs:
-            if sides.base and _is_same(store, sides.base, version):
-                continue
-            if sides.base:
-                result.warnings.append(f"one side removes {version.file.file} and the other changes it, so it stays")
-            result.patches.append(_as_it_is(version, is_theirs_alone=sides.ours is None))
-    return result
+            yield self._of_both(sides, sides.ours, sides.theirs)
+        elif not sides.base:
+            yield _as_it_is(sides, sides.layers[0])
+        elif not (
+            self._does_the_same(sides.base, sides.layers[0]) and _credits(sides.base) == _credits(sides.layers[0])
+        ):
+            self._result.warnings.append(f"one side removes {sides.names[0]} and the other changes it, so it stays")
+            yield _as_it_is(sides, sides.layers[0])
+
+    def _as_on_disk(self, sides: Sides, file: PatchFile) -> Layer:
+        """Return the side that has this text, or else apply the text to the tree that it fits best."""
+        layers = sides.layers[::-1] if self._is_on_their_pin else sides.layers
+        found = [replace(layer, file=file) for layer in layers if layer.file.digest == file.digest]
+        errors = []
+        for tree in () if found else dict.fromkeys([*(layer.before for layer in layers), *self._trees_so_far]):
+            try:
+                found += layers_of(self._store, commit_series(self._store, "", tree, [file]), [file])
+            except PatchError as error:
+                errors.append(error)
+        if not found:
+            raise errors[0]
+        best = min(found, key=lambda layer: len(layer.offsets))
+        self._result.offsets += best.offsets
+        self._trees_so_far = [best.after, *(layer.after for layer in layers)]
+        return best
+
+    def _does_the_same(self, old: Layer, new: Layer) -> bool:
+        """Whether a patch's change to the source has at most been carried to another base."""
+        if old.file.digest == new.file.digest:
+            return True
+        carried = merge(self._store, old.before, new.before, old.after, renames=self._renames)
+        return not carried.stages and carried.tree == new.after
+
+    def _of_both(self, sides: Sides, ours: Layer, theirs: Layer) -> MergedPatch:
+        """Start from one side's commits, with all else merged, and fold in what the other side changed in them."""
+        base = sides.base
+        is_alike = self._does_the_same(ours, theirs)
+        ours_changed = not (is_alike or (base and self._does_the_same(base, ours)))
+        theirs_changed = not (is_alike or (base and self._does_the_same(base, theirs)))
+        start = ours
+        if not ours_changed and (theirs_changed or self._is_on_their_pin):
+            start = theirs
+        name = _three_way(base.file.file if base else None, ours.file.file, theirs.file.file)
+        # Where the sides have as many mails, each is merged by itself.
+        is_aligned = len({len(layer.commits) for layer in (base, ours, theirs) if layer}) == 1
+        data = start.file.data
+        if is_aligned:
+            texts = [(layer.file.data, layer.patch) for layer in (start, ours, theirs)]
+            old_text = (base.file.data, base.patch) if base else None
+            data = merge_prose(texts[0], old_text, texts[1], texts[2], _union)
+        elif _credits(theirs if start is ours else ours) != (_credits(base) if base else _credits(start)):
+            self._warn_of_messages(name, "ours" if start is ours else "theirs")
+
+        picks = []
+        for index, commit in enumerate(start.commits):
+            if is_aligned:
+                old = base.commits[index] if base else None
+                commit = self._credited(name, commit, old, ours.commits[index], theirs.commits[index])
+            picks.append(Pick(commit.id, index=index))
+            if ours_changed and theirs_changed and (is_aligned or index == len(start.commits) - 1):
+                part = slice(index, index + 1) if is_aligned else slice(None)
+                picks.append(self._their_change(name, base.commits[part] if base else [], theirs.commits[part]))
+        return MergedPatch(sides, replace(start.file, file=name, data=data), start.strip, picks)
+
+    def _credited(
+        self, name: str, commit: StoredCommit, base: StoredCommit | None, ours: StoredCommit, theirs: StoredCommit
+    ) -> StoredCommit:
+        """Return the commit with the merged author and message."""
+        old = base.author if base else Author()
+        person = _three_way(*((author.name, author.email) for author in (old, ours.author, theirs.author)))
+        date = _three_way(*((author.time, author.zone) for author in (old, ours.author, theirs.author)))
+        if person != (theirs.author.name, theirs.author.email) != (old.name, old.email):
+            self._result.warnings.append(f"the two sides give {name} different authors, so it has ours")
+        messages = [side.message.encode() if side else b"" for side in (base, ours, theirs)]
+        # Both may have added a trailer at the end.
+        only_adds = bool(base) and all({*split_lines(messages[0])} <= {*split_lines(text)} for text in messages[1:])
+        message, has_conflicts = merge_bytes(*messages, union=only_adds)
+        if has_conflicts:
+            message = messages[1]
+            self._warn_of_messages(name, "ours")
+        merged = self._store.commit(commit.tree, commit.parent, message.decode(), Author(*person, *date))
+        return self._store.read_commit(merged)
+
+    def _warn_of_messages(self, name: str, side: str) -> None:
+        self._result.warnings.append(f"the two sides' messages of {name} cannot be merged, so it has {side}")
+
+    def _their_change(self, name: str, base: list[StoredCommit], theirs: list[StoredCommit]) -> Pick:
+        """Return what they changed in a patch: the difference between its old version and their own, on their tree."""
+        store = self._store
+        old = store.tree_of(theirs[0].parent)
+        if base:
+            before = store.tree_of(base[0].parent)
+            old = merge(store, before, old, base[-1].tree, favour_theirs=True, renames=self._renames).tree
+        change = store.commit(theirs[-1].tree, store.commit(old, "", "Before\n"), f"Their change to {name}\n")
+        return Pick(change, is_fixup=True)
 
 
-def _in_order(store: Store, base: list[Version], ours: list[Version], theirs: list[Version]) -> list[Sides]:
+def _as_it_is(sides: Sides, layer: Layer) -> MergedPatch:
+    picks = [Pick(commit.id, index=index) for index, commit in enumerate(layer.commits)]
+    return MergedPatch(sides, layer.file, layer.strip, picks)
+
+
+def _union(base: bytes, ours: bytes, theirs: bytes) -> bytes:
+    return merge_bytes(base, ours, theirs, union=True)[0]
+
+
+def _credits(layer: Layer) -> list[tuple[Author, str]]:
+    return [(commit.author, commit.message) for commit in layer.commits]
+
+
+def _three_way(base: T | None, ours: T, theirs: T) -> T:
+    return theirs if ours == base else ours
+
+
+def _is_gits_merge(sides: Sides, file: PatchFile) -> bool:
+    """Whether a text is what git makes of the two sides' by lines, so that it holds nothing of the user's."""
+    if not (sides.base and sides.ours and sides.theirs):
+        return False
+    return merge_bytes(sides.base.file.data, sides.ours.file.data, sides.theirs.file.data)[0] == file.data
+
+
+def _in_order(store: Store, base: list[Layer], ours: list[Layer], theirs: list[Layer]) -> list[Sides]:
     """Take our order, or theirs if only they changed it, and put the other side's patches behind those before them."""
-    our_base, their_base = pair_up(store, base, ours), pair_up(store, base, theirs)
-    theirs_of = {old: version for version, old in their_base.items()}
-    added = pair_up(store, [v for v in theirs if v not in their_base], [v for v in ours if v not in our_base])
+    our_base = pair_up(store, base, ours)
+    their_base = pair_up(store, base, theirs)
+    theirs_of = {old: layer for layer, old in their_base.items()}
+    # Two new patches are one only by what they change. Names such as "Fix build" say nothing.
+    added = pair_by_lines(store, [p for p in theirs if p not in their_base], [p for p in ours if p not in our_base])
     our_order = []
-    for version in ours:
-        old = our_base.get(version)
-        our_order.append(Sides(old, version, theirs_of.get(old) if old else added.get(version)))
+    for layer in ours:
+        old = our_base.get(layer)
+        our_order.append(Sides(old, layer, theirs_of.get(old) if old else added.get(layer)))
     shared = {sides.theirs: sides for sides in our_order}
-    their_order = [shared.get(version) or Sides(their_base.get(version), None, version) for version in theirs]
+    their_order = [shared.get(layer) or Sides(their_base.get(layer), None, layer) for layer in theirs]
 
     def keeps_order(order: list[Sides]) -> bool:
         places = [base.index(sides.base) for sides in order if sides.base]
@@ -76,37 +262,21 @@ def _in_order(store: Store, base: list[Version], ours: list[Version], theirs: li
     return order
 
 
-def _as_it_is(version: Version, is_theirs_alone: bool = False) -> MergedPatch:
-    picks = [Pick(commit.id, index=index) for index, commit in enumerate(version.commits)]
-    return MergedPatch(version.file, version.strip, picks, is_theirs_alone)
-
-
-def _is_same(store: Store, old: Version, new: Version) -> bool:
-    """Whether a patch has at most been renamed, or carried to another base."""
-    if old.file.digest == new.file.digest:
-        return True
-    carried = merge(store, old.before, new.before, old.after)
-    return old.message == new.message and not carried.stages and carried.tree == new.after
-
-
-def _of_both(store: Store, base: Version | None, ours: Version, theirs: Version, warnings: list[str]) -> MergedPatch:
-    if _is_same(store, ours, theirs) or (base and _is_same(store, base, theirs)):
-        return _as_it_is(ours)
-    if base and _is_same(store, base, ours):
-        return _as_it_is(theirs)
-
-    merged, last = _as_it_is(ours), ours.commits[-1]
-    is_lost = ours.message != theirs.message
-    if len(ours.commits) == len(theirs.commits) == 1:
-        messages = (version.message.encode() if version else b"" for version in (base, ours, theirs))
-        text, is_lost = merge_bytes(*messages)
-        if not is_lost:
-            author = theirs.commits[0].author if base and base.commits[0].author == last.author else last.author
-            merged.picks[-1] = Pick(store.commit(last.tree, last.parent, text.decode(), author))
-    if is_lost:
-        warnings.append(f"the two sides' messages of {ours.file.file} cannot be merged, so it has ours")
-    # What they changed in the patch is the difference between its old version and their own, on their tree.
-    old = merge(store, base.before, theirs.before, base.after, favour_theirs=True).tree if base else theirs.before
-    change = store.commit(theirs.after, store.commit(old, "", "Before\n"), f"Their change to {theirs.file.file}\n")
-    merged.picks.append(Pick(change, is_fixup=True))
-    return merged
+def _as_listed(order: list[Sides], folder: MergedFolder) -> list[Sides]:
+    """Add the patches that are only on disk, and take the order of a `series` file that is not in conflict."""
+    by_name = {name: sides for sides in order for name in sides.names}
+    position = 0
+    for name in folder.listed:
+        if name not in by_name and name in folder.settled:
+            by_name[name] = Sides(new_name=name)
+            order.insert(position, by_name[name])
+        if name in by_name:
+            position = order.index(by_name[name]) + 1
+    if not folder.is_ordered:
+        return order
+    places = {}
+    place = -1
+    for sides in order:  # one that the file does not list stays behind the one before it
+        place = next((folder.listed.index(name) for name in sides.names if name in folder.listed), place)
+        places[sides] = place
+    return sorted(order, key=places.__getitem__)

@@ -10,11 +10,13 @@ from patchq.overlays import read_overlays
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile
 from patchq.series.model import Blob
-from patchq.stack.replay.versions import Version, apply_version, pair_up, versions_of
+from patchq.stack.replay.versions import layers_at, lines_changed_by, pair_up
 from patchq.stack.store.diffs import plain_diff
+from patchq.stack.store.layers import Layer
 from patchq.stack.store.merge import merge
 from patchq.stack.store.objects import Store
 from patchq.stack.store.project_history import project_at
+from patchq.stack.store.renames import Renames
 from patchq.treepath import show
 
 
@@ -42,9 +44,9 @@ class SeriesDiff:
 
 
 def diff_since(project: Project, store: Store, files: list[PatchFile], commit: str, reporter: Reporter) -> SeriesDiff:
-    new = versions_of(store, apply_version(project, store, files, reporter), files)
+    new = layers_at(project, store, files, reporter)
     with project_at(project.root, commit) as past:
-        old = versions_of(store, apply_version(past.project, store, past.files, reporter), past.files) if past else []
+        old = layers_at(past.project, store, past.files, reporter) if past else []
         overlays = _source_diff(
             store, _overlay_tree(past.project, store) if past else "", _overlay_tree(project, store)
         )
@@ -62,36 +64,37 @@ def _overlay_tree(project: Project, store: Store) -> str:
     return store.edit("", {path: store.add_blob(Blob(file.mode, file.data)) for path, file in files})
 
 
-def _changes(store: Store, old: list[Version], new: list[Version]) -> list[PatchChange]:
+def _changes(store: Store, old: list[Layer], new: list[Layer]) -> list[PatchChange]:
     pairs = pair_up(store, old, new)
+    renames = Renames(store)
     kept = set(pairs.values())
-    orders = [version for version in old if version in kept], [pairs[version] for version in new if version in pairs]
+    orders = [layer for layer in old if layer in kept], [pairs[layer] for layer in new if layer in pairs]
     blocks = difflib.SequenceMatcher(None, *orders, autojunk=False).get_matching_blocks()
-    in_order = {version for block in blocks for version in orders[0][block.a : block.a + block.size]}
+    in_order = {layer for block in blocks for layer in orders[0][block.a : block.a + block.size]}
     changes = [
-        PatchChange(version.file.file, ["removed"], source=_source_diff(store, version.after, version.before))
-        for version in old
-        if version not in kept
+        PatchChange(layer.file.file, ["removed"], source=_source_diff(store, layer.after, layer.before))
+        for layer in old
+        if layer not in kept
     ]
-    for version in new:
-        if (was := pairs.get(version)) is None:
-            source = _source_diff(store, version.before, version.after)
-            changes.append(PatchChange(version.file.file, ["added"], "", _message_diff(None, version), source))
+    for layer in new:
+        if (was := pairs.get(layer)) is None:
+            source = _source_diff(store, layer.before, layer.after)
+            changes.append(PatchChange(layer.file.file, ["added"], "", _message_diff(None, layer), source))
             continue
-        kinds, source = _compare(store, was, version)
-        message, is_renamed = _message_diff(was, version), was.file.file != version.file.file
+        kinds, source = _compare(store, was, layer, renames)
+        message, is_renamed = _message_diff(was, layer), was.file.file != layer.file.file
         others = {"reworded": bool(message), "moved": was not in in_order, "renamed": is_renamed}
         if kinds := kinds + [kind for kind, holds in others.items() if holds]:
-            changes.append(PatchChange(version.file.file, kinds, was.file.file if is_renamed else "", message, source))
+            changes.append(PatchChange(layer.file.file, kinds, was.file.file if is_renamed else "", message, source))
     return changes
 
 
-def _compare(store: Store, old: Version, new: Version) -> tuple[list[str], str]:
+def _compare(store: Store, old: Layer, new: Layer, renames: Renames) -> tuple[list[str], str]:
     """Compare the new patch with the old one, carried to the same tree. Where that conflicts, compare their lines."""
-    carried = merge(store, old.before, new.before, old.after)
+    carried = merge(store, old.before, new.before, old.after, renames=renames)
     if not carried.stages:
         return ([], "") if carried.tree == new.after else (["changed"], _source_diff(store, carried.tree, new.after))
-    before, after = old.lines(store), new.lines(store)
+    before, after = lines_changed_by(store, old), lines_changed_by(store, new)
     rows = [(path, f"no longer: {line}") for path, line in (before - after).elements()]
     rows += [(path, f"now:       {line}") for path, line in (after - before).elements()]
     paths = sorted({path for path, _ in rows})
@@ -99,9 +102,9 @@ def _compare(store: Store, old: Version, new: Version) -> tuple[list[str], str]:
     return ["changed" if rows else "rebased"], text
 
 
-def _message_diff(old: Version | None, new: Version) -> str:
-    def lines(version: Version | None) -> list[str]:
-        commits = version.commits if version else []
+def _message_diff(old: Layer | None, new: Layer) -> str:
+    def lines(layer: Layer | None) -> list[str]:
+        commits = layer.commits if layer else []
         return "\n".join(f"From: {c.author.name} <{c.author.email}>\n{c.message}" for c in commits).splitlines()
 
     rows = list(difflib.unified_diff(lines(old), lines(new), n=1, lineterm=""))[2:]

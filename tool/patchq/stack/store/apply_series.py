@@ -1,6 +1,6 @@
 """Turn the series into commits. Only objects are written; no ref and no file changes."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 from patchq.errors import PatchError
@@ -21,10 +21,13 @@ Steps = list[tuple[Effect, str]]  # for each commit of a patch: its effect, and 
 
 @dataclass
 class Fuzz:
-    """How many context lines the hunks of some patches may lose at each end, and which hunks did."""
+    """How the hunks of some patches may be placed where they do not fit exactly, and which were."""
 
-    most: dict[str, int] = field(default_factory=dict)  # by file
+    most: dict[str, int] = field(default_factory=dict)  # by file, the context lines that may go at each end
     used: list[Fuzzed] = field(default_factory=list)
+    # What is tried next for those files. It gets a tree and a commit that does not apply, and may give the next tree.
+    merge: Callable[[str, str, Commit], str | None] = lambda tree, file, commit: None
+    merged: list[str] = field(default_factory=list)
 
 
 def base_commit(store: Store, base_tree: str) -> str:
@@ -51,7 +54,7 @@ def read_for(store: Store, tree: str, file: PatchFile, fuzz: int = 0) -> Patch:
     """Read a patch at the -p level that fits this tree."""
 
     def result(patch: Patch) -> str:
-        return _apply(store, tree, patch, Growth(), Remarks(), fuzz)[-1][1]
+        return _apply(store, tree, patch, Growth(), Remarks(), Fuzz({file.file: fuzz}))[-1][1]
 
     return read_to_fit(file, TreeView(store, tree), result)
 
@@ -73,12 +76,12 @@ def commit_series(
         if not (steps := _repeat(store, tree, cache.recall(file) if cache else [])):
             grown, remarks, most = growth.total, Remarks(), fuzz.most.get(file.file, 0)
             patch = read_for(store, tree, file, most)
-            steps, strip = _apply(store, tree, patch, growth, remarks, most), patch.strip
+            steps, strip = _apply(store, tree, patch, growth, remarks, fuzz), patch.strip
             record.notes.extend([*patch.notes, *remarks.notes])
             fuzz.used += remarks.fuzzed
             # A patch that counts toward the limit, or that gave a warning, is not cached, as both must recur.
             is_plain = growth.total == grown and not (patch.notes or remarks.notes or remarks.fuzzed)
-            may_keep = is_plain and has_known_level(file, patch)
+            may_keep = is_plain and file.file not in fuzz.merged and has_known_level(file, patch)
         for effect, tree in steps:
             head = store.commit(tree, head, effect.message, effect.author)
             record.offsets.extend(effect.offsets)
@@ -110,10 +113,18 @@ def _effect(store: Store, tree: str, file: str, commit: Commit, growth: Growth, 
     return Effect(view.seen, changes, commit.message, commit.author, result.remarks.offsets)
 
 
-def _apply(store: Store, tree: str, patch: Patch, growth: Growth, remarks: Remarks, fuzz: int) -> Steps:
+def _apply(store: Store, tree: str, patch: Patch, growth: Growth, remarks: Remarks, fuzz: Fuzz) -> Steps:
     steps = []
     for commit in patch.commits:
-        effect = _effect(store, tree, patch.file, commit, growth, remarks, fuzz)
+        try:
+            effect = _effect(store, tree, patch.file, commit, growth, remarks, fuzz.most.get(patch.file, 0))
+        except PatchError:
+            merged = fuzz.merge(tree, patch.file, commit) if patch.file in fuzz.most else None
+            if merged is None:
+                raise
+            fuzz.merged.append(patch.file)
+            changes = {path: store.leaf(merged, path) for path in store.differences(tree, merged)}
+            effect = Effect({}, changes, commit.message, commit.author, [])
         steps.append((effect, tree := store.edit(tree, effect.changes)))
     return steps
 

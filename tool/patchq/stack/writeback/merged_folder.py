@@ -1,106 +1,186 @@
-"""The patch folder after a merge of the project: one side's text for each patch, with no conflict markers."""
+"""The patch folder in a merge of the project: as git has left it, and with one text for each patch and no markers."""
 
 import gzip
+import itertools
+from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from patchq.config import FILE_NAME, Project
+from patchq.config import FILE_NAME, Project, parse_project
 from patchq.config.rewrite import Settings
-from patchq.enclosing import ask_git, ask_paths, top_folder
+from patchq.enclosing import top_folder
 from patchq.files import content_of
-from patchq.reporter import Reporter
-from patchq.series.folder import PatchFile, read_series, series_files, with_levels
+from patchq.readings import note_input
+from patchq.series.folder import (
+    SUFFIXES,
+    PatchFile,
+    is_mentioned,
+    read_patch_file,
+    series_files,
+    visible_files,
+    with_levels,
+)
+from patchq.series.model import blob_id
 from patchq.series.names import in_order, usual_width
 from patchq.series.quilt import SERIES, read_entry, rewrite_series
-from patchq.stack.replay.merge_series import MergedSeries
+from patchq.stack.replay.merge_series import MergedFolder, MergedPatch, MergedSeries
 from patchq.stack.store.merge import has_markers, merge_bytes
+from patchq.stack.store.merge_sides import unmerged_paths
 from patchq.stack.store.project_history import Past
 from patchq.stack.writeback.patch_folder import follow, top_of
-from patchq.stack.writeback.project_file import Contents, with_data
+from patchq.stack.writeback.project_file import Contents, read_project_file, with_data
+
+Pasts = tuple[Past | None, Past, Past]  # the merge's base, our side and theirs
+
+
+def read_merged_folder(project: Project, pasts: Pasts, unmerged: set[Path], blobs: set[str]) -> MergedFolder:
+    """Read the folder. `unmerged` are the paths in conflict in the index, and `blobs` the ids of their sides."""
+    folder = project.patches
+    names = (path.relative_to(folder).as_posix() for path in unmerged if path.is_relative_to(folder))
+    conflicted = {name for name in names if not _is_resolved_by_hand(folder / name, blobs)}
+    lists = _merged_lists(project, pasts, conflicted)
+    levels: dict[str, int | None] = {}
+    if SERIES not in lists:
+        on_top = (name for name in visible_files(folder) if "/" not in name and name.lower().endswith(SUFFIXES))
+        levels = dict.fromkeys(sorted(on_top, key=lambda name: PatchFile(name, b"").sort_key))
+    levels |= {name: strip for name, strip in _entries(lists).items() if (folder / name).is_file()}
+
+    in_base = {file.file for file in pasts[0].files} if pasts[0] else set()
+    known = {file.file: file for past in pasts[1:] for file in past.files}
+    disabled = {name for name in conflicted if is_mentioned(name, lists) and name not in levels}
+    for name in known.keys() - levels.keys():
+        if is_mentioned(name, lists) or (name in in_base and name not in conflicted and (folder / name).exists()):
+            disabled.add(name)
+        elif (folder / name).is_file():  # one side has added it, and the other a `series` file
+            levels[name] = known[name].strip
+    if any(name in conflicted for name in lists):  # then it has the lines of both sides
+        for past in pasts[1:]:
+            left_out = in_base - {file.file for file in past.files}
+            disabled.update(name for name in left_out if (past.project.patches / name).exists())
+
+    files = [read_patch_file(folder, name, strip) for name, strip in levels.items() if name not in conflicted]
+    settled = {file.file: file for file in with_levels(files, project.config) if file.file not in disabled}
+    listed = [name for name in levels if name not in disabled]
+    is_ordered = SERIES in lists and conflicted.isdisjoint(lists)
+    return MergedFolder(listed, settled, conflicted - lists.keys(), blobs, disabled, is_ordered)
+
+
+def _is_resolved_by_hand(path: Path, blobs: set[str]) -> bool:
+    """Whether a file in conflict has no markers, and is none of the versions that the index has."""
+    data = content_of(path)
+    if data is None or has_markers(data):
+        return False
+    return blobs.isdisjoint({blob_id(data), blob_id(data.replace(b"\r\n", b"\n"))})
+
+
+def _merged_lists(project: Project, pasts: Pasts, conflicted: set[str]) -> dict[str, str]:
+    """Return the text of each `series` file that counts. One in conflict gets the lines of both sides."""
+    lists = {}
+    for name in series_files(project.patches):
+        data = (project.patches / name).read_bytes()
+        if name in conflicted:
+            sides = [(past and content_of(past.project.patches / name)) or b"" for past in pasts]
+            data = merge_bytes(*sides, union=True)[0]
+        lists[name] = data.decode(errors="surrogateescape")
+    return lists
+
+
+def _entries(lists: dict[str, str]) -> dict[str, int | None]:
+    """Return each patch that the `series` files list, with its -p level."""
+    found = {}
+    for name, text in lists.items():
+        for file, strip in filter(None, map(read_entry, text.split("\n"))):
+            found[name.removesuffix(SERIES) + file] = strip
+    return found
 
 
 def provisional_folder(
-    project: Project,
-    pasts: tuple[Past | None, Past, Past],
-    merged: MergedSeries,
-    settings: bytes,
-    unmerged: set[Path],
-    reporter: Reporter,
+    project: Project, pasts: Pasts, found: MergedFolder, merged: MergedSeries, settings: bytes
 ) -> tuple[list[PatchFile], Contents]:
     """Return the patch files in their order, and the change that makes the folder and patchq.toml hold them."""
     folder = project.patches
-    lists = [series_files(past.project.patches) if past else {} for past in pasts]
-    tops = ["", *sorted({name.removesuffix(SERIES) for texts in lists[1:] for name in texts} - {""})]
-    texts = [patch.file for patch in merged.patches]
-    names = _names(merged, tops, is_listed=any(SERIES in side for side in lists[1:]))
+    marked = {name for name in series_files(folder) if has_markers((folder / name).read_bytes())}
+    lists = _merged_lists(project, pasts, marked)
+    tops = ["", *(name.removesuffix(SERIES) for name in lists)]
+    taken = set(visible_files(folder)) - merged.replaced
+    names = _names(merged.patches, tops, SERIES in lists, taken)
+    files = [replace(patch.file, file=name) for patch, name in zip(merged.patches, names, strict=True)]
 
-    sides = [file for past in pasts if past for file in past.files]
-    contents: Contents = {folder / file.file: None for file in sides if (folder / file.file).exists()}
-    for path in sorted(unmerged & contents.keys()):
-        if not has_markers(data := path.read_bytes()) and all(file.data != data for file in sides):
-            reporter.warn(f"your own resolution of {path.name} is replaced. `patchq undo` brings it back.")
-    for name, file in zip(names, texts, strict=True):
-        if (folder / name).exists() and content_of(folder / name) == file.data:
-            contents.pop(folder / name, None)
-        else:
-            contents |= with_data(
-                folder / name, gzip.compress(file.data, mtime=0) if name.endswith(".gz") else file.data
+    contents: Contents = {folder / name: None for name in merged.replaced - set(names)}
+    for file in files:
+        note_input(file.data)
+        if file.file not in found.settled or found.settled[file.file].data != file.data:
+            data = gzip.compress(file.data, mtime=0) if file.file.endswith(".gz") else file.data
+            contents |= with_data(folder / file.file, data)
+    for name, text in lists.items():
+        top = name.removesuffix(SERIES)
+        entries = [
+            (
+                patch.file.file.removeprefix(top) * (patch.file.file == file.file),
+                file.file.removeprefix(top),
+                file.strip,
             )
-
-    levels: dict[str, int | None] = {}
-    for top in (top for top in tops if any(top + SERIES in side for side in lists[1:])):
-        union = merge_bytes(
-            *(side.get(top + SERIES, "").encode(errors="surrogateescape") for side in lists), union=True
-        )
-        own = [(old, name) for old, name in zip(texts, names, strict=True) if top_of(name, tops) == top]
-        entries: list[tuple[str, str, int | None]] = [
-            (old.file.removeprefix(top), name.removeprefix(top), None) for old, name in own
+            for patch, file in zip(merged.patches, files, strict=True)
+            if top_of(file.file, tops) == top
         ]
-        text = rewrite_series(union[0].decode(errors="surrogateescape"), entries)
-        levels |= {top + entry[0]: entry[1] for entry in map(read_entry, text.split("\n")) if entry}
-        contents |= with_data(folder / top / SERIES, text.encode(errors="surrogateescape"))
+        lists[name] = rewrite_series(text, entries)
+        contents |= with_data(folder / name, lists[name].encode(errors="surrogateescape"))
 
-    files = [replace(file, file=name, strip=levels.get(name)) for name, file in zip(names, texts, strict=True)]
-    renames = {old.file: new for old, new in zip(texts, files, strict=True)}
     followed = Settings(settings)
-    followed.follow_patches(lambda reference: follow(reference, texts, files, renames))
+    followed.follow_patches(lambda reference: _followed(reference, pasts, merged.patches, files))
     contents |= with_data(project.root / FILE_NAME, followed.data)
-    # The levels are those of the tables before any was renamed.
-    given = with_levels([replace(file, file=old.file) for old, file in zip(texts, files, strict=True)], project.config)
-    return [replace(file, file=name) for file, name in zip(given, names, strict=True)], contents
+    levels = _entries(lists)
+    files = [replace(file, strip=levels.get(file.file)) for file in files]
+    return with_levels(files, parse_project(project.root, followed.data).config), contents
 
 
-def _names(merged: MergedSeries, tops: list[str], is_listed: bool) -> list[str]:
-    """Return names that give the merged order. Both sides may have given one number to their new patches."""
-    files = [patch.file for patch in merged.patches]
-    on_top = [index for index, file in enumerate(files) if top_of(file.file, tops) == ""]
-    names = [file.file for file in files]
+def _names(patches: list[MergedPatch], tops: list[str], is_listed: bool, taken: set[str]) -> list[str]:
+    """Return names that give the merged order. Both sides may have given one number, or one name, to new patches."""
+    names = [patch.file.file for patch in patches]
     if not is_listed:
-        ours = {files[index].number for index in on_top if not merged.patches[index].is_theirs_alone} - {None}
-        clashing = {n for n, i in enumerate(on_top) if merged.patches[i].is_theirs_alone and files[i].number in ours}
-        own = [names[index] for index in on_top]
-        for index, name in zip(on_top, in_order(own, usual_width(own), clashing), strict=True):
+        on_top = [index for index, name in enumerate(names) if top_of(name, tops) == ""]
+        own = [patches[index] for index in on_top]
+        ours = {patch.file.number for patch in own if patch.sides.ours} - {None}
+        clashing = {place for place, patch in enumerate(own) if not patch.sides.ours and patch.file.number in ours}
+        old = [patch.file.file for patch in own]
+        for index, name in zip(on_top, in_order(old, usual_width(old), clashing), strict=True):
             names[index] = name
+    for index, name in enumerate(names):
+        path = PurePosixPath(name)
+        others = (str(path.with_stem(f"{path.stem}_{number}")) for number in itertools.count(2))
+        names[index] = next(choice for choice in itertools.chain([name], others) if choice not in taken)
+        taken.add(names[index])
     return names
 
 
-def mark_resolved(project: Project) -> None:
-    """Stage the series and the pin in the project's repository, as far as they have no conflict left."""
+def _followed(reference: str, pasts: Pasts, patches: list[MergedPatch], files: list[PatchFile]) -> str | None:
+    """Return what a reference in patchq.toml must become, to mean the patch that it meant on its own side."""
+    _, ours, theirs = pasts
+    is_theirs = reference in theirs.config.patches and reference not in ours.config.patches
+    renames = {}
+    for patch, file in zip(patches, files, strict=True):
+        if layer := patch.sides.theirs if is_theirs else patch.sides.ours:
+            renames[layer.file.file] = file
+    return follow(reference, theirs.files if is_theirs else ours.files, files, renames)
+
+
+def paths_to_stage(project: Project, files: list[PatchFile], contents: Contents) -> list[Path]:
+    """Return what a finished merge stages: the files that it writes, and those of its own that git has in conflict."""
     top = top_folder(project.root)
-    own = {
-        project.root / FILE_NAME,
-        *(project.root / place.file for place in project.config.upstream.also_in if place.file),
-    }
-    changed = [top / name for name in ask_paths(top, "diff", "--name-only", "--no-renames")]
-    listed = [project.patches / file.file for file in read_series(project)]
-    paths = [
+    patches = {project.patches / file.file for file in files}
+    settings = {project.root / FILE_NAME, *(project.patches / name for name in series_files(project.patches))}
+    pins = {project.root / place.file for place in project.config.upstream.also_in if place.file}
+    resolved = [
         path
-        for path in dict.fromkeys([*changed, *listed])
-        if path in own
-        or path in listed
-        or (path.is_relative_to(project.patches) and (path.name == SERIES or not path.exists()))
-        if not (path.is_file() and path not in listed and has_markers(path.read_bytes()))
+        for path in unmerged_paths(top)
+        if path in patches
+        or path in settings
+        or (path in pins and not has_markers(content_of(path) or b""))
+        or (path.is_relative_to(project.patches) and not path.exists())
     ]
-    ask_git(
-        top, "update-index", "--add", "--remove", "-z", "--stdin", stdin=b"".join(bytes(path) + b"\0" for path in paths)
-    )
+    return sorted({*resolved, *changed_paths(top, contents)})
+
+
+def changed_paths(top: Path, contents: Contents) -> Iterable[Path]:
+    """Return the repository's files that these contents change."""
+    return (path for path, file in contents.items() if path.is_relative_to(top) and read_project_file(path) != file)
