@@ -1,4 +1,4 @@
-# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 4c9b9b10202e
+# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: bd26d1a551d0
 name: patchq gate
 
 on:
@@ -56,19 +56,24 @@ jobs:
         env:
           VARIABLES: ${{ matrix.variables }}
         run: printf '%s\n' "$VARIABLES" >>"$GITHUB_ENV"
-      - uses: actions/cache@v5
+      - uses: actions/cache/restore@v5
         with:
           path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
           key: patchq-gate-${{ matrix.shard }}/${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: patchq-gate-${{ matrix.shard }}/
-      # Exit status 1 is left to the job below, so that this one still saves its cache.
+      # Exit status 1 is left to the job below, which sees all shards. The two variables would be in the cache's keys.
       - name: Check
         env:
           SHARD: ${{ matrix.shard }}
           BASE: ${{ github.event.pull_request.base.sha }}
         run: >-
-          patchq check --prove ${BASE:+--since "$BASE"} --shard "$SHARD/1"
+          env -u SHARD -u BASE patchq check --prove ${BASE:+--since "$BASE"} --shard "$SHARD/1"
           --save "$RUNNER_TEMP/saved/$SHARD.json" || test $? = 1
+      - uses: actions/cache/save@v5
+        if: always() && github.event_name != 'pull_request' && github.event_name != 'merge_group'
+        with:
+          path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
+          key: patchq-gate-${{ matrix.shard }}/${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v6
         with:
           name: shard-${{ matrix.shard }}

@@ -1,4 +1,4 @@
-# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: aea7c7b50056
+# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 5c41e9d9c687
 name: patchq nightly
 
 on:
@@ -56,7 +56,7 @@ jobs:
         env:
           VARIABLES: ${{ matrix.variables }}
         run: printf '%s\n' "$VARIABLES" >>"$GITHUB_ENV"
-      - uses: actions/cache@v5
+      - uses: actions/cache/restore@v5
         with:
           path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
           key: patchq-rebase/${{ github.run_id }}-${{ github.run_attempt }}
@@ -64,6 +64,11 @@ jobs:
       - name: Build and test it there
         run: patchq rebase HEAD && patchq test
 
+      - uses: actions/cache/save@v5
+        if: always() && github.event_name != 'pull_request' && github.event_name != 'merge_group'
+        with:
+          path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
+          key: patchq-rebase/${{ github.run_id }}-${{ github.run_attempt }}
 
   # Each target's proofs, and upstream's own tests. Exit status 1 is left to the job below.
   prove:
@@ -100,7 +105,7 @@ jobs:
         env:
           VARIABLES: ${{ matrix.variables }}
         run: printf '%s\n' "$VARIABLES" >>"$GITHUB_ENV"
-      - uses: actions/cache@v5
+      - uses: actions/cache/restore@v5
         with:
           path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
           key: patchq-nightly-${{ matrix.number }}/${{ github.run_id }}-${{ github.run_attempt }}
@@ -110,6 +115,11 @@ jobs:
           PROVE: ${{ matrix.command }}
           NUMBER: ${{ matrix.number }}
         run: bash -c "$PROVE"' --save "$RUNNER_TEMP/saved/$NUMBER.json"' || test $? = 1
+      - uses: actions/cache/save@v5
+        if: always() && github.event_name != 'pull_request' && github.event_name != 'merge_group'
+        with:
+          path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
+          key: patchq-nightly-${{ matrix.number }}/${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v6
         with:
           name: saved-${{ matrix.number }}

@@ -1,4 +1,4 @@
-# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: ee7029345eec
+# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 4db21aaf5bf4
 name: patchq wheels
 
 on:
@@ -56,7 +56,7 @@ jobs:
         env:
           VARIABLES: ${{ matrix.variables }}
         run: printf '%s\n' "$VARIABLES" >>"$GITHUB_ENV"
-      - uses: actions/cache@v5
+      - uses: actions/cache/restore@v5
         with:
           path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
           key: patchq-wheel-${{ matrix.target }}/${{ github.run_id }}-${{ github.run_attempt }}
@@ -65,6 +65,11 @@ jobs:
         run: bash -c "patchq build $ARGUMENTS"
       - name: Test
         run: bash -c "patchq test $ARGUMENTS"
+      - uses: actions/cache/save@v5
+        if: always() && github.event_name != 'pull_request' && github.event_name != 'merge_group'
+        with:
+          path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
+          key: patchq-wheel-${{ matrix.target }}/${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.target }}

@@ -19,12 +19,14 @@ def list_folder(folder: Path, but: Collection[Path] = ()) -> Listing:
             if entry.path in skipped:
                 continue
             found = entry.stat(follow_symlinks=False)
+            listing[entry.path] = describe(found)
             if stat.S_ISDIR(found.st_mode):
-                listing[entry.path] = f"{found.st_mode}"
                 pending.append(entry.path)
-            else:
-                listing[entry.path] = f"{found.st_mode} {found.st_size} {found.st_ctime_ns}"
     return listing
+
+
+def describe(found: os.stat_result) -> str:
+    return f"{found.st_mode}" if stat.S_ISDIR(found.st_mode) else f"{found.st_mode} {found.st_size} {found.st_ctime_ns}"
 
 
 def restore(folder: Path, listing: Listing, but: Collection[Path] = ()) -> bool:

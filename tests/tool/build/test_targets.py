@@ -82,7 +82,6 @@ def test_a_new_backend_is_a_table(project, tools):
         project, "-o", "arch=gfx1100", "-o", "level=high", "-D", "BASE={hipcc}", env={"UNWANTED": "1"}
     )
     assert defines == {
-        "FETCHCONTENT_FULLY_DISCONNECTED": "ON",
         "BASE": "{hipcc}",
         "HIP": "ON",
         "KEPT": "{unknown}",

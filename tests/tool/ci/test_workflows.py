@@ -52,14 +52,22 @@ def matrix(job):
 def test_the_gate_fails_in_its_last_job_and_a_pull_request_proves_only_its_change(queue, event, code, counts):
     queue.configure(TABLES + "[ci]\nshards = 2")
     queue.fix("1-vacuous", {"a": "x\n"}, "true")
+    jobs = workflows(queue)["gate"]["jobs"]
     queue.commit_project()
     queue.fix("2-proven", {"b": "x\n"}, "test -e b")
-    jobs = workflows(queue)["gate"]["jobs"]
     base = {"github.event.pull_request.base.sha": git_line(queue.root, "rev-parse", "HEAD") * (event == "pull")}
     for entry, expected in zip(matrix(jobs["check"]), [2, code], strict=True):
         assert run_step(queue, jobs["check"], "Check", entry | base) == 0
         assert run_step(queue, jobs["gate"], "Report", {}) == expected
     assert counts in (queue.root.parent / "summary").read_text()
+
+
+def test_a_pull_request_restores_verdicts_and_never_saves_them(queue):
+    steps = workflows(queue)["gate"]["jobs"]["check"]["steps"]
+    restore, save = (step for step in steps if step.get("uses", "").startswith("actions/cache"))
+    assert "/restore@" in restore["uses"] and "if" not in restore and ".patchq/verdicts" in restore["with"]["path"]
+    assert "/save@" in save["uses"] and "github.event_name != 'pull_request'" in save["if"]
+    assert save["with"].items() <= restore["with"].items()
 
 
 def test_nightly_proves_what_the_gate_cannot_and_the_users_words_stay_text(queue, tmp_path):
@@ -77,7 +85,7 @@ def test_nightly_proves_what_the_gate_cannot_and_the_users_words_stay_text(queue
     assert gpu["matrix.setup"] == setup.replace("${{", "${{ '${{' }}")
     for entry, code, counts in (
         (cpu, 0, "Patches: 1 proven."),
-        (suite, 0, "Patches: 2 not run, 1 proven. Suite: passed."),
+        (suite, 0, "Patches: 2 not run, 1 proven. Suite: passed"),
         (gpu, 1, "Patches: 1 vacuous, 1 not run, 1 proven."),
         (gate, 1, "Patches: 1 failing, 1 vacuous, 1 proven."),
     ):

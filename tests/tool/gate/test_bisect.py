@@ -17,7 +17,14 @@ def test_the_first_patch_that_breaks_a_test_is_found_before_it_after_it_or_in_it
         files = {f"file{number}": "x\n"} | ({"spoiler": "x\n"} if number == culprit else {})
         queue.fix(f"{number}-p{number}", files, "test -e file3 && test ! -e spoiler")
     assert queue.json("bisect", "3")["first"] == f"{culprit}-p{culprit}.patch"
-    assert queue.builds() <= 2 + 3 and not queue.worktree.exists()
+    assert queue.builds() <= 2 + 3 + 2 and not queue.worktree.exists()
+
+
+def test_a_test_that_fails_by_chance_blames_no_patch(queue, tmp_path):
+    queue.fix("1-a", {"a": "x\n"}, f"echo >> {tmp_path}/runs; test $(wc -l < {tmp_path}/runs) != 1")
+    queue.add("2-b", {"b": "x\n"}, WAIVED)
+    result = queue.json("bisect", "a")
+    assert (result["first"], result["candidates"], result["unreliable"]) == (None, [], True)
 
 
 def test_a_tree_that_does_not_build_is_skipped_unless_that_is_the_fault(queue):

@@ -2,10 +2,12 @@
 
 import json
 import random
+import re
+import subprocess
 
 import pytest
 
-from patchq.gate.inert import is_same_code
+from patchq.gate.inert import Likeness, MacroNames, compare_code
 from support.gate import TABLES, Gated, Page, message, numbers
 from support.queue import FILES, NUMBERS, Executable, write
 
@@ -136,6 +138,7 @@ SAME = [
     ("a.py", "f(a, b)  # old\n", "# new\nf(\n    a,\n    b,\n)\n"),
     ("a.sh", "echo a # old\n", "# new\n\necho a\n"),
     ("CMakeLists.txt", "set(A 1) # old\n", "# new\nset(A 1)\n"),
+    ("a.c", "f(a,b); check(c);\n", "f(a, b); check(c); // new\n"),
     ("a.rs", "let a = 1; // old\n", "let a = 1;\n"),
 ]
 DIFFERENT = [
@@ -162,12 +165,93 @@ DIFFERENT = [
     ("CMakeLists.txt", 'file(WRITE f "\n#define A 1\n")\n', 'file(WRITE f "\n#define A 2\n")\n'),
     ("CMakeLists.txt", "file(WRITE f [[\n#define A 1\n]])\n", "file(WRITE f [[\n#define A 2\n]])\n"),
     ("a.go", "//go:build linux\npackage a\n", "//go:build darwin\npackage a\n"),
+    ("a.c", "puts(named(a+b));\n", "puts(named(a + b));\n"),
+    ("a.c", "puts(FOREIGN(a+b));\n", "puts(FOREIGN(a/**/+b));\n"),
+    ("a.c", "#define SUM a+b\n", "#define SUM a + b\n"),
+    ("a.c", "int a\\\nb;\n", "int a b;\n"),
+    ("a.c", "case 1: // fall through\n", "case 1:\n"),
+    ("a.rs", "/// assert!(true)\n", "/// assert!(false)\n"),
+    ("a.java", 'String s = """\n// a\n""";\n', 'String s = """\n// b\n""";\n'),
+    ("a.js", "let s = `\n\n`;\n", "let s = `\n`;\n"),
     ("Makefile", "a:\n\tb\n", "a:\n    b\n"),
     ("data.txt", "# a\n", "# b\n"),
 ]
 
 
-@pytest.mark.parametrize("case", SAME + DIFFERENT)
+MOVED = [
+    ("a.c", "int n = __LINE__;\n", "// new\nint n = __LINE__;\n"),
+    ("a.c", "f(); check(a);\n", "\nf(); check(a);\n"),
+    ("a.c", "check(a,\nb);\n", "check(a, b);\n"),
+    ("a.sh", "echo $LINENO\n", "# new\necho $LINENO\n"),
+    ("a.rs", "let a = line!();\n", "// new\nlet a = line!();\n"),
+]
+MACROS = MacroNames.of(["#define quote(x) #x\n#define named(x) \\\n quote(x)\n#define check(...) at(__LINE__)\n"])
+
+
+@pytest.mark.parametrize("case", SAME + MOVED + DIFFERENT)
 def test_only_comments_and_layout_are_inert(case):
     name, old, new = case
-    assert is_same_code(name, old.encode(), new.encode()) == (case in SAME)
+    expected = Likeness.SAME if case in SAME else Likeness.MOVES_LINES if case in MOVED else Likeness.DIFFERENT
+    assert compare_code(name, old.encode(), new.encode(), MACROS) is expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_c_that_is_called_inert_is_the_same_after_the_preprocessor(seed):
+    seeded = random.Random(seed)
+    head = "#define quote(x) #x\n#define named(x) quote(x)\n#define check(...) at(__LINE__)\n"
+    words = [
+        "a",
+        "=",
+        "named",
+        "(",
+        "b",
+        "+",
+        "f",
+        "(",
+        "c",
+        ")",
+        ")",
+        ";",
+        "check",
+        "(",
+        "d",
+        ",",
+        "e",
+        ")",
+        ";",
+        "g",
+        "(",
+        "h",
+        ",",
+        "quote",
+        "(",
+        "-",
+        "i",
+        ")",
+        ")",
+        ";",
+        "j",
+        "=",
+        "__LINE__",
+        ";",
+        "k",
+        ";",
+    ]
+    gaps = [seeded.choice(["", " ", "\n"]) for _ in words]
+    texts = []
+    for _ in range(40):
+        changed = list(gaps)
+        changed[seeded.randrange(len(gaps))] = seeded.choice(["", "  ", "\n", "/* c */", "// c\n"])
+        texts.append(head + "".join(word + gap for word, gap in zip(words, changed, strict=True)) + "\n")
+    original = head + "".join(word + gap for word, gap in zip(words, gaps, strict=True)) + "\n"
+    inert = [text for text in texts if compare_code("a.c", original.encode(), text.encode(), MACROS) is Likeness.SAME]
+    joined = "".join(f"#line 1\n{text}\nEND\n" for text in [original, *inert])
+    output = subprocess.run(["cc", "-E", "-P", "-"], input=joined, capture_output=True, text=True, check=True).stdout
+    results = {tuple(re.findall(r'"[^"]*"|\w+|\S', part)) for part in output.split("END")[:-1]}
+    assert len(results) == 1 and 0 < len(inert) < len(texts)
+
+
+def test_a_comment_that_a_test_reads_is_not_inert(queue):
+    source = C_SOURCE.replace(b"int n5;", b"int n5; // five").replace(b"int n30;", b"int n30; // thirty")
+    queue.fix("1-fix", {"n.c": source}, "grep five n.c")
+    assert hunks(queue, "fix") == ["tested", "inert"]

@@ -108,8 +108,14 @@ def test_a_case_that_pytest_cannot_set_up_shows_nothing(queue):
         write(queue.root, {f"test_{name}.py": text})
         queue.add(f"{number}-{name}", changes[name], message(f"Test: test_{name}.py"))
     found = queue.prove("--no-isolation", code=1, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
-    assert found.pop("quoting")["verdict"] == "proven"
-    assert {(patch["verdict"], "could not start" in patch["reason"]) for patch in found.values()} == {("broken", True)}
+    # The report says that `late` ran and failed, and the module that it lacks is the patch's product.
+    assert {name: (patch["verdict"], patch["cause"]) for name, patch in found.items()} == {
+        "fixture": ("broken", "not-started"),
+        "setup": ("broken", "not-started"),
+        "late": ("proven", "failed"),
+        "data": ("broken", "carries-its-test"),
+        "quoting": ("proven", "failed"),
+    }
 
 
 def test_what_a_test_prints_when_it_passes_too_is_no_sign(queue):
@@ -127,3 +133,25 @@ def test_a_test_may_be_in_the_patched_tree(queue, command):
     assert queue.json("test")["patches"][0]["verdict"] == "passed"
     queue.configure(f'[test]\ncommand = "{command}"')
     assert "test.keep" in queue.prove(code=1)["a"]["remedy"]
+
+
+def test_nothing_is_shown_where_prepare_fails(queue):
+    write(queue.root, {"prepare.sh": 'case $1 in *api*) grep -q api "$PATCHQ_SOURCE/calc.py";; esac'})
+    queue.configure(TABLES + 'prepare = "sh prepare.sh {tests}"')
+    queue.fix("1-fix", numbers(_5="five"), "grep five numbers.txt")
+    queue.fix("2-api", {"calc.py": CALC + "api = 1\n"}, "grep api calc.py")
+    found = queue.prove(code=1)
+    assert [(p["verdict"], p["cause"]) for p in found.values()] == [("proven", "failed"), ("broken", "not-prepared")]
+
+
+@pytest.mark.parametrize("later_test", ["", "grep -q later numbers.txt"])
+def test_a_test_that_a_dependent_brings_counts_unless_it_needs_that_dependent(tmp_path, later_test):
+    start, check = 'cd "$PATCHQ_SOURCE"\n', "grep -q five numbers.txt || exit 1\n"
+    queue = Gated(tmp_path, files=FILES | {"tests/all.sh": start})
+    queue.configure(TABLES + 'keep = ["tests/**"]')
+    own = {"tests/all.sh": start + check} if later_test else {}
+    queue.add("1-fix", numbers(_5="five") | own, message("Test: tests/all.sh"))
+    later = numbers(_5="five", _6="later") | {"tests/all.sh": start + check + later_test}
+    queue.add("2-later", later, message("Test: none (a test)"))
+    found = queue.prove()["fix"]
+    assert (found["verdict"], found["left_out"]) == ("proven", ["2-later.patch"])

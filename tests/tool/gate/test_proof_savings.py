@@ -1,7 +1,9 @@
 """What spares a proof: the cache, --since and shards."""
 
+import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -24,36 +26,36 @@ def append(path, text="# changed\n"):
 
 def test_a_verdict_is_kept_until_something_that_it_depends_on_changes(queue):
     def tested(*args, **env):
-        found = queue.prove(*args, env=env)
+        with mock.patch.dict(os.environ, env):
+            found = queue.prove(*args)
         assert {patch["verdict"] for patch in found.values()} == {"proven"}
         return "".join(name for name, patch in found.items() if not all(run["cached"] for run in patch["runs"]))
 
     write(queue.root, {"tests/helper": ""})
     assert tested() == "ab" and queue.builds() == 4
-    write(queue.root, {"README.md": "prose"})
     patch = (queue.patches / "1-a.patch").rename(queue.patches / "0-a.patch")
     patch.write_text(patch.read_text().replace("goes wrong", "goes very wrong"))
-    assert tested("--html", "page.html") == tested("--html", "page.html") == "" and queue.builds() == 0
-    (queue.root / "page.html").unlink()
+    reports = [word for kind in ("html", "markdown", "junit", "save") for word in (f"--{kind}", f"out/{kind}")]
+    assert tested(*reports) == tested(GITHUB_RUN_ID="7", SHLVL="9") == "" and queue.builds() == 0
 
-    append(queue.root / "tests/b.sh", "# . README.md\n")
-    assert tested() == "ab"  # as any test may read another
-    append(queue.root / "README.md")
-    assert tested() == "ab"  # as a test now names it
-    append(queue.root / "tests/helper")
-    assert tested() == tested("--no-cache") == tested(CFLAGS="-O1") == "ab"
+    for changed in ("tests/b.sh", "README.md", "a.log", "patchq.toml"):
+        with (queue.root / changed).open("a") as file:
+            file.write("# changed\n")
+        assert tested() == "ab"
+    assert tested("--no-cache") == tested(ANY_VARIABLE="1") == "ab"
     queue.add("3-c", {"c": "x\n"}, message("Test: none (-)"))
     assert tested("a") == "a"
 
 
 def test_inputs_and_variables_are_what_the_user_lists(queue):
     def is_cached(**env):
-        return all(run["cached"] for run in queue.prove("a", env=env)["a"]["runs"])
+        with mock.patch.dict(os.environ, env):
+            return all(run["cached"] for run in queue.prove("a")["a"]["runs"])
 
-    queue.configure(TABLES + 'inputs = ["tests/support/**"]\nvariables = ["DEVICE"]')
+    queue.configure(TABLES + 'inputs = ["tests/support/**"]\nvariables = ["GITHUB_JOB"]')
     is_cached()
     write(queue.root, {"other.py": ""})
-    assert is_cached(OTHER="1") and not is_cached(DEVICE="1")
+    assert is_cached(GITHUB_SHA="1") and not is_cached(GITHUB_JOB="1")
     write(queue.root, {"tests/support/deep/helper.py": ""})
     assert not is_cached()
     append(queue.root / "build.sh")
@@ -102,7 +104,8 @@ def test_since_proves_what_a_change_affects(queue):
     assert "git finds no commit" in queue.run("check", "--prove", "--since", "HEAD", code=2).stderr
     queue.commit_project()
     top = git_line(queue.fork, "rev-parse", "HEAD")
-    write(queue.root, {"README.md": "prose"})
+    write(queue.root, {"README.md": "a test may read it"})
+    assert since().keys() == {"a", "b"} and queue.builds()
     (queue.patches / "2-b.patch").rename(queue.patches / "5-b.patch")
     append(queue.root / "patchq.toml", '[check.rules]\noffset = "off"')
     assert since() == {} and queue.builds() == 0
@@ -149,10 +152,25 @@ def test_a_fixture_counts_wherever_it_is_kept(queue, path):
 def test_another_patchq_runs_the_tests_again(queue, tmp_path):
     other = shutil.copytree(Path(patchq.__file__).parent, tmp_path / "other" / "patchq")
     env = {"PYTHONPATH": str(other.parent)}
-    queue.prove("a")
+    queue.prove("a", env=env)
     assert queue.prove("a", env=env)["a"]["runs"][0]["cached"]
     append(other / "lab/outcome.py")
     assert not queue.prove("a", env=env)["a"]["runs"][0]["cached"]
+
+
+@pytest.mark.parametrize(
+    ("command", "value", "keep"),
+    [("sh {source}/{tests}", "t/a.sh", ""), ("sh {source}/t/{tests}.sh", "a", "docs"), ("sh run.sh {tests}", "a", "")],
+)
+def test_since_follows_a_test_that_another_patch_brings_into_the_tree(tmp_path, command, value, keep):
+    queue = Gated(tmp_path, files={"lib": "upstream\n", "t/a.sh": "true\n"})
+    write(queue.root, {"run.sh": 'sh "$PATCHQ_SOURCE/t/$1.sh"'})
+    queue.configure(f'[test]\ncommand = "{command}"\nkeep = {[keep] if keep else []}')
+    queue.add("1-a", {"lib": "ours\n"}, message(f"Test: {value}"))
+    brings = queue.add("2-t", {"t/a.sh": 'grep -q ours "$PATCHQ_SOURCE/lib"\n'}, message("Test: none (a test)"))
+    queue.commit_project()
+    brings.unlink()
+    assert queue.verdicts("--since", "HEAD", code=1) == {"a": "vacuous"}
 
 
 def test_since_notices_a_dependency_or_a_mutant_that_has_gone(queue):
@@ -179,6 +197,11 @@ def test_shards_share_the_patches_and_merge_into_the_whole(queue, tmp_path):
         run["cached"] = False
     assert merged == whole
 
+    first = Path(shards[0]).read_text()
+    Path(shards[0]).write_text(first.replace('"suite": false', '"suite": true'))
+    assert "no shard ran upstream's suite" in queue.run("report", *shards, code=2).stderr
+    queue.run("check", "--prove", "a", "b", "--shard", "1/2", "--save", shards[0])
+    assert "differ in `chosen`" in queue.run("report", *shards, code=2).stderr
     assert "each of 1 to 2 is needed" in queue.run("report", shards[1], code=2).stderr
     (queue.patches / "4-vacuous.patch").unlink()
     queue.run("check", "--prove", "--shard", "1/2", "--save", shards[0])

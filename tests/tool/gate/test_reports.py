@@ -2,11 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
 
+from patchq.gate.report.formats import markdown
+from patchq.gate.report.model import PatchEntry, Report
 from support.gate import MARKUP_LOG, MARKUP_SUBJECT, Gated, Page, message, numbers
 from support.queue import git, write
 
@@ -58,8 +61,8 @@ def test_every_format_of_a_proof(queue, tmp_path):
     assert re.split(r"(?<!\\)\|", row)[3] == " `` " + MARKUP_SUBJECT.replace("|", "\\|") + " `` "
 
     obeyed = re.sub(r"(?ms)^::stop-commands::(\w+)$.*?^::\1::\n", "", result.stderr).splitlines()
-    assert "forged" in result.stderr and len(obeyed) == 3
-    level, file, line, text = re.fullmatch(r"::(\w+) file=([^,:]*),line=(\d+),title=[^,:]*::(.*)", obeyed[-1]).groups()
+    assert "forged" in result.stderr and [line.split()[0] for line in obeyed] == ["::error", "::warning", "::warning"]
+    level, file, line, text = re.fullmatch(r"::(\w+) file=([^,:]*),line=(\d+),title=[^,:]*::(.*)", obeyed[0]).groups()
     assert level == "error" and unquote(text).startswith("exit status 1\n`patchq bisect")
     assert (tmp_path / unquote(file)).read_text().split("\n")[int(line) - 1].startswith("Test: ")
 
@@ -78,3 +81,11 @@ def test_reports_are_written_where_the_series_does_not_apply(queue, options):
     sound = ["failure"] if options else []
     assert results(files["junit"]) == {"1-sound.patch": sound, "2-stale.patch": ["failure"], "series": ["failure"]}
     assert "the patch expects" in Page(files["html"]).text and "does-not-apply" in files["markdown"]
+
+
+def test_a_summary_stays_under_githubs_limit_and_keeps_what_fails():
+    entries = [replace(PatchEntry.absent(f"{n}-{'é' * 150}", n), verdict="waived") for n in range(5000)]
+    entries.append(replace(PatchEntry.absent("the-last", 5001), verdict="vacuous"))
+    summary = markdown(Report("cpu", [], "", "tree", "patches", True, False, [1, 1], entries, [], []))
+    assert 900_000 < len(summary.encode()) < 1 << 20
+    assert "| **vacuous** | ` the-last ` |" in summary and "cut short" in summary

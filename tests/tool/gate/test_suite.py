@@ -36,10 +36,10 @@ def queue(tmp_path):
     return Suited(tmp_path)
 
 
-def test_a_suite_that_passes_is_run_once(queue):
+def test_a_suite_that_passes_is_run_once_there_and_once_at_the_pin(queue):
     queue.patch("1-fine", {"x": "x"})
     assert "Suite: 3 passed." in queue.run("check", "--suite").stdout and queue.suite(0) == {}
-    assert queue.runs.read_text() == "ran\n"
+    assert queue.runs.read_text() == "ran\n" * 2
 
 
 @pytest.mark.parametrize(("first", "second"), [(1, 5), (3, 3), (4, 2)])
@@ -76,11 +76,51 @@ def test_a_failure_of_upstreams_own_passes_the_gate_and_the_pin_is_cached(tmp_pa
     assert queue.suite(0) == {"up::red": ("upstream",)} and queue.builds() == 1
 
 
-@pytest.mark.parametrize("fails_in", ["1", "1|2", "1|2|4|5|7", "1|2|3"])
-def test_a_test_that_fails_only_sometimes_blames_no_one(tmp_path, fails_in):
-    queue = Suited(tmp_path, flaky=f"case $(($(wc -l < {tmp_path}/runs))) in {fails_in}) exit 1; esac")
+def on_runs(tmp_path, condition):
+    """A test that fails where the condition holds of `n`, the number of the suite's run."""
+    return f"n=$(wc -l < {tmp_path}/runs); test $(({condition})) = 0"
+
+
+@pytest.mark.parametrize("condition", ["n % 2 == 0", "n % 3 == 2", "n % 3 != 1"])
+def test_a_test_that_fails_sometimes_at_the_pin_too_blames_no_one(tmp_path, condition):
+    queue = Suited(tmp_path, flaky=on_runs(tmp_path, condition))
     queue.patch("1-fine", {"x": "x"})
     assert queue.suite(0) == {"up::flaky": ("unreliable",)}
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"), [("n % 2 == 0", ("broken", "2-race.patch")), ("n == 2", ("cannot tell",))]
+)
+def test_a_test_that_is_unreliable_only_with_the_series_fails_the_gate(tmp_path, condition, expected):
+    queue = Suited(tmp_path, flaky=f"test -e race || exit 0; {on_runs(tmp_path, condition)}")
+    for name in ("1-fine", "2-race", "3-fine"):
+        queue.patch(name, {name[2:] if "race" in name else name: "x"})
+    assert queue.suite(1) == {"up::flaky": expected}
+
+
+def test_a_test_that_is_deleted_renamed_skipped_or_cut_off_is_traced(queue):
+    queue.patch("1-deletes", {"tests/a": None})
+    queue.patch("2-skips", {"tests/b": "exit 77"}, "Changes-Test: b (it needs a device now)")
+    queue.patch("3-renames", {"tests/fine": None, "tests/good": "true"})
+    (suite,) = queue.json("check", "--suite", code=1)["suites"]
+    assert sorted((test["name"], test["verdict"], test["cause"], *test["patches"]) for test in suite["tests"]) == [
+        ("up::a", "broken", "not-found", "1-deletes.patch"),
+        ("up::b", "declared", "skipped", "2-skips.patch"),
+        ("up::fine", "broken", "not-found", "3-renames.patch"),
+    ]
+
+
+def test_a_patch_that_makes_the_suite_run_must_say_so(tmp_path):
+    queue = Suited(tmp_path)
+    commit(queue.upstream, {"uses": "helper"})
+    queue.commit = git_line(queue.upstream, "rev-parse", "HEAD")
+    queue.configure(queue.tables)
+    queue.patch("1-builds", {"helper": ""})
+    assert queue.suite(1) == {"the suite as a whole": ("cannot tell",)}
+    queue.configure(queue.tables + "[patches.builds]\nchanges_tests = ['* (the pin does not build)']")
+    assert queue.suite(0) == {}
+    queue.patch("2-deletes", {"tests/a": None})
+    assert queue.suite(1) == {"up::a": ("broken", "2-deletes.patch")}
 
 
 def test_only_the_patch_that_changes_a_test_can_declare_it(queue):

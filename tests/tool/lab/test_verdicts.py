@@ -79,11 +79,11 @@ def test_a_tests_name_stays_one_word_and_its_environment_is_the_targets_own(queu
 
 
 def test_a_patch_that_needs_a_component_is_not_run_without_it(queue):
-    write(queue.root, {"t.sh": 'test "$PATCHQ_COMPONENTS $2" = "extra -DEXTRA=ON"'})
+    write(queue.root, {"t.sh": 'test "$PATCHQ_COMPONENTS $*" = "extra -DEXTRA=ON"'})
     queue.configure('[components.extra]\ndefines = { EXTRA = true }\n[test]\ncommand = "sh t.sh {defines}"')
     queue.add("0-a", {"a": "x\n"}, "Why\n\nTest: name\nTest-Needs: extra\n")
     assert verdicts(queue, code=0) == {"a": ("not run", "needs --with extra")}
-    assert verdicts(queue, "--with", "extra", code=0) == {"a": ("passed", "")}
+    assert verdicts(queue, "--with", "extra", code=0) == {"a": ("passed", "by exit status alone")}
     assert "Did you mean `extra`?" in queue.run("test", "--with", "xtra", code=2).stderr
     queue.add("1-b", {"b": "x\n"}, "Why\n\nTest: name\nTest-Needs: absent\n")
     assert "1-b.patch needs `absent`" in queue.run("test", code=2).stderr
@@ -97,7 +97,8 @@ def test_a_patch_that_names_targets_runs_on_any_of_them_and_on_no_other(queue):
     queue.add("2-c", {"c": "x\n"}, "Why\n\nTest: name\n")
 
     def reasons(*args):
-        return [reason or verdict for verdict, reason in verdicts(queue, "--no-isolation", *args, code=0).values()]
+        found = verdicts(queue, "--no-isolation", *args, code=0).values()
+        return [verdict if verdict == "passed" else reason for verdict, reason in found]
 
     assert reasons() == ["needs --target one or two", "needs --target two --with extra", "passed"]
     assert reasons("--target", "one", "--with", "extra") == ["passed", "needs --target two", "needs --target cpu"]

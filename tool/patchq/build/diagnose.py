@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 from patchq.build.workspace import Workspace
@@ -13,11 +14,13 @@ _END = re.compile(r"^\[ *\d+(/\d+|%)\]|^ninja: |^g?make(\[\d+\])?: |^-- |^\*\*\*
 _LEAD_IN = re.compile(r"^In file included from |^ +from |: (In |At )|: +required from |\bin function\b")
 # FILE:LINE from gcc, clang and CMake, FILE(LINE) from nvcc, FILE:(SECTION) from the linker.
 _LOCATION = re.compile(r"^(?:In file included from | +from |CMake Error at )?(\S.*?)(?::\d+|\(\d+\)|:\()")
+_QUOTED_SOURCE = re.compile(r" *\d+ \| ")
+_DISK_IS_FULL = "No space left on device"
 _MACHINE_LACKS = {
     r"No CMAKE_\w+_COMPILER could be found|Could not find (the )?compiler|is not a full path( to an existing| and was)"
     r"|CMAKE_\w+_COMPILER not set": "no working compiler was found",
     r"Could NOT find Python.*Development|Python\.h: No such file": "Python's development headers are not installed",
-    r"No space left on device": "the disk is full",
+    _DISK_IS_FULL: "the disk is full",
     r"Killed signal terminated program|unable to execute command: Killed|died due to signal 9": (
         "the compiler was killed, probably for lack of memory (try fewer --jobs)"
     ),
@@ -37,13 +40,25 @@ def diagnose(workspace: Workspace) -> PatchqError:
     excerpt = _excerpt(lines)
     detail = listing((line[:400] for line in excerpt), 40)
     log = f"The whole log is {workspace.log}."
-    unwrapped = " ".join(" ".join(lines).split())  # CMake folds its messages
+    said = [line for line in lines if not _QUOTED_SOURCE.match(line)]
+    unwrapped = " ".join(" ".join(said).split())  # CMake folds its messages
     for pattern, cause in _MACHINE_LACKS.items():
-        if re.search(pattern, unwrapped):
+        found = re.search(pattern, unwrapped)
+        if found and not _is_in_a_source(workspace, found[0], excerpt):
             return MachineError(f"cannot build: {cause}", detail=detail, hint=f"Mend that, then build again. {log}")
     blame = _blame(workspace, excerpt)
     hint = f"Correct the source or the patch, then run `patchq build`. {log}"
     return BuildError("the build failed:", detail=f"{detail}\n\n{blame}".rstrip(), hint=hint)
+
+
+def _is_in_a_source(workspace: Workspace, words: str, excerpt: list[str]) -> bool:
+    """Whether a patch, or a file with an error, has these words. The log may then quote them, as of an `#error`."""
+    if words == _DISK_IS_FULL and shutil.disk_usage(workspace.build_dir).free < 1 << 24:
+        return False
+    names = {match[1] for line in excerpt if (match := _LOCATION.match(line))}
+    files = [workspace.source.path / path for name in names for path in _source_paths(workspace, name, {})]
+    texts = [*(patch.data for patch in workspace.source.patches), *(f.read_bytes() for f in files if f.is_file())]
+    return any(words.encode() in text for text in texts)
 
 
 def _excerpt(lines: list[str]) -> list[str]:

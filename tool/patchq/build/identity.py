@@ -1,12 +1,18 @@
 """What a build depends on, as hashes: for the wheel's version, and to know when a result may be kept."""
 
+import hashlib
 import os
+import shutil
+import stat
+import subprocess
 import sysconfig
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
 from patchq.build.workspace import Workspace
 from patchq.files import digest_of, sha256_of
+from patchq.listing import Listing, describe, list_folder
 
 # CMake reads these once and then keeps what it read, and scikit-build-core passes on the last ones.
 _VARIABLES = (
@@ -14,6 +20,8 @@ _VARIABLES = (
     *("CMAKE_GENERATOR", "CMAKE_TOOLCHAIN_FILE", "CMAKE_ARGS", "SKBUILD_CMAKE_ARGS", "SKBUILD_CMAKE_DEFINE"),
     *("SKBUILD_CMAKE_BUILD_TYPE", "AUDITWHEEL_PLAT"),
 )
+# The system's packages keep their files' times, so these folders need not be read.
+_PACKAGED = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
 
 
 def _settings(workspace: Workspace) -> list[object]:
@@ -23,10 +31,44 @@ def _settings(workspace: Workspace) -> list[object]:
     return [*chosen, toolchain.versions, variables, sysconfig.get_config_var("SOABI")]
 
 
+def program_id(path: Path) -> str:
+    """Return what tells a program from another build of it, and is the same on each machine. "" if it is no program."""
+    try:
+        found = path.stat()
+        if not stat.S_ISREG(found.st_mode) or not found.st_mode & 0o111:
+            return ""
+        if str(path.parent) in _PACKAGED:
+            return f"{found.st_size} {int(found.st_mtime)}"
+        with path.open("rb") as stream:  # the start of a large one has its build id
+            return f"{found.st_size} {hashlib.sha256(stream.read(1 << 16)).hexdigest()}"
+    except OSError:
+        return ""
+
+
+@cache
+def compiler_id(name: str) -> list[str]:
+    """Return a compiler's identity, with the version that it gives, as it may be a wrapper around another."""
+    path = shutil.which(name)
+    if not path:
+        return []
+    try:
+        said = subprocess.run([path, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        said = b""
+    return [program_id(Path(path).resolve()), said.hex()]
+
+
+def _default_compilers() -> list[list[str]]:
+    """Return the identities of the C and C++ compilers that CMake takes where no target chooses others."""
+    words = f"{os.environ.get('CC', 'cc')} {os.environ.get('CXX', 'c++')}".split()
+    return [compiler_id(word) for word in words if not word.startswith("-")]
+
+
 def compilers_id(workspace: Workspace) -> str:
-    """Return a digest of the compilers' versions. make and ninja do not notice one that is upgraded in place."""
+    """Return a digest of the compilers. make and ninja do not notice one that is upgraded in place."""
     tools = workspace.toolchain.table.tools
-    return digest_of({name: version for name, version in workspace.toolchain.versions.items() if tools[name].program})
+    versions = {name: version for name, version in workspace.toolchain.versions.items() if tools[name].program}
+    return digest_of(versions, _default_compilers())
 
 
 def configuration_id(workspace: Workspace) -> str:
@@ -39,7 +81,7 @@ def configuration_id(workspace: Workspace) -> str:
 def build_inputs(workspace: Workspace) -> str:
     """Return a digest of a build's inputs, without the source and whatever a `build.command` reads by itself."""
     settings, toolchain = workspace.project.config.build, workspace.toolchain
-    files = _file_hashes(workspace, workspace.project.path(settings.project)) if settings.project else {}
+    files = {name: sha256_of(file) for name, file in _project_files(workspace).items()}
     packing = [toolchain.dependencies, toolchain.table.external, toolchain.table.contains]
     pin = workspace.project.config.upstream
     what = [workspace.options.target, workspace.components, asdict(settings), pin.commit, pin.rev]
@@ -55,18 +97,28 @@ def wheel_id(workspace: Workspace, inputs: str) -> str:
     return "b" + digest_of(source, inputs, described)[:11]
 
 
-def _file_hashes(workspace: Workspace, project_dir: Path) -> dict[str, str]:
-    """Hash the build project's files. It may be the root, so derived and hidden files are left out."""
+def list_sources(workspace: Workspace) -> Listing:
+    """List the tree and the build project, in enough detail to notice any write."""
+    tree = workspace.source.path
+    own = {str(file): describe(file.stat()) for file in _project_files(workspace).values()}
+    return list_folder(tree, but=[tree / ".git"]) | own
+
+
+def _project_files(workspace: Workspace) -> dict[str, Path]:
+    """Return the files of `build.project`. It may be the root, so derived and hidden files are left out."""
     project = workspace.project
+    if not project.config.build.project:
+        return {}
+    project_dir = project.path(project.config.build.project)
     skipped = {project.worktree, project.patches, project.dist}
-    hashes = {}
+    found = {}
     for name, folders, files in os.walk(project_dir):
         here = Path(name)
         folders[:] = [f for f in folders if here / f not in skipped and not _is_derived(here / f)]
         for file in (here / f for f in files if not f.startswith(".")):
             if file.is_file():
-                hashes[str(file.relative_to(project_dir))] = sha256_of(file)
-    return hashes
+                found[str(file.relative_to(project_dir))] = file
+    return found
 
 
 def _is_derived(folder: Path) -> bool:

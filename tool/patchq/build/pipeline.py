@@ -1,17 +1,19 @@
 """The one way from a workspace to its build: a wheel from `build.project`, or whatever `build.command` makes."""
 
 import json
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from patchq.build.devices import examine_devices
-from patchq.build.identity import build_inputs, compilers_id, configuration_id, wheel_id
+from patchq.build.identity import build_inputs, compilers_id, configuration_id, list_sources, wheel_id
 from patchq.build.runner import run_step
 from patchq.build.workspace import Workspace
 from patchq.errors import UsageError
 from patchq.files import write_whole
 from patchq.json_state import read_state, write_state
+from patchq.listing import Listing
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,12 @@ class _Configuration:
 class _LastWheel:
     id: str
     wheel: str
+    compilers: str = ""
+
+
+@dataclass(frozen=True)
+class _Sources:
+    files: Listing  # as the last build found them
 
 
 def build(workspace: Workspace) -> Built:
@@ -59,7 +67,11 @@ def project_folder(workspace: Workspace) -> Path:
 
 
 def begin(workspace: Workspace) -> None:
-    """Start a new log. If options changed, CMake forgets the old ones; objects that they do not affect are kept."""
+    """Start a new log, and see to it that nothing stale in the build folder passes for current.
+
+    If options or CMake's files have changed, CMake forgets its cache. Objects that they do not affect are kept.
+    """
+    changed = [] if workspace.is_for_proofs else _renew_changed_sources(workspace)
     workspace.log.write_bytes(b"")
     _warn_of_devices(workspace)
     stamp = workspace.folder / "configuration.json"
@@ -69,9 +81,28 @@ def begin(workspace: Workspace) -> None:
         workspace.reporter.step("The compiler has changed, so everything is compiled again")
         shutil.rmtree(workspace.build_dir)
         workspace.build_dir.mkdir()
-    if last != current:
+    if last != current or any(path.endswith(("/CMakeLists.txt", ".cmake")) for path in changed):
         (workspace.build_dir / "CMakeCache.txt").unlink(missing_ok=True)
         write_state(stamp, current)
+
+
+def _renew_changed_sources(workspace: Workspace) -> list[str]:
+    """Return the sources that have changed since the last build, and give the time of now to those that look older.
+
+    make and ninja go by a file's time, which `mv FILE.bak FILE` and `cp -p` set back.
+    """
+    stamp = workspace.folder / "sources.json"
+    last = read_state(stamp, _Sources)
+    files = list_sources(workspace)
+    changed = [path for path, state in files.items() if not last or last.files.get(path) != state]
+    if workspace.log.exists():
+        last_build = workspace.log.stat().st_mtime
+        for path in map(Path, changed):
+            if path.is_file() and path.stat().st_mtime <= last_build:
+                os.utime(path)
+        files = list_sources(workspace)
+    write_state(stamp, _Sources(files))
+    return changed
 
 
 def _warn_of_devices(workspace: Workspace) -> None:
@@ -84,9 +115,11 @@ def _warn_of_devices(workspace: Workspace) -> None:
 
 def _build_project(workspace: Workspace, project_dir: Path) -> Built:
     inputs = build_inputs(workspace)
-    stamp, identity = workspace.folder / "wheel.json", wheel_id(workspace, inputs)
+    stamp = workspace.folder / "wheel.json"
+    identity = wheel_id(workspace, inputs)
+    compilers = compilers_id(workspace)
     last = read_state(stamp, _LastWheel)
-    if last and last.id == identity and (workspace.dist / last.wheel).is_file():
+    if last and (last.id, last.compilers) == (identity, compilers) and (workspace.dist / last.wheel).is_file():
         return Built(workspace.dist / last.wheel, rebuilt=False)
 
     from patchq.build.wheel import build_wheel
@@ -95,5 +128,5 @@ def _build_project(workspace: Workspace, project_dir: Path) -> Built:
     (workspace.folder / "quick.json").unlink(missing_ok=True)  # nor the last quick build
     begin(workspace)
     wheel = build_wheel(workspace, project_dir, inputs)
-    write_state(stamp, _LastWheel(identity, wheel.name))
+    write_state(stamp, _LastWheel(identity, wheel.name, compilers))
     return Built(wheel, rebuilt=True)

@@ -1,5 +1,6 @@
 """Build a scikit-build-core project's wheel in the kept build folder, repair it, and label it for dist/."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,15 +11,18 @@ from pathlib import Path
 import build
 
 from patchq.build import contents
-from patchq.build.identity import wheel_id
+from patchq.build.identity import list_sources, wheel_id
+from patchq.build.incremental import HEADERS, SOURCES
 from patchq.build.repair import repair, warn_of_new_glibc
 from patchq.build.runner import run_step
 from patchq.build.sbom import write_sbom
 from patchq.build.steps import Command, WheelSteps, arguments, backend_settings, version_form, wheel_steps
 from patchq.build.workspace import Workspace
 from patchq.errors import BuildError, MachineError, PatchqError, UsageError
-from patchq.files import digest_of
+from patchq.files import content_of, digest_of
 from patchq.json_state import read_state, write_state
+from patchq.listing import Listing
+from patchq.stack.store.objects import Store
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,9 @@ class _BackendRequires:
 def build_wheel(workspace: Workspace, project_dir: Path, inputs: str) -> Path:
     """Build the wheel to hand out, and return its path in dist/. `inputs` is the workspace's `build_inputs`."""
     steps = wheel_steps(workspace, wheel_id(workspace, inputs))
+    before = list_sources(workspace)
     with _built(workspace, project_dir, steps, inputs):
+        _refuse_edits_since(workspace, before)
         is_repaired = bool(steps.repair) and repair(workspace, steps)
         _run(workspace, steps, steps.unpack)
         root = steps.result("unpack")
@@ -67,6 +73,16 @@ def _built(workspace: Workspace, project_dir: Path, steps: WheelSteps, inputs: s
         yield
     finally:
         shutil.rmtree(steps.stage, ignore_errors=True)
+
+
+def _refuse_edits_since(workspace: Workspace, before: Listing) -> None:
+    """Raise if a source of the tree was edited during the build, as the wheel would then not have the tree it names."""
+    store = Store(workspace.source.path / ".git")
+    for name, _ in sorted(before.items() - list_sources(workspace).items()):
+        path = os.fsencode(os.path.relpath(name, workspace.source.path))
+        entry = store.leaf(workspace.source.tree, path) if path.endswith(SOURCES + HEADERS) else None
+        if entry and store.data(entry[1]) != content_of(Path(name)):
+            raise BuildError(f"{name} changed during the build", hint="Run the command again.")
 
 
 def _run(workspace: Workspace, steps: WheelSteps, step: Command) -> None:

@@ -72,7 +72,7 @@ class Workspace:
         if self.build_type:
             configured["CMAKE_BUILD_TYPE"] = self.build_type
         words = {k: ("ON" if v else "OFF") if isinstance(v, bool) else str(v) for k, v in configured.items()}
-        return {"FETCHCONTENT_FULLY_DISCONNECTED": "ON", **words, **self.options.defines}
+        return {**words, **self.options.defines}
 
     def as_json(self) -> dict[str, Any]:
         """Describe what is being built."""

@@ -8,6 +8,7 @@ from patchq.config.values import check_command, check_strip, require
 from patchq.errors import suggest
 
 LEVELS = ("error", "warning", "off")
+DEFAULT_TIMEOUT = 1800
 KINDS = ("fix", "feature")
 # Each rule of `patchq check`, with its default level.
 RULES = {
@@ -41,19 +42,21 @@ def _one_of(key: str, value: str, choices: Iterable[str], what: str) -> None:
 @dataclass
 class Test:
     command: str = ""
+    prepare: str = ""
     requires: list[str] = field(default_factory=list)
     keep: list[str] = field(default_factory=list)
     inputs: list[str] | None = None
     variables: list[str] = field(default_factory=list)
-    timeout: int = 1800
+    timeout: int | None = None
     suite: str = ""
     suite_components: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         check_command("test.command", self.command)
+        check_command("test.prepare", self.prepare)
         check_command("test.suite", self.suite)
         require("{tests}" not in self.suite, "`test.suite` runs all of upstream's tests, so it takes no `{tests}`")
-        require(self.timeout > 0, "`test.timeout` must be at least 1 second")
+        require(self.timeout is None or self.timeout > 0, "`test.timeout` must be at least 1 second")
 
 
 @dataclass

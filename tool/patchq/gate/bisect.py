@@ -10,15 +10,17 @@ from patchq.errors import PatchError, UsageError
 from patchq.files import locked
 from patchq.gate.selection import excuse, require_test_command
 from patchq.git import Git, GitError
-from patchq.lab.bench import Bench, open_bench
+from patchq.lab.bench import open_bench
 from patchq.lab.cache import Run
+from patchq.lab.experiment import trace
 from patchq.lab.inputs import Inputs
-from patchq.lab.outcome import Verdict, combine
+from patchq.lab.outcome import FAILURES, Cause, Outcome, Verdict, against, combine
 from patchq.lab.rooms import Variant
+from patchq.lab.run import Subject
 from patchq.lab.trees import Trees, open_trees
 from patchq.reporter import Reporter
 from patchq.series.folder import read_series, select
-from patchq.series.metadata import Metadata, read_metadata
+from patchq.series.metadata import read_metadata
 from patchq.stack.store.apply_series import commit_series
 from patchq.stack.store.base_tree import with_overlays, with_submodules
 from patchq.stack.store.objects import Store
@@ -37,6 +39,7 @@ class Mark(StrEnum):
 class BisectStep:
     label: str
     mark: Mark
+    cause: Cause
     reason: str
     log: Path
 
@@ -46,6 +49,7 @@ class Bisection:
     file: str
     candidates: list[str] = field(default_factory=list)  # none if the tests pass; several if some trees were skipped
     steps: list[BisectStep] = field(default_factory=list)
+    unreliable: bool = False  # the tests gave two results on one tree, so no patch is blamed
 
 
 def bisect_patches(project: Project, reference: str, options: Options, reporter: Reporter) -> Bisection:
@@ -61,45 +65,53 @@ def bisect_patches(project: Project, reference: str, options: Options, reporter:
         raise error
     others = [file.file for file in files if file.file != patch.file]
 
+    subject = Subject.of_patch(project, patch)
+    # A number stands for the tree with that many of the other patches. -1 is before the patch itself.
     with open_bench(project, trees, Inputs(project, patches), options, reporter) as bench:
-        whole = _test(bench, Variant(trees.top, files, "with the whole series"), patch)
+        whole = bench.baseline(Variant(trees.top, files, "with the whole series"), subject)
         if (outcome := combine(whole.outcomes)).verdict is Verdict.NOT_RUN:
             raise UsageError(f"{patch.file} has no test to run here: {outcome.reason}", hint=f"See {whole.log}.")
 
         def note(label: str, run: Run) -> Mark:
-            result.steps.append(BisectStep(label, _mark(run, whole), combine(run.outcomes).reason, run.log))
+            said = combine(run.outcomes)
+            result.steps.append(BisectStep(label, mark_of(run, whole), said.cause, said.reason, run.log))
             return result.steps[-1].mark
+
+        def fails(count: int, repeat: int) -> bool | None:
+            if count < 0:
+                return False
+            variant = _with_first(trees, index, count)
+            if variant is None:
+                return None
+            if repeat:
+                mark = mark_of(bench.run(variant, subject, f"repeat {repeat}"), whole)
+            else:
+                mark = note(variant.label, bench.baseline(variant, subject))
+            return None if mark is Mark.SKIPPED else mark is Mark.BAD
 
         if note("with the whole series", whole) is Mark.GOOD:
             return result
-        # A number stands for the tree with that many of the other patches. -1 is before the patch itself.
-        good, bad, untried = -1, len(others), set(range(len(others)))
-        while between := [count for count in untried if good < count < bad]:
-            # Where it stands in the series comes first, as it most likely passed there when it was written.
-            count = index if index in between else min(between, key=lambda n: (abs(2 * n - good - bad), n))
-            untried.remove(count)
-            if variant := _with_first(trees, index, count):
-                mark = note(variant.label, _test(bench, variant, patch))
-                good, bad = count if mark is Mark.GOOD else good, count if mark is Mark.BAD else bad
-    result.candidates = [patch.file, *others][good + 1 : bad + 1]
+        # Where it stands in the series comes first, as it most likely passed there when it was written.
+        found = trace(-1, len(others), fails, likely=[index])
+    if found:
+        result.candidates = [patch.file, *others][found[0] + 1 : found[1] + 1]
+    else:
+        result.unreliable = True
     return result
 
 
-def _test(bench: Bench, variant: Variant, patch: Metadata) -> Run:
-    """Run the tests. Only a pass is cached, as a failure may be the machine's fault."""
-    run = bench.recall(variant, patch)
-    if not (run and run.passed):
-        run = bench.run(variant, patch)
-    bench.keep([run] if run.passed else [])
-    return run
-
-
-def _mark(run: Run, whole: Run) -> Mark:
-    """Mark a tree good or bad. One that does not build is skipped, unless the whole series does not build either."""
+def mark_of(run: Run, whole: Run) -> Mark:
+    """Mark a tree good or bad. One on which the tests do not start is skipped, unless that is what is sought."""
     if run.passed:
         return Mark.GOOD
-    fails = combine(run.outcomes).verdict is Verdict.FAILED
-    return Mark.BAD if run.failures or (fails and not whole.failures) else Mark.SKIPPED
+    if _has_failed_in_a_test(run):
+        return Mark.BAD
+    has_stopped = combine(run.outcomes).verdict is Verdict.FAILED
+    return Mark.BAD if has_stopped and not _has_failed_in_a_test(whole) else Mark.SKIPPED
+
+
+def _has_failed_in_a_test(run: Run) -> bool:
+    return any(against(outcome, Outcome(Cause.PASSED)).cause in FAILURES for outcome in run.outcomes)
 
 
 def _with_first(trees: Trees, index: int, count: int) -> Variant | None:

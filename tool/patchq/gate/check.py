@@ -21,7 +21,7 @@ from patchq.gate.suite import run_suite
 from patchq.lab.bench import open_bench
 from patchq.lab.inputs import Inputs
 from patchq.lab.misplaced import doubt_about_source, misplaced_in_settings
-from patchq.lab.outcome import Verdict
+from patchq.lab.outcome import Cause
 from patchq.reporter import Reporter
 from patchq.series.folder import select
 from patchq.stack.replay.series_diff import SeriesDiff, diff_since
@@ -78,11 +78,13 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         stopped = "the series does not apply"
     else:
         stopped = "the lint found errors" if any(finding.level == "error" for finding in findings) else ""
+    inputs = Inputs(project, linted.metadata.values(), request.outputs)
+    fingerprints = inputs.fingerprints(linted.metadata.values()) if request.prove or request.suite else {}
     if stopped:
         mine = deal(dict.fromkeys(chosen, 0), request.shard)
         proofs = _Proofs({file: _unproved(linted, file, stopped) for file in mine})
     else:
-        proofs = _prove(project, linted, chosen, request, options, reporter)
+        proofs = _prove(project, linted, inputs, chosen, request, options, reporter)
     linted.trees.memo.save()
     results = proofs.results
     report = Report(
@@ -101,9 +103,13 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         series=[file.file for file in linted.files],
         options=_describe_options(options),
         hunks=request.hunks,
+        suite=request.suite,
+        chosen=chosen,
+        since="" if request.since is None else fork_point(project.root, request.since),
+        fingerprints=fingerprints,
     )
     if request.suite and request.shard[0] == 1:
-        result = run_suite(project, linted, options, reporter, outputs=request.outputs, reuse=request.reuse)
+        result = run_suite(project, linted, inputs, options, reporter, reuse=request.reuse)
         return replace(report, suites=[describe_suite(report.label, result)])
     return report
 
@@ -142,14 +148,19 @@ def _require_known(kind: str, names: Iterable[str], known: Collection[str]) -> N
 def _unproved(linted: Linted, file: str, reason: str) -> ProofResult:
     patch = linted.metadata.get(file)
     if patch and patch.waiver and not patch.tests:
-        return ProofResult(Proof.WAIVED, patch.waiver)
-    return ProofResult(Proof.NOT_RUN, reason)
+        return ProofResult(Proof.WAIVED, Cause.EXCUSED, patch.waiver)
+    return ProofResult(Proof.NOT_RUN, Cause.NOT_TRIED, reason)
 
 
 def _prove(
-    project: Project, linted: Linted, chosen: list[str], request: Request, options: Options, reporter: Reporter
+    project: Project,
+    linted: Linted,
+    inputs: Inputs,
+    chosen: list[str],
+    request: Request,
+    options: Options,
+    reporter: Reporter,
 ) -> _Proofs:
-    inputs = Inputs(project, linted.metadata.values(), request.outputs)
     change = Impact(set(chosen)) if request.since is None else find_change(project, linted, inputs, request.since)
     if change.cause:
         reporter.step(f"Every patch is affected: {change.cause}")
@@ -160,7 +171,10 @@ def _prove(
             costs[file] = expected_cost(project, linted, file, with_hunks=request.hunks)
     mine = deal(costs, request.shard)
 
-    results, hunks, patches, bystanders = {}, {}, [], []
+    results = {}
+    hunks = {}
+    patches = []
+    bystanders = []
     for file in filter(mine.__contains__, chosen):
         if not (outcome := excuses[file]):
             if file in change.affected:
@@ -168,18 +182,17 @@ def _prove(
             elif change.has_bystanders:  # a patch can break a test of code that it does not touch
                 bystanders.append(linted.metadata[file])
         elif file in change.affected:
-            results[file] = ProofResult(
-                Proof.WAIVED if outcome.verdict is Verdict.WAIVED else Proof.NOT_RUN, outcome.reason
-            )
+            verdict = Proof.WAIVED if outcome.cause is Cause.EXCUSED else Proof.NOT_RUN
+            results[file] = ProofResult(verdict, outcome.cause, outcome.reason)
     if patches or bystanders:
         if misplaced := misplaced_in_settings(project, inputs):
             results |= {
-                patch.file: ProofResult(Proof.BROKEN, misplaced.reason, misplaced.remedy)
+                patch.file: ProofResult(Proof.BROKEN, Cause.MISPLACED, misplaced.reason, misplaced.remedy)
                 for patch in (*patches, *bystanders)
             }
         else:
             with open_bench(project, linted.trees, inputs, options, reporter, reuse=request.reuse) as bench:
-                results |= prove(project, linted, inputs, bench, patches, bystanders)
+                results |= prove(project, linted, bench, patches, bystanders)
                 hunks = try_hunks(project, linted, bench, results) if request.hunks else {}
                 pin_changed = change.pin_changed or previous_pin(project) is not None
                 mark_fixed_upstream(project, linted, options.target, results, pin_changed)

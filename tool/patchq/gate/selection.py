@@ -5,7 +5,7 @@ from patchq.build.options import Options
 from patchq.config import Config, Project
 from patchq.errors import UsageError
 from patchq.gate.lint import Linted
-from patchq.lab.outcome import Outcome, Verdict
+from patchq.lab.outcome import Cause, Outcome
 from patchq.lab.trees import find_mutants
 from patchq.series.metadata import Metadata, check_needs
 from patchq.series.pieces import pieces_of
@@ -48,12 +48,12 @@ def excuse(patch: Metadata, config: Config, options: Options) -> Outcome | None:
     """Return the verdict of a patch that has no test to run here."""
     check_needs(patch, config)
     if unmet := unmet_needs(patch, config, options):
-        return Outcome(Verdict.NOT_RUN, unmet)
+        return Outcome(Cause.OTHER_BUILD, unmet)
     if patch.tests:
         return None
     if patch.waiver:
-        return Outcome(Verdict.WAIVED, patch.waiver)
-    return Outcome(Verdict.NOT_RUN, "it names no test, and no reason: add a `Test:` trailer")
+        return Outcome(Cause.EXCUSED, patch.waiver)
+    return Outcome(Cause.NO_TEST, "it names no test, and no reason: add a `Test:` trailer")
 
 
 def require_test_command(config: Config) -> None:

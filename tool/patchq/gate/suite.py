@@ -1,162 +1,234 @@
-"""Run upstream's own tests on the patched tree, and find the patch that breaks each one that fails."""
+"""Compare upstream's own tests with the series and at the pin, and trace each one that got worse to its patch."""
 
-import os
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchq.build.options import Options
 from patchq.config import Project
-from patchq.config.gate import PatchSettings
 from patchq.gate.lint import Linted
 from patchq.gate.report.model import SuiteTest, SuiteVerdict
 from patchq.lab.bench import Bench, open_bench
 from patchq.lab.cache import Run
+from patchq.lab.experiment import trace
 from patchq.lab.inputs import Inputs
-from patchq.lab.misplaced import doubt_about_source, misplaced_in_build, misplaced_in_settings
-from patchq.lab.outcome import Verdict
+from patchq.lab.junit import names_of, shown_names
+from patchq.lab.misplaced import doubt_about_source, misplaced_in_settings
+from patchq.lab.outcome import FAILURES, Cause, Evidence, Outcome, Verdict
 from patchq.lab.rooms import Variant
+from patchq.lab.run import Subject
 from patchq.reporter import Reporter
-from patchq.series.declarations import read_changed_test
-from patchq.series.metadata import describe
-from patchq.series.model import Author, Commit, Patch
+from patchq.series.declarations import ChangedTest, read_changed_test
 from patchq.stack.store.base_tree import import_upstream
 
-_WHOLE = "the suite as a whole"  # stands for a failure that no JUnit case accounts for
+WHOLE = "the suite as a whole"  # stands for a failure that no case of a report accounts for
 _OVERLAYS = "the overlays"
-_REPEATS = 2  # on each side of the patch that is blamed
-# The bench runs the suite as it runs a patch's one test.
-_AS_A_PATCH = describe(Patch("upstream's suite", (Commit(Author(), "", ()),)), PatchSettings(tests="suite"))
+_BATCH = 6  # runs of one tree, for a test that fails only sometimes
+_SYMPTOMS = {Cause.SKIPPED: "is skipped", Cause.NOT_FOUND: "is missing", Cause.NOT_STARTED: "cannot start"}
 
 
 @dataclass(frozen=True)
 class SuiteResult:
-    tests: list[SuiteTest]  # those that did not pass
+    tests: list[SuiteTest]  # those that got worse, or do not pass
     run: Run | None = None  # on the whole series
 
 
-def run_suite(
-    project: Project, linted: Linted, options: Options, reporter: Reporter, *, outputs: Iterable[Path], reuse: bool
-) -> SuiteResult:
-    """Run the suite, and explain each failure. `outputs` are the reports to be written, which are no input."""
-    if not linted.applies:
-        return _cannot_tell("the series does not apply")
-    settings = replace(project.config.test, command=project.config.test.suite)
-    project = Project(project.root, replace(project.config, test=settings))
-    inputs = Inputs(project, [replace(patch, tests=()) for patch in linted.metadata.values()], outputs)
-    if misplaced := misplaced_in_settings(project, inputs):
-        return _cannot_tell(f"{misplaced.reason}. {misplaced.remedy}")
-    if doubt := doubt_about_source(project, inputs):
-        return _cannot_tell(doubt)
-    options = replace(options, components=(*options.components, *settings.suite_components))
-    with open_bench(project, linted.trees, inputs, options, reporter, reuse=reuse) as bench:
-        search = _Prefixes(bench, linted, import_upstream(project, linted.trees.store, reporter))
-        run, room = search.run(-1), bench.rooms.first
-        if room.has_built and (misplaced := misplaced_in_build(room.workspace, inputs)):
-            bench.distrust([run])
-            return _cannot_tell(f"{misplaced.reason}. {misplaced.remedy}", run)
-        if not run.is_built or run.outcomes[0].verdict is Verdict.NOT_RUN:
-            return _cannot_tell(f"with the series, {run.outcomes[0].reason}", run)
-        source = os.path.relpath(room.workspace.source.path, project.root)
-        return SuiteResult([search.explain(case, _short_name(case, source)) for case in _failures(run)], run)
+def fates(outcome: Outcome) -> dict[str, Cause]:
+    """Return what became of each case in a run, and of the suite as a whole."""
+    if outcome.cause in (Cause.NOT_BUILT, Cause.NOT_PREPARED):
+        return {}
+    found = dict.fromkeys(outcome.passed, Cause.PASSED) | dict.fromkeys(outcome.skipped, Cause.SKIPPED)
+    found |= dict.fromkeys(outcome.failed, Cause.FAILED) | dict.fromkeys(outcome.unstarted, Cause.NOT_STARTED)
+    is_unexplained = outcome.verdict is Verdict.FAILED and not outcome.failed and not outcome.unstarted
+    is_idle = outcome.cause is Cause.SKIPPED and not outcome.cases
+    return found | {WHOLE: outcome.cause if is_unexplained or is_idle else Cause.PASSED}
 
 
-def _cannot_tell(reason: str, run: Run | None = None) -> SuiteResult:
-    return SuiteResult([SuiteTest(_WHOLE, SuiteVerdict.CANNOT_TELL, reason)], run)
+def fate_of(case: str, known: dict[str, Cause]) -> Cause | None:
+    """Return what became of a case, by a run's `fates`. None if the run ended too early to tell."""
+    if case in known:
+        return known[case]
+    has_listed_cases = len(known) > 1 or known.get(WHOLE) in (Cause.PASSED, Cause.SKIPPED, Cause.NOT_FOUND)
+    return Cause.NOT_FOUND if has_listed_cases else None
 
 
-def _short_name(case: str, source: str) -> str:
-    """Return a case's name without the tree's path, which pytest may put in front, and without ctest's repetition."""
-    group, _, name = case.partition("::")
-    group, name = (part.rpartition(source.replace("/", ".") + ".")[2] for part in (group, name))
-    return f"{group}::{name}" if group and name and group != name else group or name
-
-
-def _failures(run: Run) -> list[str]:
-    outcome = run.outcomes[0]
-    named = list(dict.fromkeys(outcome.failed + outcome.unstarted))
-    return named or ([_WHOLE] if outcome.verdict is Verdict.FAILED else [])
-
-
-def _ran_tests(run: Run) -> bool:
-    """Whether the suite got to its end, so that a case which it does not list does not exist."""
-    outcome = run.outcomes[0]
-    return run.passed or bool(outcome.failed or (outcome.unstarted and outcome.passed))
-
-
-def _fails(case: str, run: Run) -> bool | None:
-    """Whether a case fails in a run, or None if the run does not tell."""
-    if not run.is_built:
+def is_wrong(fate: Cause | None, *, must_pass: bool) -> bool | None:
+    """Whether a fate counts against a tree. A test that does not pass at the pin may be skipped or removed."""
+    if fate is None:
         return None
-    if case in _failures(run):
-        return True
-    return False if case in run.outcomes[0].passed or _ran_tests(run) else None
+    return fate is not Cause.PASSED if must_pass else fate in (*FAILURES, Cause.NOT_STARTED)
 
 
-class _Prefixes:
-    """The trees from the bare pin, at position 0, to the whole series."""
+def severity(wrong: list[bool | None]) -> int:
+    """Return 0 if a test went wrong in none of these runs, 2 if it did in all, and otherwise 1."""
+    return any(wrong) + all(wrong)
 
-    def __init__(self, bench: Bench, linted: Linted, pin: str) -> None:
-        self._bench, self._linted = bench, linted
-        self._variants, self._causes = [Variant(pin, [], "on the bare pin")], [""]
+
+def run_suite(
+    project: Project, linted: Linted, inputs: Inputs, options: Options, reporter: Reporter, *, reuse: bool
+) -> SuiteResult:
+    if not linted.applies:
+        return SuiteResult([_cannot_tell(Cause.NOT_TRIED, "the series does not apply")])
+    if misplaced := misplaced_in_settings(project, inputs, "suite"):
+        return SuiteResult([_cannot_tell(Cause.MISPLACED, f"{misplaced.reason}. {misplaced.remedy}")])
+    if doubt := doubt_about_source(project, inputs, "suite"):
+        return SuiteResult([_cannot_tell(Cause.MISPLACED, doubt)])
+    options = replace(options, components=(*options.components, *project.config.test.suite_components))
+    pin = import_upstream(project, linted.trees.store, reporter)
+    with open_bench(project, linted.trees, inputs, options, reporter, reuse=reuse) as bench:
+        return SuiteComparison(bench, Subject.of_suite(project), linted, pin).compare()
+
+
+def _cannot_tell(cause: Cause, reason: str) -> SuiteTest:
+    return SuiteTest(WHOLE, SuiteVerdict.CANNOT_TELL, reason, cause=cause)
+
+
+class SuiteComparison:
+    """The suite on the trees from the bare pin, at position 0, to the whole series."""
+
+    def __init__(self, bench: Bench, subject: Subject, linted: Linted, pin: str) -> None:
+        self._bench = bench
+        self._subject = subject
+        self._linted = linted
+        self._variants = [Variant(pin, [], "on the bare pin")]
+        self._culprits = [""]  # what each position adds
         if pin != linted.trees.base:
             self._variants.append(Variant(linted.trees.base, [], "with the overlays alone"))
-            self._causes.append(_OVERLAYS)
+            self._culprits.append(_OVERLAYS)
         for count, layer in enumerate(linted.trees.layers, 1):
-            label = (
-                "with the whole series" if count == len(linted.files) else f"with the series up to {layer.file.file}"
-            )
+            label = f"with the series up to {layer.file.file}" if count < len(linted.files) else "with the whole series"
             self._variants.append(Variant(layer.after, linted.files[:count], label))
-            self._causes.append(layer.file.file)
+            self._culprits.append(layer.file.file)
+        self._start = 0  # the position that is compared with
+        self._end = len(self._variants) - 1
+        self._runs: dict[tuple[int, int], Run] = {}  # by position and repeat
+        self._fates: dict[Path, dict[str, Cause]] = {}  # by a run's log
 
-    def run(self, position: int, repeat: int = 0) -> Run:
-        """Run the suite on a tree. Passes are cached, and so are the pin's failures."""
-        variant, occasion = self._variants[position], f"suite {repeat}"
-        run = self._bench.recall(variant, _AS_A_PATCH, occasion) or self._bench.run(variant, _AS_A_PATCH, occasion)
-        if run.passed or (variant.tree == self._variants[0].tree and _ran_tests(run)):
+    def compare(self) -> SuiteResult:
+        """Run the suite at the pin and with the series, and explain each test that does not pass."""
+        before = self._baseline()
+        run = self._run(self._end)
+        outcome = run.outcomes[0]
+        if misplaced := self._bench.misplaced():
+            return SuiteResult([_cannot_tell(Cause.MISPLACED, f"{misplaced.reason}. {misplaced.remedy}")], run)
+        if not self._fates_in(run):
+            return SuiteResult([_cannot_tell(outcome.cause, f"with the series, {outcome.reason}")], run)
+        at_pin = before[0].outcomes[0]
+        is_mended = run.passed and not outcome.cases and at_pin.cause in FAILURES  # and no report could say more
+        if not _has_run(at_pin) and not is_mended:
+            reason = (
+                f"it does not run on the bare pin, so there is nothing to compare with: {at_pin.reason}. "
+                "If a patch makes it run, give that one `Changes-Test: * (REASON)`"
+            )
+            return SuiteResult([_cannot_tell(Cause.FAILS_AT_PIN, reason)], run)
+
+        passing = {case for own in before for case, fate in self._fates_in(own).items() if fate is Cause.PASSED}
+        names = shown_names(dict.fromkeys([*outcome.cases, *at_pin.cases, *sorted(passing), WHOLE]))
+        tests = [
+            self._explain(case, name, len(before), must_pass=case in passing)
+            for case, name in names.items()
+            if is_wrong(fate_of(case, self._fates_in(run)), must_pass=case in passing)
+        ]
+        if not any(test.fails for test in tests) and not run.passed:
+            if not outcome.passed:
+                tests.append(_cannot_tell(outcome.cause, f"with the series no test passes: {outcome.reason}"))
+            elif outcome.evidence is Evidence.PARTIAL:
+                reason = "it fails, and only GoogleTest's cases are known. Have it write a report to `{junit}`"
+                tests.append(_cannot_tell(outcome.cause, reason))
+        return SuiteResult(tests, run)
+
+    def _baseline(self) -> list[Run]:
+        """Run the suite at the pin, and again if a test fails there. A patch may say that it makes the suite run."""
+        run = self._run(0)
+        if not _has_run(run.outcomes[0]):
+            openers = (at for at in range(self._end + 1) if any(each.name == "*" for each in self._declarations(at)))
+            self._start = next(openers, 0)
+            run = self._run(self._start)
+        return [run, self._run(self._start, 1)] if run.outcomes[0].failed else [run]
+
+    def _run(self, position: int, repeat: int = 0) -> Run:
+        """Run the suite on a tree. The cache serves a first pass, and the pin's own failures. It serves no control."""
+        if (position, repeat) in self._runs:
+            return self._runs[position, repeat]
+        variant = self._variants[position]
+        occasion = f"suite {repeat}"
+        is_at_pin = variant.tree == self._variants[self._start].tree
+        run = self._bench.recall(variant, self._subject, occasion)
+        if not (run and (run.passed or is_at_pin)):
+            run = self._bench.run(variant, self._subject, occasion)
+        is_red_at_pin = is_at_pin and repeat <= 1 and bool(run.outcomes[0].failed)
+        if is_red_at_pin or (repeat == 0 and run.passed):
             self._bench.keep([run])
+        self._runs[position, repeat] = run
         return run
 
-    def explain(self, case: str, name: str) -> SuiteTest:
-        """Return why a case fails with the whole series."""
-        sometimes = SuiteTest(name, SuiteVerdict.UNRELIABLE, "it fails only sometimes")
-        if _fails(case, self.run(-1, 1)) is False:
-            return sometimes
-        at_pin = _fails(case, self.run(0))
-        if at_pin is None or (at_pin and not _ran_tests(self.run(-1))):
-            reason = f"it fails, and the bare pin does not tell why: {self.run(0).outcomes[0].reason}"
-            return SuiteTest(name, SuiteVerdict.CANNOT_TELL, reason)
+    def _fates_in(self, run: Run) -> dict[str, Cause]:
+        if run.log not in self._fates:
+            self._fates[run.log] = fates(run.outcomes[0])
+        return self._fates[run.log]
+
+    def _explain(self, case: str, name: str, runs_at_pin: int, *, must_pass: bool) -> SuiteTest:
+        """Return why a case goes wrong with the whole series."""
+
+        def wrong(position: int, repeat: int) -> bool | None:
+            return is_wrong(fate_of(case, self._fates_in(self._run(position, repeat))), must_pass=must_pass)
+
+        def batch(position: int, number: int) -> list[bool | None]:
+            return [wrong(position, number * _BATCH + repeat) for repeat in range(_BATCH)]
+
+        fate = fate_of(case, self._fates_in(self._run(self._end))) or Cause.FAILED
+        symptom = _SYMPTOMS.get(fate, "fails")
+        at_pin = severity([wrong(self._start, repeat) for repeat in range(runs_at_pin)])
+        if at_pin == 2 and case == WHOLE:
+            reason = f"it fails at the pin too, and no report says why: {self._run(self._end).outcomes[0].reason}"
+            return _cannot_tell(Cause.FAILS_AT_PIN, reason)
+        if at_pin == 2:
+            return SuiteTest(name, SuiteVerdict.UPSTREAM, "it fails at the pin too", cause=Cause.FAILS_AT_PIN)
+        likely = {near for at in range(self._end + 1) if self._declared(at, case) for near in (at - 1, at)}
+        if at_pin == 0 and wrong(self._end, 1) and (found := trace(self._start, self._end, wrong, likely)):
+            return self._blame(case, name, found, fate, f"it {symptom}")
+
+        # It goes wrong only sometimes. That is upstream's affair only if it does so at the pin too.
+        with_series = batch(self._end, 0)
+        at_pin = severity(batch(self._start, 0))
         if at_pin:
-            is_steady = _fails(case, self.run(0, 1))
-            return SuiteTest(name, SuiteVerdict.UPSTREAM, "it fails at the pin too") if is_steady else sometimes
+            self._bench.distrust(self._run(self._start, repeat) for repeat in range(2))
+        if severity(with_series) <= at_pin:
+            return SuiteTest(
+                name, SuiteVerdict.UNRELIABLE, "it fails sometimes, at the pin too", cause=Cause.UNRELIABLE
+            )
 
-        good, bad = self._bisect(case, name)
-        repeats = [(position, repeat) for position in (bad, good) for repeat in range(2, 2 + _REPEATS)]
-        if any(_fails(case, self.run(position, repeat)) != (position == bad) for position, repeat in repeats):
-            return sometimes
-        causes = self._causes[good + 1 : bad + 1]
-        patches = [cause for cause in causes if cause != _OVERLAYS]
-        if len(causes) > 1:
-            reason = f"one of {', '.join(causes)} breaks it; the suite does not run between them"
-            return SuiteTest(name, SuiteVerdict.BROKEN, reason, patches)
-        if declared := self._declared(bad, name):
-            return SuiteTest(name, SuiteVerdict.DECLARED, f"{causes[0]} changes it on purpose: {declared}", patches)
-        return SuiteTest(name, SuiteVerdict.BROKEN, f"it fails from {causes[0]} on", patches)
+        def is_worse(position: int, number: int) -> bool | None:
+            return None if wrong(position, 0) is None else severity(batch(position, number)) > at_pin
 
-    def _bisect(self, case: str, name: str) -> tuple[int, int]:
-        """Return the last position known to be good, and the first known to be bad."""
-        good, bad = 0, len(self._variants) - 1
-        untried = set(range(1, bad))
-        likely = {near for at in range(bad + 1) if self._declared(at, name) for near in (at - 1, at)}
-        while between := [position for position in untried if good < position < bad]:
-            position = min(between, key=lambda at: (at not in likely, abs(2 * at - good - bad), at))
-            untried.remove(position)
-            if (fails := _fails(case, self.run(position))) is not None:
-                good, bad = (good, position) if fails else (position, bad)
-        return good, bad
+        times = with_series.count(True)
+        often = f"it {symptom} in {times} of {_BATCH} runs"
+        if times > 1 and (found := trace(self._start, self._end, is_worse, likely, repeats=1)):
+            return self._blame(case, name, found, Cause.UNRELIABLE, often)
+        reason = f"{often} with the series and less often at the pin, and that cannot be traced to a patch"
+        return SuiteTest(name, SuiteVerdict.CANNOT_TELL, reason, cause=Cause.UNRELIABLE)
 
-    def _declared(self, position: int, name: str) -> str:
+    def _blame(self, case: str, name: str, found: tuple[int, int], cause: Cause, symptom: str) -> SuiteTest:
+        good, bad = found
+        culprits = self._culprits[good + 1 : bad + 1]
+        patches = [culprit for culprit in culprits if culprit != _OVERLAYS]
+        if len(culprits) > 1:
+            reason = f"{symptom} from one of {', '.join(culprits)} on; the suite does not run between them"
+            return SuiteTest(name, SuiteVerdict.BROKEN, reason, patches, cause)
+        if declared := self._declared(bad, case):
+            reason = f"{culprits[0]} changes it on purpose: {declared}"
+            return SuiteTest(name, SuiteVerdict.DECLARED, reason, patches, cause)
+        return SuiteTest(name, SuiteVerdict.BROKEN, f"{symptom} from {culprits[0]} on", patches, cause)
+
+    def _declarations(self, position: int) -> list[ChangedTest]:
+        patch = self._linted.metadata.get(self._culprits[position])
+        return list(filter(None, map(read_changed_test, patch.changes_tests))) if patch else []
+
+    def _declared(self, position: int, case: str) -> str:
         """Return the reason for which the patch at a position says that it changes a test, or ""."""
-        patch = self._linted.metadata.get(self._causes[position])
-        changes = filter(None, map(read_changed_test, patch.changes_tests if patch and name != _WHOLE else ()))
-        return next((change.reason for change in changes if change.covers(name)), "")
+        changes = [] if case == WHOLE else self._declarations(position)
+        return next((change.reason for change in changes if change.covers(names_of(case))), "")
+
+
+def _has_run(outcome: Outcome) -> bool:
+    """Whether a run tells which tests pass."""
+    return outcome.cause is Cause.PASSED or bool(outcome.passed or outcome.failed)

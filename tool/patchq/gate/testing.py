@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from patchq.build.workspace import Workspace
 from patchq.gate.selection import excuse
-from patchq.lab.outcome import Verdict, combine
-from patchq.lab.run import build_and_install, run_test
+from patchq.lab.outcome import Cause, Evidence, Verdict, combine, with_evidence
+from patchq.lab.run import Conditions, Subject, Tester, build_and_install
 from patchq.series.metadata import Metadata
 
 
@@ -18,7 +18,9 @@ from patchq.series.metadata import Metadata
 class PatchResult:
     file: str
     verdict: Verdict
+    cause: Cause
     reason: str
+    evidence: Evidence = Evidence.NONE
     tests: tuple[str, ...] = ()
     seconds: float = 0.0
     log: Path | None = None
@@ -31,16 +33,26 @@ def run_tests(workspace: Workspace, patches: list[Metadata], *, quick: bool) -> 
     logs = workspace.folder / "tests"
     shutil.rmtree(logs, ignore_errors=True)
     logs.mkdir()
+    tester = Tester(workspace)
     for patch, outcome in zip(patches, excuses, strict=True):
         if outcome:
-            yield PatchResult(patch.file, outcome.verdict, outcome.reason, patch.tests)
-        else:
-            yield _test_patch(workspace, patch, logs / (quote(patch.file, safe="", errors="replace")[:200] + ".log"))
+            yield PatchResult(patch.file, outcome.verdict, outcome.cause, outcome.reason, tests=patch.tests)
+            continue
+        workspace.reporter.step(f"Testing {patch.file}")
+        log = logs / (quote(patch.file, safe="", errors="replace")[:200] + ".log")
+        yield _test_patch(tester, Subject.of_patch(workspace.project, patch), log)
 
 
-def _test_patch(workspace: Workspace, patch: Metadata, log: Path) -> PatchResult:
-    workspace.reporter.step(f"Testing {patch.file}")
+def _test_patch(tester: Tester, subject: Subject, log: Path) -> PatchResult:
     started = time.monotonic()
-    outcome = combine([run_test(workspace, test, log) for test in patch.tests])
-    seconds = round(time.monotonic() - started, 2)
-    return PatchResult(patch.file, outcome.verdict, outcome.reason, patch.tests, seconds, log if log.exists() else None)
+    outcome = combine([tester.test(subject, test, log, Conditions()) for test in subject.tests])
+    return PatchResult(
+        file=subject.owner,
+        verdict=outcome.verdict,
+        cause=outcome.cause,
+        reason=with_evidence(outcome.reason, outcome.evidence) if outcome.cause is Cause.PASSED else outcome.reason,
+        evidence=outcome.evidence,
+        tests=subject.tests,
+        seconds=round(time.monotonic() - started, 2),
+        log=log if log.exists() else None,
+    )

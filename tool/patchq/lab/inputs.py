@@ -16,8 +16,9 @@ from patchq.config import FILE_NAME, Project
 from patchq.enclosing import repository_files
 from patchq.errors import UsageError
 from patchq.files import digest_of, sha256_of
+from patchq.lab.output import is_test_material
 from patchq.lab.trees import find_mutants
-from patchq.series.metadata import Metadata, named_path
+from patchq.series.metadata import Metadata, is_surely_a_file, named_path
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
@@ -33,16 +34,17 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     return lambda path: f"{path}/".startswith(outright) or spec.match_file(path)
 
 
+# What tools write by themselves. It counts only where git tracks it.
 _DERIVED = matcher(
-    [".git", ".patchq", "/dist", "__pycache__", ".*_cache", ".hypothesis", "*.egg-info", ".DS_Store", ".*.sw?", "*~"]
-)
-_REPORTS = matcher(["/*.log", "/.coverage*", "/nohup.out"])
-# What is written for people or for GitHub. It counts only where another input names it, or its ending.
-_PROSE = matcher(
     [
-        *("/*.md", "/*.rst", "/docs/**/*.md", "/docs/**/*.rst", "/LICENSE*"),
-        *("/.github/workflows", "/.gitignore", "/.pre-commit-*"),
+        *(".git", ".patchq", "/dist/*+*.b???????????-*.whl"),
+        *("__pycache__", ".*_cache", ".hypothesis", "*.egg-info", "/.coverage*", ".DS_Store", ".*.sw?", "*~"),
     ]
+)
+# How each format of patchq's reports begins.
+_OWN_REPORT = re.compile(
+    rb'\{\s+"format": \d+,\s+"ok": |## patchq|<\?xml.*<testsuites>\s*<testsuite name="patchq |<!doctype.*<title>patchq',
+    re.DOTALL,
 )
 _LARGEST_SCRIPT = 1 << 20
 
@@ -53,71 +55,104 @@ class Census:
 
     files: dict[str, tuple[int, int, int]]
     ignored: dict[str, tuple[int, int, int]]  # by git, and named by nothing in patchq.toml. They are never read
+    committed: set[str]
+    local: set[str]  # of `files`, those that git ignores or that lie outside the repository
 
 
 class Inputs:
     """The files that verdicts depend on. Paths start from the project's root, and may lead out of it."""
 
     def __init__(self, project: Project, patches: Iterable[Metadata], outputs: Iterable[Path] = ()) -> None:
-        self._project, self._root = project, project.root
-        self._worktree, self._patches = self._relative(project.worktree), self._relative(project.patches)
-        config, patches = project.config, list(patches)
+        config = project.config
+        patches = list(patches)
+        self._project = project
+        self._root = project.root
+        self._worktree = self._relative(project.worktree)
         self._listed = None if config.test.inputs is None else matcher(config.test.inputs)
         self._named = {test: self._named_by(test) for patch in patches for test in patch.tests}
         self._tests = {path for paths in self._named.values() for path in paths}
-        self.build_scripts = self._files_in(config.build.command)
-        self.test_scripts = self._files_in(config.test.command)
+        commands = (config.build.command, config.test.prepare, config.test.command, config.test.suite)
+        self._scripts = {path for command in commands for path in self.files_in(command)}
         self._build_project = self._existing([config.build.project])
-        mutants = [path for patch in patches for pattern in patch.mutants for path in find_mutants(project, pattern)]
-        # These are no inputs: the cache's key has the mutant's tree, and the settings that matter.
-        self._never = {FILE_NAME, *self._existing(mutants), *(self._relative(path.resolve()) for path in outputs)}
+        # A key has the tree that the patches give, so their files are no inputs.
+        series = [project.patches / patch.file for patch in patches] + list(project.patches.rglob("series"))
+        self._never = {self._relative(path) for path in (*series, *map(Path.resolve, outputs))}
 
     def tests_of(self, patch: Metadata) -> set[str]:
         """Return the files and folders that a patch's `Test:` values name."""
         return {path for test in patch.tests for path in self._named[test]}
 
+    def files_in(self, command: str) -> set[str]:
+        return {path for path in self._existing(shlex.split(command)) if (self._root / path).is_file()}
+
     def is_shared(self, path: str) -> bool:
         """Whether the path is an input for another reason than that a patch's `Test:` names it."""
-        if path in self.build_scripts or path in self.test_scripts:
+        if path in self._scripts:
             return True
-        is_patch = is_below(path, [self._patches]) and re.search(r"(^|/)series$|\.(patch|diff)$", path, re.I)
-        if is_patch or path in self._never or is_below(path, [self._worktree]):
+        if path in self._never or is_below(path, [self._worktree]):
             return False
         if self._listed and self._listed(path):
             return True
-        if self.is_test(path):
-            return False
-        if self._listed and not is_below(path, self._build_project):
-            return False
-        return not _PROSE(path) or self._is_mentioned(path)
-
-    def is_derived(self, path: str) -> bool:
-        """Whether the path is one that tools write by themselves, which counts only where git tracks it."""
-        return _DERIVED(path) or _REPORTS(path) or is_below(path, [self._worktree])
+        return not self.is_test(path) and (not self._listed or is_below(path, self._build_project))
 
     def is_test(self, path: str) -> bool:
         return is_below(path, self._tests) and path not in self._never
 
     def is_run_directly(self, path: str) -> bool:
         """Whether a command, a `Test:` value or `build.project` leads to the path."""
-        return is_below(path, [*self.build_scripts, *self.test_scripts, *self._build_project]) or self.is_test(path)
+        return is_below(path, [*self._scripts, *self._build_project]) or self.is_test(path)
+
+    def is_derived(self, path: str) -> bool:
+        """Whether tools write the path by themselves, as patchq does its reports and what it prints."""
+        if _DERIVED(path) or is_below(path, [self._worktree]):
+            return True
+        file = self._root / path
+        with suppress(OSError):
+            if file.is_file():
+                with file.open("rb") as stream:
+                    is_output = any(os.path.sameopenfile(stream.fileno(), own) for own in (1, 2))
+                    return is_output or (bool(_OWN_REPORT.match(stream.read(500))) and path not in self._tests)
+        return False
 
     @cached_property
     def at_start(self) -> Census:
         return self.census()
 
     @cached_property
-    def digest(self) -> str:
-        """A digest of the inputs' names, kinds and content, as they were at the start."""
+    def digests(self) -> dict[str, str]:
+        """For each input, a digest of its kind and its content at the start."""
         files = self.at_start.files.items()
-        return digest_of({path: (mode & 0o170100, sha256_of(self._root / path)) for path, (mode, _, _) in files})
+        return {path: digest_of(mode & 0o170100, sha256_of(self._root / path)) for path, (mode, _, _) in files}
+
+    def fingerprints(self, patches: Iterable[Metadata]) -> dict[str, str]:
+        """Return digests of what all runs of one gate must share, each under its name for the user.
+
+        A file that is not committed may be one machine's own. It counts by itself, if it looks like a test's helper.
+        """
+        patches = list(patches)
+        mutants = [path for patch in patches for each in patch.mutants for path in find_mutants(self._project, each)]
+        tests = {path for path in self.digests if self.is_test(path) or path in self._scripts}
+        others = {path: digest for path, digest in self.digests.items() if path not in tests}
+        committed = self.at_start.committed
+        parts = {
+            FILE_NAME: sha256_of(self._root / FILE_NAME),
+            "what the patches say": [vars(patch) for patch in patches],
+            "the mutants": {path: sha256_of(self._root / path) for path in mutants},
+            "the tests": {path: self.digests[path] for path in tests if path not in self.at_start.local},
+            "the committed files": {path: digest for path, digest in others.items() if path in committed},
+        }
+        for path in sorted(others.keys() - committed - self.at_start.local):
+            if is_test_material(path) or is_surely_a_file(Path(path).name):
+                parts.setdefault(path, others[path])
+        return {name: digest_of(part)[:16] for name, part in parts.items()}
 
     def census(self) -> Census:
-        unignored, ignored = self._candidates()
-        files = {path for path in unignored if self.is_shared(path) or self.is_test(path)}
+        committed, untracked, ignored = self._candidates()
+        files = {path for path in committed | untracked if self.is_shared(path) or self.is_test(path)}
         files |= {path for path in ignored if self.is_test(path) or (self._listed and self.is_shared(path))}
-        files |= self.build_scripts | self.test_scripts
-        return Census(self._stats(files), self._stats(filter(self.is_shared, ignored - files)))
+        files |= self._scripts
+        others = filter(self.is_shared, ignored - files)
+        return Census(self._stats(files), self._stats(others), committed, files - committed - untracked)
 
     def cmake_caches(self) -> list[Path]:
         """Return the cache file of each CMake build folder that is not patchq's."""
@@ -129,21 +164,22 @@ class Inputs:
         file = self._root / path
         return file.read_bytes() if file.is_file() and file.stat().st_size <= _LARGEST_SCRIPT else b""
 
-    def _candidates(self) -> tuple[set[str], set[str]]:
-        """Return every file that could be an input: those that git does not ignore, and those that it does."""
+    def _candidates(self) -> tuple[set[str], set[str], set[str]]:
+        """Return every file that could be an input: those that git tracks, the others, and those that it ignores."""
         # What patchq.toml and the patches name may lie outside the repository.
-        starts = [
-            re.split(r"[*?]", pattern)[0].rpartition("/")[0] for pattern in self._project.config.test.inputs or ()
-        ]
-        starts += [*(self._project.config.test.inputs or ()), *self._tests, *self._build_project]
-        unignored = {path for start in starts if start.startswith("../") for path in self._walk(start)}
+        patterns = self._project.config.test.inputs or []
+        starts = [re.split(r"[*?]", pattern)[0].rpartition("/")[0] for pattern in patterns]
+        starts += [*patterns, *self._tests, *self._build_project]
+        untracked = {path for start in starts if start.startswith("../") for path in self._walk(start)}
         listed = repository_files(self._root)
         if listed is None:
-            return unignored | set(self._walk(".")), set()
+            return set(), untracked | set(self._walk(".")), set()
+        tracked: set[str] = set()
         for path in map(self._relative, listed.tracked):
-            unignored.update(self._walk(path) if (self._root / path).is_dir() else [path])
-        unignored.update(path for start in listed.untracked for path in self._walk(self._relative(start)))
-        return unignored, {path for start in listed.ignored for path in self._walk(self._relative(start))} - unignored
+            tracked.update(self._walk(path) if (self._root / path).is_dir() else [path])
+        untracked.update(path for start in listed.untracked for path in self._walk(self._relative(start)))
+        ignored = {path for start in listed.ignored for path in self._walk(self._relative(start))}
+        return tracked, untracked - tracked, ignored - tracked - untracked
 
     def _walk(self, start: str, above: tuple[Path, ...] = ()) -> Iterator[str]:
         """Yield the files at or below a path, through links too. Of a CMake build folder, only its cache file."""
@@ -170,28 +206,12 @@ class Inputs:
                     stats[path] = found.st_mode, found.st_size, found.st_ctime_ns
         return stats
 
-    def _is_mentioned(self, prose: str) -> bool:
-        return any(mention in prose for mention in self._mentions)
-
-    @cached_property
-    def _mentions(self) -> set[str]:
-        """The endings and names of prose that the commands or the other inputs have."""
-        config = self._project.config
-        paths = (path for path in self._candidates()[0] if not _PROSE(path))
-        texts = [self.text_of(path) for path in paths if self.is_shared(path) or self.is_test(path)]
-        texts.append(f"{config.build.command} {config.test.command}".encode())
-        return {
-            word.decode() for text in texts for word in re.findall(rb"(?:\.(?:md|rst|ya?ml|gitignore)|LICENSE)\b", text)
-        }
-
     def _named_by(self, test: str) -> set[str]:
         """Return what a `Test:` value names by itself, or through a word of the command such as `tests/{tests}.sh`."""
-        words = [word for word in shlex.split(self._project.config.test.command) if "{tests}" in word]
+        command = self._project.config.test.command
+        words = [word for word in shlex.split(command) if "{tests}" in word]
         filled = [word.replace("{tests}", test.partition("::")[0]) for word in words]
-        return self._existing([named_path(test), *filled])
-
-    def _files_in(self, command: str) -> set[str]:
-        return {path for path in self._existing(shlex.split(command)) if (self._root / path).is_file()}
+        return self._existing([named_path(test, command), *filled])
 
     def _existing(self, words: Iterable[str]) -> set[str]:
         paths = (self._root / word for word in words if word)

@@ -14,7 +14,8 @@ from patchq.stack.store.objects import Store
 class Reduced:
     without: str
     put_back: str  # the same series with that one patch: the whole series, if nothing depends on it
-    dependents: list[str]  # later patches that neither tree has
+    dependents: list[str]  # later patches of which both trees have only the changes under `test.keep`
+    fallback: "Reduced | None" = None  # the same without those changes, which may not build by themselves
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,16 @@ class Reducer:
     """Leaves out any patch of one series. `depends` has the patches that each says it depends on."""
 
     def __init__(self, trees: Trees, depends: Mapping[str, set[str]], keep: Callable[[str], bool]) -> None:
-        self._trees, self._store, self._depends, self._keep = trees, trees.store, depends, keep
+        self._trees = trees
+        self._store = trees.store
+        self._depends = depends
+        self.keeps = keep
         self._footprints = [_Footprint.of(trees.store, [layer.before, *layer.steps]) for layer in trees.layers]
 
     def leave_out(self, file: str) -> Reduced:
         """Return the series without a patch, and without those that depend on it or do not merge without it."""
         store, layer = self._store, self._trees.layers[self._trees.index(file)]
-        kept = [path for path in store.differences(layer.before, layer.after) if self._keep(os.fsdecode(path))]
+        kept = [path for path in store.differences(layer.before, layer.after) if self.keeps(os.fsdecode(path))]
         return self.vary(file, copy_paths(store, layer.before, layer.after, kept), is_gone=True)
 
     def vary(self, file: str, tree: str, *, is_gone: bool = False) -> Reduced:
@@ -62,7 +66,13 @@ class Reducer:
             else:
                 gone.append(other.file.file)
                 without, put_back = without.passing_over(other), put_back.passing_over(other)
-        return Reduced(without.on(self._trees.top), put_back.on(self._trees.top), [f for f in gone if f != file])
+        top = self._trees.top
+        plain = Reduced(without.on(top), put_back.on(top), [other for other in gone if other != file])
+        kept = [path for path in self._store.differences(plain.put_back, top) if self.keeps(os.fsdecode(path))]
+        if not kept:
+            return plain
+        with_tests = [copy_paths(self._store, tree, top, kept) for tree in (plain.without, plain.put_back)]
+        return Reduced(with_tests[0], with_tests[1], plain.dependents, plain)
 
 
 class _Variation:

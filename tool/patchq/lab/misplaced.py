@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from patchq.build.workspace import Workspace
-from patchq.config import Project
+from patchq.config import FILE_NAME, Project
 from patchq.lab.inputs import Inputs
 
 _READ_THE_SOURCE = "Have it read the tree at PATCHQ_SOURCE, which is `{source}` in a command."
@@ -21,20 +21,18 @@ class Misplaced:
     remedy: str
 
 
-def misplaced_in_settings(project: Project, inputs: Inputs) -> Misplaced | None:
-    """Say why no run shows anything, if patchq.toml or a script that it names is sure to read the work tree."""
-    build, test, worktree = project.config.build, project.config.test, _worktree_pattern(project)
+def misplaced_in_settings(project: Project, inputs: Inputs, key: str = "command") -> Misplaced | None:
+    """Say why no run shows anything, if the build or that command of [test] is sure to read the work tree."""
+    build = project.config.build
+    worktree = _worktree_pattern(project)
     if build.project and project.path(build.project).is_relative_to(project.worktree):
         remedy = "Keep the build project outside the work tree, and have it read the tree at PATCHQ_SOURCE."
         return Misplaced("`build.project` is in the work tree, not the tree under test", remedy)
-    for key, command, scripts in (
-        ("build", build.command.encode(), inputs.build_scripts),
-        ("test", test.command.encode(), inputs.test_scripts),
-    ):
-        if worktree.search(command):
-            return _reads_the_work_tree(f"`{key}.command`")
-        if not _NAMES_THE_SOURCE.search(command):
-            for script in _readers(project, inputs, scripts):
+    for name, command in _commands(project, key).items():
+        if worktree.search(command.encode()):
+            return _reads_the_work_tree(f"`{name}`")
+        if not _NAMES_THE_SOURCE.search(command.encode()):
+            for script in _readers(project, inputs, inputs.files_in(command)):
                 return _reads_the_work_tree(script)
     return None
 
@@ -56,15 +54,20 @@ def misplaced_in_build(workspace: Workspace, inputs: Inputs) -> Misplaced | None
     return None
 
 
-def doubt_about_source(project: Project, inputs: Inputs) -> str:
+def doubt_about_source(project: Project, inputs: Inputs, key: str = "command") -> str:
     """Say why the build and the tests may not see the tree under test, or return "" if there is no cause for doubt."""
-    files, config = inputs.at_start.files, project.config
+    files = [path for path in inputs.at_start.files if path != FILE_NAME]
     if readers := _readers(project, inputs, filter(inputs.is_run_directly, files)):
         return f"{readers[0]} names the work tree, which proofs leave as it is. {_READ_THE_SOURCE}"
-    commands = f"{config.build.command} {config.test.command}".encode()
+    commands = " ".join(_commands(project, key).values()).encode()
     if not any(map(_NAMES_THE_SOURCE.search, itertools.chain([commands], map(inputs.text_of, files)))):
         return f"Nothing in the build or the tests names the tree under test. {_READ_THE_SOURCE}"
     return ""
+
+
+def _commands(project: Project, key: str) -> dict[str, str]:
+    build, test = project.config.build, project.config.test
+    return {"build.command": build.command, "test.prepare": test.prepare, f"test.{key}": getattr(test, key)}
 
 
 def _reads_the_work_tree(what: str) -> Misplaced:

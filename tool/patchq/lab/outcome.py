@@ -1,84 +1,53 @@
-"""What one run of the test command showed: its JUnit file if it wrote one, and its exit status."""
+"""What one run of a test showed: by its report if there is one, and otherwise by its exit status."""
 
 import re
-from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from pathlib import Path
-
-from junitparser import Error, Failure, JUnitXml, JUnitXmlError, TestCase
 
 from patchq import posix
+from patchq.lab.junit import Case, CaseStatus, names_of
+from patchq.lab.output import obstacles_in, says_none_passed, says_none_was_found
 from patchq.process import describe_status
 
-_SIGNS = re.compile(
-    "|".join(
-        [
-            # shells, make and the loader
-            r": (command )?not found$",
-            r"^\S*sh: .*(cannot open \S+\.sh|Can't open|Permission denied)",
-            r"No rule to make target|unknown target '|error while loading shared libraries|symbol lookup error",
-            # Python and unittest
-            r"\b(ModuleNotFoundError|ImportError): |No module named |can't open file |, in _execute_child$",
-            r"unittest\.loader\._FailedTest|, in (setUp|setUpClass|setUpModule)$|cannot open shared object file",
-            # pytest, where it writes no JUnit
-            r"fixture '.*' not found|ERROR (collecting|at setup of) |^ERROR: (file or directory )?not found: ",
-            # ctest
-            r"\*\*\*Not Run|^Unable to find (executable|required file): ",
-            # a test that is compiled as it is run
-            r"fatal error: .*(No such file or directory|file not found)|undefined reference to |^Undefined symbols",
-            # Node.js, Perl, Ruby, Java, Go and cargo
-            r"Cannot find (module|package) |^Can't locate \S+ in @INC|\(LoadError\)",
-            r"NoClassDefFoundError|ClassNotFoundException|\[(build|setup) failed\]|no test target named",
-        ]
-    )
-)
-_MISSING_FILE = re.compile(r"no such file|does not exist|can(not|'t) (open|cd|find)|FileNotFound|ENOENT", re.IGNORECASE)
-_TEST_MATERIAL = re.compile(r"(?<![a-z])((conf)?test(s|data|ing)?|fixtures?|specs?|golden|expected)(?![a-z])")
+# What a shell exits with when a program is missing or cannot be run, and what Automake's tests do to be skipped.
+_SHOW_NOTHING = (126, 127, 77)
+_UNCOUNTED = "the only cases that fail do not pass on the whole series either"
 
 
-def is_test_material(path: str) -> bool:
-    """Whether a path is named as tests and their fixtures are."""
-    return bool(_TEST_MATERIAL.search(path.lower()))
+class Cause(StrEnum):
+    """Why a run, a patch, a hunk or a suite's test has its verdict. The manual has a table of them."""
+
+    # Of one run.
+    PASSED = "passed"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed-out"
+    SKIPPED = "skipped"
+    NOT_FOUND = "not-found"
+    NOT_STARTED = "not-started"
+    NOT_PREPARED = "not-prepared"
+    NOT_BUILT = "not-built"
+    # Of a run beside one that passed, and beside its controls.
+    UNCOUNTED = "uncounted"
+    UNRELIABLE = "unreliable"
+    NOT_RESTORED = "not-restored"
+    CARRIES_TEST = "carries-its-test"
+    SAME_CODE = "same-code"
+    FAILS_AT_PIN = "fails-at-pin"
+    # Where nothing was tried.
+    NO_CHANGE = "no-change"
+    ENTANGLED = "entangled"
+    NO_MUTANTS = "no-mutants"
+    BAD_MUTANT = "bad-mutant"
+    MISPLACED = "misplaced"
+    NO_TEST = "no-test"
+    OTHER_BUILD = "other-build"
+    NOT_TRIED = "not-tried"
+    EXCUSED = "excused"
 
 
-@dataclass(frozen=True)
-class StartCheck:
-    folders: Iterable[str] = ()  # the run's own, innermost first, whose names say nothing of a missing file
-    usual: Collection[str] = ()  # lines that the same test prints when it passes
-
-    def sign_in(self, output: str) -> str:
-        """Return the first line which shows that the test could not start, or "" if there is none."""
-        for line in output.splitlines():
-            if line not in self.usual and (_SIGNS.search(line) or self._lacks_test_material(line)):
-                return self._shortened(line).strip()[:200]
-        return ""
-
-    def _lacks_test_material(self, line: str) -> bool:
-        """Whether a missing file is a test or its data. Any other may be the very thing that the test looks for."""
-        if not _MISSING_FILE.search(line):
-            return False
-        # A shell begins its complaint with the script's name and line.
-        complaint = re.sub(r"^.*?: (line )?\d+: ", "", self._shortened(line))
-        return is_test_material(complaint)
-
-    def _shortened(self, line: str) -> str:
-        for path in self.folders:
-            line = line.replace(f"{path}/", "")
-        return line
-
-
-# What pytest, ctest, unittest and go say when they end before any test, and so perhaps without a JUnit file.
-_NOTHING_COLLECTED = re.compile(
-    r"^(ImportError while loading conftest|No tests were found!!!|Unable to find executable: |Ran 0 tests in "
-    r"|=* ?no tests ran in |testing: warning: no tests to run)",
-    re.MULTILINE,
-)
-# What a shell exits with when a program is missing, or cannot be run.
-_CANNOT_EXECUTE = (126, 127)
-# How xdist and ctest say that a case was not ended by an assertion. ctest's JUnit does not tell.
-_CRASH = r"worker '\w+' crashed while running|\*\*\*Exception"
-_ENDINGS = {_CRASH: "a crash", r"\*\*\*Timeout": "a time-out"}
+FAILURES = (Cause.FAILED, Cause.CRASHED, Cause.TIMED_OUT)  # the test itself ran, and did not pass
+STOPS = (Cause.NOT_BUILT, Cause.NOT_PREPARED, Cause.NOT_STARTED, Cause.NOT_FOUND)  # before it could show anything
 
 
 class Verdict(StrEnum):
@@ -90,96 +59,162 @@ class Verdict(StrEnum):
     WAIVED = "waived"
 
 
+class Evidence(StrEnum):
+    """What an outcome rests on. The weakest comes first."""
+
+    STATUS = "exit status"
+    PARTIAL = "partial report"  # GoogleTest's, where a script or ctest may run other tests too
+    REPORT = "report"
+    NONE = "none"  # no test was run
+
+
 @dataclass(frozen=True)
 class Outcome:
-    verdict: Verdict
+    cause: Cause
     reason: str = ""
-    reached_tests: bool = True  # false for a failure that came before any test could show anything
-    is_built: bool = True
-    failed: list[str] = field(default_factory=list)  # the cases, where JUnit names them
+    evidence: Evidence = Evidence.NONE
+    # The cases, where a report names them.
     passed: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
-    unstarted: list[str] = field(default_factory=list)  # which failed before they could show anything
+    unstarted: list[str] = field(default_factory=list)
+    # Where there is no report.
+    obstacles: list[str] = field(default_factory=list)  # the lines that tell of something missing or not compiled
+    is_like_absent: bool = False  # it failed, and the command does the same for a name that cannot exist
+    selects: bool = False  # it passed, and the command does otherwise for such a name
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.cause in (*FAILURES, *STOPS, Cause.UNCOUNTED):
+            return Verdict.FAILED
+        return {Cause.PASSED: Verdict.PASSED, Cause.EXCUSED: Verdict.WAIVED}.get(self.cause, Verdict.NOT_RUN)
+
+    @property
+    def cases(self) -> list[str]:
+        return [*self.passed, *self.failed, *self.skipped, *self.unstarted]
 
 
-def unreached(reason: str) -> Outcome:
-    return Outcome(Verdict.FAILED, reason, reached_tests=False)
+def with_evidence(reason: str, evidence: Evidence) -> str:
+    """Return the reason for a verdict, with a note if no report bears it out."""
+    if evidence is not Evidence.STATUS:
+        return reason
+    return f"{reason} (by exit status alone)" if reason else "by exit status alone"
 
 
 def combine(outcomes: list[Outcome]) -> Outcome:
-    """Return the worst outcome of a patch's runs, with the reasons of all that have it."""
-    verdict = next(verdict for verdict in Verdict if any(outcome.verdict is verdict for outcome in outcomes))
-    return Outcome(verdict, "; ".join(o.reason for o in outcomes if o.verdict is verdict and o.reason))
+    """Return the worst outcome of a patch's runs, with the reasons of all that have its verdict."""
+    verdict = min((outcome.verdict for outcome in outcomes), key=list(Verdict).index)
+    worst = [outcome for outcome in outcomes if outcome.verdict is verdict]
+    reasons = dict.fromkeys(outcome.reason for outcome in worst if outcome.reason)
+    evidence = min((outcome.evidence for outcome in worst), key=list(Evidence).index)
+    return Outcome(worst[0].cause, "; ".join(reasons), evidence)
 
 
-def judge(status: int, junit: Path, output: str, start: StartCheck) -> Outcome:
-    if not junit.exists():
-        if _NOTHING_COLLECTED.search(output):
-            return unreached("no test was collected")
-        return _judge_status(status, output, start) if status else Outcome(Verdict.PASSED)
-    try:
-        cases = [case for suite in JUnitXml.fromfile(str(junit)) for case in suite]
-    except (JUnitXmlError, SyntaxError) as error:  # the XML parsers' errors derive from SyntaxError
-        return Outcome(Verdict.FAILED, f"{_describe(status)}, and its JUnit file cannot be read: {error}", status < 0)
+def judge_report(status: int, cases: list[Case], output: str, evidence: Evidence = Evidence.REPORT) -> Outcome:
+    """Judge a run that wrote a report. Its output adds only how a case that failed has ended."""
 
-    faulty = [case for case in cases if any(isinstance(result, Failure | Error) for result in case.result)]
-    skipped = [case for case in cases if case.is_skipped]
-    obstacles = [_obstacle(case, start) for case in faulty]
-    failed = [case for case, obstacle in zip(faulty, obstacles, strict=True) if not obstacle]
-    unstarted = _names([case for case, obstacle in zip(faulty, obstacles, strict=True) if obstacle])
-    passed = [case for case in cases if not case.result]
+    def having(kind: CaseStatus) -> list[str]:
+        return [case.id for case in cases if case.status is kind]
+
+    def message_of(name: str) -> str:
+        message = next(case.message for case in cases if case.id == name)
+        return message.partition("\n")[0][:200] or "no reason given"
+
+    passed, failed, unstarted, skipped = map(having, CaseStatus)
+
+    def outcome(cause: Cause, reason: str) -> Outcome:
+        return Outcome(cause, reason, evidence, passed, failed, skipped, unstarted)
+
     if failed:
-        how = "".join(f", with {ending}" for pattern, ending in _ENDINGS.items() if re.search(pattern, output))
-        reason = f"{len(faulty)} of {len(cases)} failed, first {failed[0].name}{how}"
-        return Outcome(Verdict.FAILED, reason, failed=_names(failed), passed=_names(passed), unstarted=unstarted)
-    if faulty:
-        return replace(unreached(f"{faulty[0].name} {obstacles[0]}"), passed=_names(passed), unstarted=unstarted)
+        reason = f"{len(failed) + len(unstarted)} of {len(cases)} failed, first {names_of(failed[0])[-1]}"
+        if re.search(r"worker '\w+' crashed while running|\*\*\*Exception", output):
+            return outcome(Cause.CRASHED, f"{reason}, with a crash")
+        if "***Timeout" in output:
+            return outcome(Cause.TIMED_OUT, f"{reason}, with a time-out")
+        return outcome(Cause.FAILED, reason)
+    if unstarted:
+        return outcome(Cause.NOT_STARTED, f"{names_of(unstarted[0])[-1]} could not start: {message_of(unstarted[0])}")
     if not cases:
-        return unreached("no test was collected")
-    if len(skipped) == len(cases):
-        # pytest exits with 5 when whole modules skip themselves.
-        if status in (0, 5):
-            return Outcome(Verdict.NOT_RUN, f"skipped: {_message(skipped[0]) or 'no reason given'}")
-        return unreached(f"{_describe(status)}, and no test ran: {_message(skipped[0]) or 'no reason given'}")
-    if status:  # ctest lists a test whose program is missing as skipped, and exits with an error
-        return _judge_status(status, output, start)
-    reason = f"{len(passed)} passed, {len(skipped)} skipped" if skipped else f"{len(passed)} passed"
-    return Outcome(Verdict.PASSED, reason, passed=_names(passed), skipped=_names(skipped))
+        return outcome(Cause.NOT_FOUND, "no test was collected")
+    if not passed and status in (0, 5):  # pytest exits with 5 when whole modules skip themselves
+        return outcome(Cause.SKIPPED, f"skipped: {message_of(skipped[0])}")
+    if not passed:
+        return outcome(Cause.NOT_STARTED, f"{_describe(status)}, and no test ran: {message_of(skipped[0])}")
+    if _is_crash(status):
+        return outcome(Cause.CRASHED, f"{_describe(status)}, after its cases had passed")
+    if status and evidence is Evidence.PARTIAL:  # another part of the script has failed
+        return replace(outcome(Cause.FAILED, _describe(status)), obstacles=obstacles_in(output))
+    if status:
+        return outcome(Cause.NOT_STARTED, f"{_describe(status)}, though no case of its report failed")
+    also = f", {len(skipped)} skipped" if skipped else ""
+    return outcome(Cause.PASSED, f"{len(passed)} passed{also}")
 
 
-def _judge_status(status: int, output: str, start: StartCheck) -> Outcome:
-    """Judge a failure that no JUnit case accounts for."""
-    if sign := start.sign_in(output):
-        return unreached(f"the test could not start: {sign}")
-    if status in _CANNOT_EXECUTE or _NOTHING_COLLECTED.search(output):
-        return unreached(f"the test could not start: {_describe(status)}")
-    return Outcome(Verdict.FAILED, _describe(status))
+def judge_status(status: int, output: str) -> Outcome:
+    """Judge a run that wrote no report."""
+
+    def outcome(cause: Cause, reason: str) -> Outcome:
+        return Outcome(cause, reason, Evidence.STATUS, obstacles=obstacles_in(output))
+
+    if _is_crash(status):
+        return outcome(Cause.CRASHED, _describe(status))
+    if says_none_was_found(output):
+        return outcome(Cause.NOT_FOUND, "no test was collected")
+    if status in _SHOW_NOTHING:
+        return outcome(Cause.NOT_STARTED, f"the test could not start: {_describe(status)}")
+    if status:
+        return outcome(Cause.FAILED, _describe(status))
+    if says_none_passed(output):
+        return outcome(Cause.SKIPPED, "its output says that no test passed")
+    return outcome(Cause.PASSED, "")
 
 
-def _obstacle(case: TestCase, start: StartCheck) -> str:
-    """Say what kept a case that did not pass from running, or return "" if it ran."""
-    message = _message(case)
-    if message == "collection failure":
-        return "cannot be collected"
-    if re.search(_CRASH, message):  # xdist files a crash under setup, wherever it came
-        return ""
-    # pytest quotes the test's source, indented, above what went wrong.
-    said = [line for line in (case.result[0].text or "").splitlines() if not line.startswith(("    ", ">   "))]
-    sign = start.sign_in("\n".join([message, *said, case.system_out or "", case.system_err or ""]))
-    if sign or message.startswith("failed on setup"):
-        return f"could not start: {sign or message.partition(chr(10))[0][:200]}"
-    return ""
+def against(outcome: Outcome, passing: Outcome) -> Outcome:
+    """Return what an outcome shows, given the same test's on a tree where it passed.
+
+    A failure stays one only if the test is known to have run. Its `failed` then has the cases that passed there.
+    """
+    if (
+        passing.cause is not Cause.PASSED
+        and outcome.cause is passing.cause
+        and set(passing.passed) <= {*outcome.passed}
+    ):
+        return replace(outcome, cause=Cause.UNCOUNTED, reason=_UNCOUNTED, failed=[])  # a suite with faults of its own
+    if outcome.cause not in FAILURES:
+        return outcome
+    if outcome.failed:
+        return _with_counted_cases(outcome, passing)
+    new_obstacles = [line for line in outcome.obstacles if line not in passing.obstacles]
+    if new_obstacles:
+        return replace(outcome, cause=Cause.NOT_STARTED, reason=f"the test could not start: {new_obstacles[0]}")
+    if outcome.is_like_absent and passing.selects:
+        reason = "the test was not reached, as the command does the same for a name that cannot exist"
+        return replace(outcome, cause=Cause.NOT_STARTED, reason=reason)
+    if outcome.cause is Cause.FAILED and not set(passing.passed) <= set(outcome.passed):
+        reason = f"{outcome.reason}, and no report says that the test ran"
+        return replace(outcome, cause=Cause.NOT_STARTED, reason=reason)
+    return outcome
+
+
+def _with_counted_cases(outcome: Outcome, passing: Outcome) -> Outcome:
+    if passing.cause is Cause.PASSED and not passing.passed:
+        return outcome  # the command writes a report only when it fails
+    known = set(passing.passed)
+    counted = [case for case in outcome.failed if case in known]
+    if counted:
+        return replace(outcome, failed=counted)
+    if known.isdisjoint(outcome.cases):  # as where Node names a file that it cannot load
+        reason = f"none of the cases that pass otherwise was reached: {outcome.reason}"
+        return replace(outcome, cause=Cause.NOT_STARTED, reason=reason, failed=[])
+    return replace(outcome, cause=Cause.UNCOUNTED, reason=_UNCOUNTED, failed=[])
+
+
+def _is_crash(status: int) -> bool:
+    """Whether a signal ended the command. A shell passes on its command's death as 128 plus the signal."""
+    return status < 0 or status - 128 in posix.CRASH_SIGNALS
 
 
 def _describe(status: int) -> str:
-    """Describe an exit status. A shell passes on its command's death as 128 plus the signal."""
-    crashed = status - 128 in posix.CRASH_SIGNALS
-    return describe_status(status) + (f", which from a shell means {describe_status(128 - status)}" if crashed else "")
-
-
-def _message(case: TestCase) -> str:
-    return case.result[0].message or ""
-
-
-def _names(cases: list[TestCase]) -> list[str]:
-    return [f"{case.classname}::{case.name}" for case in cases]
+    if status > 0 and _is_crash(status):
+        return f"{describe_status(status)}, which from a shell means {describe_status(128 - status)}"
+    return describe_status(status)

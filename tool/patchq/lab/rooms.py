@@ -24,7 +24,7 @@ from patchq.config import Project
 from patchq.errors import BuildError
 from patchq.files import content_of, digest_of
 from patchq.git import Git
-from patchq.lab.run import build_and_install
+from patchq.lab.run import Tester, build_and_install
 from patchq.lab.trees import Trees
 from patchq.listing import Listing, list_folder, remove, restore
 from patchq.reporter import Reporter
@@ -59,6 +59,7 @@ class CleanRoom:
 
     def __init__(self, workspace: Workspace, trees: Trees) -> None:
         self.workspace, self._trees, self._store = workspace, trees, Store(trees.git_dir)
+        self.tester = Tester(workspace)
         self.has_built = False
         self._tree = ""
         self._error: BuildError | None = None
@@ -76,7 +77,9 @@ class CleanRoom:
         if tree == last_tree and is_intact:
             return None
         source = replace(self.workspace.source, tree=tree, patches=variant.patches)
-        self.workspace, self._tree, self.has_built = replace(self.workspace, source=source), "", True
+        self.workspace = replace(self.workspace, source=source)
+        self._tree = ""
+        self.has_built = True
         is_allowed = self.workspace.project.config.build.incremental
         if is_allowed and is_intact and only_sources_differ(self._store, last_tree, tree):
             self._git().run("read-tree", "--reset", "-u", tree)
@@ -118,6 +121,7 @@ class CleanRoom:
 
     def _build(self, suspects: tuple[bytes, ...]) -> None:
         self._suspects = suspects
+        self.tester = Tester(self.workspace)
         try:
             build_and_install(self.workspace, quick=True, suspects=suspects)
             self._error = None
@@ -201,12 +205,15 @@ class Rooms:
         if self._open_second and len(self._tree_in) == 1 and len(self._expected) >= _WORTH_A_SECOND_ROOM:
             self._tree_in[self._open_second()] = ""
 
+    def holds(self, tree: str) -> bool:
+        return tree in self._tree_in.values()
+
     def best_for(self, variant: Variant) -> CleanRoom:
         """Return the room that has the tree or is building it, or else the first."""
         return next((room for room, tree in self._tree_in.items() if tree == variant.tree), self.first)
 
-    def take(self, variant: Variant, room: CleanRoom) -> CleanRoom:
-        """Return the room once it is free for this tree. The other one begins to build the next."""
+    def take(self, variant: Variant, room: CleanRoom) -> None:
+        """Wait until the room is free for this tree. The other one begins to build the next."""
         self._tree_in[room] = variant.tree
         self._expected = [other for other in self._expected if other.tree != variant.tree]
         for other in self._tree_in if self._expected else ():
@@ -215,7 +222,6 @@ class Rooms:
                 self._tree_in[other] = self._expected[0].tree
                 self._building[other] = Background(partial(other.prepare, self._expected[0]))
         self._wait_for(room)
-        return room
 
     def _wait_for(self, room: CleanRoom) -> None:
         if room in self._building:

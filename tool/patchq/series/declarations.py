@@ -28,13 +28,18 @@ class Excuse:
 
 @dataclass(frozen=True)
 class ChangedTest:
-    """`Changes-Test: NAME (REASON)`. The name may have wildcards, and may leave out the test's class."""
+    """`Changes-Test: NAME (REASON)`. The name may have wildcards, and may leave out the suites and the class."""
 
     name: str
     reason: str
 
-    def covers(self, test: str) -> bool:
-        return any(name == self.name or fnmatchcase(name, self.name) for name in (test, test.partition("::")[2]))
+    def covers(self, names: list[str]) -> bool:
+        """Whether it is for the test that has these suites, this class and this name."""
+        endings = [list(filter(None, names[start:])) for start in range(len(names))]
+        spellings = {
+            mark.join(own) for ending in endings for own in (ending, dict.fromkeys(ending)) for mark in ("::", ".")
+        }
+        return any(name == self.name or fnmatchcase(name, self.name) for name in spellings)
 
 
 def read_excuse(value: str) -> Excuse | None:

@@ -19,6 +19,8 @@ _WAIVER = re.compile(r"none(?:\s*\((.*)\))?", re.IGNORECASE)
 _NOT_PROSE = re.compile(
     r"^(\w+(-\w+)+|test|kind|author|origin|forwarded|bug|fixes|link|cc):.*(\n[ \t]+.*)*\n?", re.I | re.MULTILINE
 )
+_SELECTS_BY_NAME = re.compile(r"(?:\s-R|\s-k|\s-run|regex|filter|pattern|run_test)(?:=|\s+)\S*\{tests\}")
+_SCRIPT = re.compile(r"\.(py|sh|bash|bats|[cm]?js|ts|rb|pl|t|php|lua|tcl|cmake|c|cc|cpp|go|rs|java)$|^\.\.?/")
 
 
 @dataclass(frozen=True)
@@ -106,10 +108,16 @@ def without_own_trailers(message: str) -> str:
     return "\n\n".join(paragraphs)
 
 
-def named_path(test: str) -> str:
-    """Return the file or folder that a `Test:` value names, or "" if the value is a test's name."""
+def named_path(test: str, command: str) -> str:
+    """Return the file or folder that a `Test:` value may name. "" if the value or the command rules that out."""
     path = test.partition("::")[0]
-    return path if re.search(r"/|\.[A-Za-z]\w{0,3}$", path) else ""
+    has_shape = re.search(r"/|\.[A-Za-z]\w{0,4}$", path)
+    return path if has_shape and not _SELECTS_BY_NAME.search(command) else ""
+
+
+def is_surely_a_file(path: str) -> bool:
+    """Whether a path that does not exist was meant as one, unlike `Math.Sqrt` or `Sizes/Parser.Rejects/0`."""
+    return bool(_SCRIPT.search(path))
 
 
 def _trailers(message: str) -> list[tuple[str, str]]:

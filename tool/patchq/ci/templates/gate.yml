@@ -19,14 +19,15 @@ jobs:
     steps:
 [[ steps.install(history=true) ]]
 [[ steps.toolchain("gate-${{ matrix.shard }}") ]]
-      # Exit status 1 is left to the job below, so that this one still saves its cache.
+      # Exit status 1 is left to the job below, which sees all shards. The two variables would be in the cache's keys.
       - name: Check
         env:
           SHARD: ${{ matrix.shard }}
           BASE: ${{ github.event.pull_request.base.sha }}
         run: >-
-          patchq check [[ '--prove ${BASE:+--since "$BASE"} ' if config.test.command else "" ]]--shard "$SHARD/[[ config.ci.shards ]]"
+          env -u SHARD -u BASE patchq check [[ '--prove ${BASE:+--since "$BASE"} ' if config.test.command else "" ]]--shard "$SHARD/[[ config.ci.shards ]]"
           --save "$RUNNER_TEMP/saved/$SHARD.json" || test $? = 1
+[[ steps.save("gate-${{ matrix.shard }}") ]]
       - uses: actions/upload-artifact@v6
         with:
           name: shard-${{ matrix.shard }}

@@ -25,6 +25,7 @@ jobs:
       - name: Build and test it there
         run: patchq rebase HEAD && patchq [[ "test" if config.test.command else "build" ]]
 
+[[ steps.save("rebase") ]]
 {% endif %}
 {% endif %}
 {% if proofs %}
@@ -40,6 +41,7 @@ jobs:
           PROVE: ${{ matrix.command }}
           NUMBER: ${{ matrix.number }}
         run: bash -c "$PROVE"' --save "$RUNNER_TEMP/saved/$NUMBER.json"' || test $? = 1
+[[ steps.save("nightly-${{ matrix.number }}") ]]
       - uses: actions/upload-artifact@v6
         with:
           name: saved-${{ matrix.number }}

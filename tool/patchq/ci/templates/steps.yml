@@ -56,11 +56,23 @@ env:
         env:
           VARIABLES: ${{ matrix.variables }}
         run: printf '%s\n' "$VARIABLES" >>"$GITHUB_ENV"
-      - uses: actions/cache@v5
+      - uses: actions/cache/restore@v5
         with:
+[[ cache(key) ]]
+          restore-keys: [[ prefix ]]-[[ key ]]/
+{%- endmacro %}
+
+{# Ends such a job. A pull request's code could write any verdict, so its caches are never saved. #}
+{% macro save(key) %}
+      - uses: actions/cache/save@v5
+        if: always() && github.event_name != 'pull_request' && github.event_name != 'merge_group'
+        with:
+[[ cache(key) ]]
+{%- endmacro %}
+
+{% macro cache(key) %}
           path: [[ ["~/.cache/patchq", "~/.cache/ccache", "~/Library/Caches/patchq", "~/Library/Caches/ccache", folder / ".patchq/verdicts"] | join("\n") | yaml ]]
           key: [[ prefix ]]-[[ key ]]/${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: [[ prefix ]]-[[ key ]]/
 {%- endmacro %}
 
 {# Fails the job if the gate fails. #}

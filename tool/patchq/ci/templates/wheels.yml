@@ -23,6 +23,7 @@ jobs:
       - name: Test
         run: bash -c "patchq test $ARGUMENTS"
 {% endif %}
+[[ steps.save("wheel-${{ matrix.target }}") ]]
       - uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.target }}

@@ -53,6 +53,9 @@ def _search_patches(console: Console, project: Project, reference: str, as_json:
     for step in result.steps:
         reason = f": {step.reason}" if step.reason else ""
         say(step.label + reason, label=f"{step.mark:9}", colour=_COLOURS.get(step.mark, "yellow"))
+    if result.unreliable:
+        say(f"The tests of {result.file} gave two results on one tree, so patchq cannot tell which patch breaks them.")
+        return
     if not result.candidates:
         say(f"The tests of {result.file} pass with the whole series, so there is nothing to find.")
         return

@@ -8,10 +8,11 @@ from patchq.config import Project
 from patchq.config.gate import KINDS
 from patchq.errors import UsageError, suggest
 from patchq.gate.lint.finding import Finding, line_of
+from patchq.lab.output import is_test_material
 from patchq.lab.trees import Trees
 from patchq.series.declarations import read_changed_test, read_excuse
 from patchq.series.folder import PatchFile, select
-from patchq.series.metadata import Metadata, check_needs, named_path
+from patchq.series.metadata import Metadata, check_needs, is_surely_a_file, named_path
 from patchq.series.model import Patch
 from patchq.series.pieces import pieces_of
 
@@ -28,7 +29,7 @@ def check_message(
         remedy = "End its message with `Test: PATH` or `Test: none (REASON)`, or set `tests` under [patches.NAME]."
         yield finding("no-test", "Test", "", "it names no test, and gives no reason", remedy)
     for test in patch.tests:
-        if (path := named_path(test)) and not (project.root / path).exists() and not _is_in_tree(trees, file, path):
+        if path := _missing_file(project, trees, file, test):
             remedy = (
                 "Add the file, or correct the path, which starts from the folder of patchq.toml or the patched tree."
             )
@@ -69,6 +70,19 @@ def check_declarations(file: PatchFile, parsed: Patch, patch: Metadata) -> Itera
         if not read_changed_test(value):
             line, message = line_of(file, "Changes-Test", value[:40]), f"the changed test `{value}` has no reason"
             yield Finding("bad-trailer", file.file, line, message, "Write `NAME (REASON)`.")
+
+
+def _missing_file(project: Project, trees: Trees, file: PatchFile, test: str) -> str:
+    """Return the file that a `Test:` value names and that does not exist. "" if it does, or the value may be a name."""
+
+    def exists(path: str) -> bool:
+        return os.path.exists(project.root / path) or _is_in_tree(trees, file, path)  # noqa: PTH110 - Path's may raise
+
+    path = named_path(test, project.config.test.command)
+    if not path or exists(path):
+        return ""
+    folder = path.rpartition("/")[0]
+    return path if is_surely_a_file(path) or (is_test_material(folder) and exists(folder)) else ""
 
 
 def _is_in_tree(trees: Trees, file: PatchFile, path: str) -> bool:

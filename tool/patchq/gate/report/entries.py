@@ -6,10 +6,11 @@ from pathlib import Path
 from patchq.gate.hunks import HunkResult
 from patchq.gate.lint import Linted
 from patchq.gate.lint.finding import line_of
-from patchq.gate.proofs import CONTROLS, ProofResult, Role, Trial
+from patchq.gate.proofs import ProofResult
 from patchq.gate.report.model import HunkEntry, PatchEntry, RunEntry, SuiteEntry
 from patchq.gate.suite import SuiteResult
 from patchq.lab.cache import Run
+from patchq.lab.experiment import CONTROLS, Role, Trial
 from patchq.lab.outcome import combine
 from patchq.printable import without_colour
 from patchq.treepath import show
@@ -27,6 +28,8 @@ def describe_patch(linted: Linted, name: str, result: ProofResult, hunks: list[H
     return PatchEntry(
         file=name,
         verdict=result.verdict,
+        cause=result.cause,
+        evidence=result.evidence,
         reason=result.reason,
         remedy=result.remedy,
         position=index + 1,
@@ -43,7 +46,7 @@ def describe_patch(linted: Linted, name: str, result: ProofResult, hunks: list[H
         controls=[entry for entry in entries if entry.role in CONTROLS],
         diff=_diff(layer.file.data[start:]),
         diff_line=layer.file.data.count(b"\n", 0, start) + 1,
-        hunks=[HunkEntry(h.line, h.path, h.verdict, h.reason, _describe_trials(h.trials[:1])) for h in hunks],
+        hunks=[HunkEntry(h.line, h.path, h.verdict, h.reason, _describe_trials(h.trials[:1]), h.cause) for h in hunks],
     )
 
 
@@ -64,6 +67,7 @@ def _describe_run(role: Role, label: str, run: Run) -> RunEntry:
         role=role,
         label=label,
         outcome=outcome.verdict,
+        cause=outcome.cause,
         reason=outcome.reason,
         seconds=run.seconds,
         cached=run.cached,

@@ -4,8 +4,8 @@ import json
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,16 @@ from patchq.json_state import FORMAT, decode
 from patchq.printable import printable
 from patchq.templating import render
 
+_MAX_LINES = 100
+_MAX_WIDTH = 200
+_MAX_SUMMARY_BYTES = 1_000_000  # GitHub drops a summary of more than 1 MiB
+
 
 def as_json(report: Report, *, texts: bool) -> dict[str, Any]:
     """Return the report as plain values: with its diffs and logs if `texts` is set."""
 
     def table(items: list[tuple[str, Any]]) -> dict[str, Any]:
-        kept = ((key, value) for key, value in items if texts or key not in ("diff", "output"))
+        kept = ((key, value) for key, value in items if texts or key not in ("diff", "output", "fingerprints"))
         return {key: value.replace("\0", "\\x00") if isinstance(value, str) else value for key, value in kept}
 
     return {"format": FORMAT, "ok": report.ok, **asdict(report, dict_factory=table)}
@@ -32,9 +36,6 @@ def read_report(file: Path) -> Report:
         return decode(file.read_bytes(), Report, file, derived=("ok",))
     except DamagedStateError as error:
         raise UsageError(error.message, hint="Give files that `patchq check --save FILE` wrote.") from None
-
-
-_MAX_LINES, _MAX_WIDTH = 100, 200
 
 
 def saved(report: Report) -> str:
@@ -72,7 +73,19 @@ def junit(report: Report) -> str:
 
 
 def markdown(report: Report) -> str:
-    return render("patchq.gate.report", "summary.md", {"text": _markdown_text, "block": _markdown_block}, report=report)
+    """Write the summary. One that is too long loses its diffs, and then the rows that matter least."""
+    filters: dict[str, Callable[[str], str]] = {"text": _markdown_text, "block": _markdown_block}
+    text = render("patchq.gate.report", "summary.md", filters, report=report)
+    if len(text.encode()) <= _MAX_SUMMARY_BYTES:
+        return text
+    filters = {"text": lambda text: _markdown_text(text[:_MAX_WIDTH]), "block": lambda _: ""}
+    patches = sorted(report.patches, key=lambda patch: not report.fails(patch))
+    findings = sorted(report.findings, key=lambda finding: finding.level != "error")
+    text = render(
+        "patchq.gate.report", "summary.md", filters, report=replace(report, patches=patches, findings=findings)
+    )
+    kept = text.encode()[:_MAX_SUMMARY_BYTES].rpartition(b"\n")[0].decode()
+    return f"{kept}\n\nThis summary is cut short to fit. The HTML report has all of it.\n"
 
 
 def _markdown_text(text: str) -> str:
@@ -101,16 +114,16 @@ def html(report: Report) -> str:
 
 
 def annotations(report: Report) -> Iterator[str]:
-    """Yield GitHub's workflow commands, which put a message beside a line of a pull request."""
-    for finding in report.findings:
-        text = f"{finding.message}\n{finding.remedy}"
-        yield _command(finding.level, report, finding.file, finding.line, finding.rule, text)
+    """Yield GitHub's workflow commands, which put a message beside a line. It shows ten, so verdicts come first."""
     for patch in report.patches:
         if report.fails(patch):
             yield _command("error", report, patch.file, patch.line, patch.verdict, f"{patch.reason}\n{patch.remedy}")
     for test in (test for suite in report.suites for test in suite.tests if test.fails):
         for file in test.patches:
             yield _command("error", report, file, 1, "upstream's suite", f"{test.name}: {test.reason}")
+    for finding in sorted(report.findings, key=lambda finding: finding.level != "error"):
+        text = f"{finding.message}\n{finding.remedy}"
+        yield _command(finding.level, report, finding.file, finding.line, finding.rule, text)
 
 
 def _command(level: str, report: Report, file: str, line: int, title: str, message: str) -> str:

@@ -1,5 +1,6 @@
 """Join saved reports of one tree: the shards of each run, and then the runs of different targets."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,40 +15,57 @@ _DECIDING = (*FAULTS, Proof.PROVEN, Proof.FEATURE, Proof.WAIVED, Proof.NOT_RUN)
 
 def merge_reports(reports: dict[Path, Report], *, strict: bool) -> Report:
     """Join the reports into one. With `strict`, a patch that ran in none of them fails the gate."""
-    (first_file, first), *others = reports.items()
     runs: dict[tuple[str, bool], dict[Path, Report]] = {}
     for file, report in reports.items():
         runs.setdefault((report.label, report.prove), {})[file] = report
-    for file, report in others:
-        if report.tree != first.tree or (report.series and first.series and report.series != first.series):
-            key = "tree" if report.tree != first.tree else "series"
-            message = f"{first_file} and {file} are not of one run: they differ in `{key}`"
-            raise UsageError(message, hint="Give every shard and target the same commit.")
+    hint = "Give every shard and target the same commit."
+    _require_alike({file: _of_the_commit(report) for file, report in reports.items()}, hint)
     whole = [_join_shards(shards) for shards in runs.values()]
     merged = _join_targets(whole) if len(whole) > 1 else whole[0]
     merged = replace(merged, strict=merged.strict or strict, prove=merged.prove or strict)
     return _with_every_patch(merged) if strict or len(whole) > 1 else merged
 
 
+def _of_the_commit(report: Report) -> dict[str, object]:
+    """Return what all reports of one commit have in common. One from an older patchq lacks some of it."""
+    series = {"`series`": report.series} if report.series else {}
+    return {"`tree`": report.tree, **series, **report.fingerprints}
+
+
+def _require_alike(reports: dict[Path, dict[str, object]], hint: str) -> None:
+    """Refuse two reports that have different values under one name."""
+    seen: dict[str, tuple[Path, object]] = {}
+    for file, values in reports.items():
+        for name, value in values.items():
+            other, expected = seen.setdefault(name, (file, value))
+            if value != expected:
+                raise UsageError(f"{other} and {file} are not of one run: they differ in {name}", hint=hint)
+
+
 def _join_shards(reports: dict[Path, Report]) -> Report:
-    """Join one run's shards. A missing one is an error, as its patches would otherwise pass by being absent."""
-    (first_file, first), *others = reports.items()
-    if not others and first.shard[1] == 1:
+    """Join one run's shards. What none of them took is an error, as it would otherwise pass by being absent."""
+    first = next(iter(reports.values()))
+    if len(reports) == 1 and first.shard[1] == 1:
         return first
-    for file, report in others:
-        for key in ("strict", "hunks"):
-            if getattr(report, key) != getattr(first, key):
-                message = f"{first_file} and {file} are not of one run: they differ in `{key}`"
-                raise UsageError(message, hint="Give every shard the same commit and options.")
+    hint = "Give every shard the same commit and options."
+    keys = ("strict", "hunks", "since", "chosen")
+    _require_alike({file: {f"`{key}`": getattr(own, key) for key in keys} for file, own in reports.items()}, hint)
     found, total = sorted(report.shard for report in reports.values()), first.shard[1]
     if found != [[number, total] for number in range(1, total + 1)]:
         given = ", ".join(f"{number}/{count}" for number, count in found)
         message = f"for {first.label}, these are the shards {given}, and each of 1 to {total} is needed once"
         raise UsageError(message, hint="Run the missing ones, with the same options.")
     shards = sorted(reports.values(), key=lambda report: report.shard)
+    taken = Counter(patch.file for report in shards for patch in report.patches)
+    taken.update(file for report in shards for file in report.unaffected)
+    for file in [*first.chosen, *taken]:
+        if taken[file] != 1:
+            raise UsageError(f"for {first.label}, {taken[file] or 'none'} of the shards took {file}", hint=hint)
+    if any(report.suite for report in shards) and not shards[0].suites:
+        raise UsageError(f"for {first.label}, no shard ran upstream's suite, which is the first one's job", hint=hint)
     findings = dict.fromkeys(finding for report in shards for finding in report.findings)
     return replace(
-        first,
+        shards[0],
         shard=[1, 1],
         patches=sorted((patch for report in shards for patch in report.patches), key=lambda patch: patch.position),
         unaffected=sorted(file for report in shards for file in report.unaffected),
@@ -92,7 +110,7 @@ def _labelled(patch: PatchEntry, report: Report) -> PatchEntry:
     def named(runs: list[RunEntry]) -> list[RunEntry]:
         return [replace(run, label=f"for {report.label}, {run.label}") for run in runs]
 
-    targets = [TargetVerdict(report.label, patch.verdict, patch.reason)]
+    targets = [TargetVerdict(report.label, patch.verdict, patch.reason, patch.cause)]
     return replace(patch, targets=targets, runs=named(patch.runs), controls=named(patch.controls))
 
 

@@ -1,13 +1,14 @@
 """The gate's results as plain values, which can be saved on one machine and merged and shown on another."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from patchq.config.values import require
 from patchq.gate.hunks import HunkVerdict
 from patchq.gate.lint.finding import Finding
 from patchq.gate.proofs import FAULTS, Proof
+from patchq.lab.outcome import Cause, Evidence, with_evidence
 from patchq.stack.replay.series_diff import SeriesDiff
 
 
@@ -21,6 +22,7 @@ class RunEntry:
     cached: bool
     log: str
     output: str = ""  # the end of the log
+    cause: str = ""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class HunkEntry:
     verdict: str
     reason: str
     runs: list[RunEntry]
+    cause: str = ""
 
     def __post_init__(self) -> None:
         require(self.verdict in list(HunkVerdict), f"`{self.verdict}` is no verdict of a hunk")
@@ -40,6 +43,7 @@ class TargetVerdict:
     target: str
     verdict: str
     reason: str
+    cause: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class PatchEntry:
     diff_line: int = 1  # the line of the patch file at which `diff` starts
     hunks: list[HunkEntry] = field(default_factory=list)
     targets: list[TargetVerdict] = field(default_factory=list)  # in a report of several
+    cause: str = ""
+    evidence: str = ""
 
     def __post_init__(self) -> None:
         require(self.verdict in list(Proof), f"`{self.verdict}` is no verdict")
@@ -71,14 +77,15 @@ class PatchEntry:
     @classmethod
     def absent(cls, file: str, position: int) -> "PatchEntry":
         """Return the entry of a patch that no run took."""
-        return cls(file, Proof.NOT_RUN, "no report has it", "", position, 1, "", "", "", "", [], [], [], False, [])
+        entry = cls(file, Proof.NOT_RUN, "no report has it", "", position, 1, "", "", "", "", [], [], [], False, [])
+        return replace(entry, cause=Cause.NOT_TRIED, evidence=Evidence.NONE)
 
     def verdict_on(self, target: str) -> str:
         return next((own.verdict for own in self.targets if own.target == target), "")
 
 
 class SuiteVerdict(StrEnum):
-    """Why one of upstream's tests fails with the series."""
+    """Why one of upstream's tests does not pass with the series."""
 
     BROKEN = "broken"
     CANNOT_TELL = "cannot tell"
@@ -93,6 +100,7 @@ class SuiteTest:
     verdict: str
     reason: str
     patches: list[str] = field(default_factory=list)  # the one that changes it, or the candidates
+    cause: str = ""
 
     def __post_init__(self) -> None:
         require(self.verdict in list(SuiteVerdict), f"`{self.verdict}` is no verdict of a suite's test")
@@ -112,8 +120,9 @@ class SuiteEntry:
     @property
     def summary(self) -> str:
         verdicts = Counter(test.verdict for test in self.tests)
+        by_status = with_evidence("passed", Evidence.STATUS)
         parts = [f"{self.passed} passed"] if self.passed else []
-        return ", ".join(parts + [f"{verdicts[kind]} {kind}" for kind in SuiteVerdict if verdicts[kind]]) or "passed"
+        return ", ".join(parts + [f"{verdicts[kind]} {kind}" for kind in SuiteVerdict if verdicts[kind]]) or by_status
 
 
 @dataclass(frozen=True)
@@ -135,6 +144,11 @@ class Report:
     hunks: bool = False
     suites: list[SuiteEntry] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)  # the labels of the runs, in a report of several
+    # What the shards of one run must agree on.
+    suite: bool = False
+    chosen: list[str] = field(default_factory=list)  # the patches that all shards take together
+    since: str = ""
+    fingerprints: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require(len(self.shard) == 2, "`shard` must be two numbers")

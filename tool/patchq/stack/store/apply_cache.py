@@ -18,7 +18,7 @@ from patchq.stack.store.objects import Store
 from patchq.stack.store.record import APPLIER_VERSION
 
 
-class Effect(NamedTuple):
+class FileEffects(NamedTuple):
     """One commit of a patch. It follows from the patch file and what was `seen` of the tree, and from nothing else."""
 
     seen: dict[bytes, Entry]
@@ -47,13 +47,15 @@ class ApplyCache:
         with suppress(FileNotFoundError, zlib.error, DamagedStateError):
             self._earlier = decode(zlib.decompress(self._path.read_bytes()), _StoredEffects, self._path).patches
 
-    def recall(self, file: PatchFile) -> list[Effect]:
+    def recall(self, file: PatchFile) -> list[FileEffects]:
         return [
-            Effect(_entries(seen), _entries(changes), message, Author(**author), [Offset(**item) for item in offsets])
+            FileEffects(
+                _entries(seen), _entries(changes), message, Author(**author), [Offset(**item) for item in offsets]
+            )
             for seen, changes, message, author, offsets in self._earlier.get(_key(file), [])
         ]
 
-    def keep(self, file: PatchFile, effects: list[Effect]) -> None:
+    def keep(self, file: PatchFile, effects: list[FileEffects]) -> None:
         self._now[_key(file)] = [[_named(seen), _named(changes), *rest] for seen, changes, *rest in effects]
 
     def save(self) -> None:

@@ -10,13 +10,13 @@ from patchq.series.level import has_known_level, read_to_fit
 from patchq.series.model import Commit, Patch
 from patchq.series.offset import Fuzzed, Offset
 from patchq.series.text import Remarks
-from patchq.stack.store.apply_cache import ApplyCache, Effect
+from patchq.stack.store.apply_cache import ApplyCache, FileEffects
 from patchq.stack.store.entry import Entry
 from patchq.stack.store.objects import Store, TreeView
 from patchq.stack.store.record import APPLIER_VERSION, AppliedPatch, Record
 from patchq.treepath import show
 
-Steps = list[tuple[Effect, str]]  # for each commit of a patch: its effect, and the tree that it gives
+Steps = list[tuple[FileEffects, str]]  # for each commit of a patch: its effect, and the tree that it gives
 
 
 @dataclass
@@ -102,7 +102,9 @@ def refuse_changes_to(store: Store, reserved: Collection[bytes], record: Record)
         below = patch.commit
 
 
-def _effect(store: Store, tree: str, file: str, commit: Commit, growth: Growth, remarks: Remarks, fuzz: int) -> Effect:
+def _effect(
+    store: Store, tree: str, file: str, commit: Commit, growth: Growth, remarks: Remarks, fuzz: int
+) -> FileEffects:
     view = TreeView(store, tree)
     result = apply_commit(file, commit, view, growth, fuzz)
     changes: dict[bytes, Entry] = dict.fromkeys(result.removed)
@@ -110,7 +112,7 @@ def _effect(store: Store, tree: str, file: str, commit: Commit, growth: Growth, 
     remarks.offsets += result.remarks.offsets
     remarks.notes += result.remarks.notes
     remarks.fuzzed += result.remarks.fuzzed
-    return Effect(view.seen, changes, commit.message, commit.author, result.remarks.offsets)
+    return FileEffects(view.seen, changes, commit.message, commit.author, result.remarks.offsets)
 
 
 def _apply(store: Store, tree: str, patch: Patch, growth: Growth, remarks: Remarks, fuzz: Fuzz) -> Steps:
@@ -124,12 +126,12 @@ def _apply(store: Store, tree: str, patch: Patch, growth: Growth, remarks: Remar
                 raise
             fuzz.merged.append(patch.file)
             changes = {path: store.leaf(merged, path) for path in store.differences(tree, merged)}
-            effect = Effect({}, changes, commit.message, commit.author, [])
+            effect = FileEffects({}, changes, commit.message, commit.author, [])
         steps.append((effect, tree := store.edit(tree, effect.changes)))
     return steps
 
 
-def _repeat(store: Store, tree: str, effects: list[Effect]) -> Steps:
+def _repeat(store: Store, tree: str, effects: list[FileEffects]) -> Steps:
     """Apply a patch by replaying its cached effect. Return nothing if a file that it read has changed."""
     steps = []
     for effect in effects:
