@@ -2,8 +2,10 @@ import re
 
 import pytest
 
-from patchq.config import find_project
+from patchq.config import find_project, load_config, presets
 from patchq.errors import UsageError
+from patchq.stack.store.project_history import project_at
+from support.queue import commit, git
 
 PIN = f'[upstream]\ngit = "x"\ncommit = "{"a" * 40}"\n'
 ARCHIVE = f'[[upstream.archives]]\nsha256 = "{"a" * 64}"\n'
@@ -30,6 +32,9 @@ ARCHIVE = f'[[upstream.archives]]\nsha256 = "{"a" * 64}"\n'
         (PIN + '[queue]\nworktree = "."', "holds the project itself"),
         (PIN + '[queue]\nworktree = "w"\npatches = "w/p"', "lies inside `queue.worktree`"),
         (PIN + '[queue]\nworktree = ".git/w"', "lies inside .git"),
+        ('preset = "cmak"\n' + PIN, "there is no preset `cmak` Did you mean `cmake`?"),
+        ('preset = ["cmake"]\n' + PIN, "`preset` must be a string"),
+        (PIN + 'preset = "cmake"', "`preset` is inside [upstream] Move it to the top"),
         (PIN.encode("utf-16"), "not UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
@@ -44,6 +49,51 @@ def test_a_mistake_is_named(tmp_path, text, expected):
 def test_as_notepad_saves_it(tmp_path):
     (tmp_path / "patchq.toml").write_text(PIN.replace("a" * 40, "A" * 40), encoding="utf-8-sig", newline="\r\n")
     assert find_project(tmp_path).config.upstream.commit == "a" * 40
+
+
+@pytest.mark.parametrize("name", presets.preset_names())
+def test_each_preset_loads_and_has_a_suite(name):
+    assert load_config(f'preset = "{name}"\n{PIN}'.encode()).test.suite
+
+
+def test_the_files_keys_override_the_presets_at_any_depth(tmp_path, monkeypatch):
+    (tmp_path / "deep.toml").write_text("""
+        fits = []
+        build.command = "make"
+        test = { command = "check", suite = "all", keep = ["a", "b"] }
+        targets.gpu = { defines = { A = 1, B = 2 }, tools.cc = { program = ["cc"], help = "a compiler" } }
+    """)
+    monkeypatch.setattr(presets, "_FOLDER", tmp_path)
+    own = """
+        preset = "deep"
+        build.project = "wheel"
+        test = { suite = "", keep = ["c"] }
+        targets.gpu = { defines = { B = 3 }, tools.cc.file = ["cc.h"] }
+    """
+    config = load_config(f"{own}{PIN}".encode())
+    assert (config.build.project, config.build.command) == ("wheel", "")
+    assert (config.test.command, config.test.suite, config.test.keep) == ("check", "", ["c"])
+    assert config.targets["gpu"].defines == {"A": 1, "B": 3}
+    tool = config.targets["gpu"].tools["cc"]
+    assert (tool.program, tool.file, tool.help) == ([], ["cc.h"], "a compiler")
+
+
+def test_init_suggests_or_writes_a_preset_which_doctor_and_history_then_see(queue):
+    settings = queue.root / "patchq.toml"
+    settings.unlink()
+    assert queue.json("init", "--git", "../upstream")["suggested_preset"] is None
+    settings.unlink()
+    queue.advance_upstream({"CMakeLists.txt": "project(u)\n"})
+    assert '`preset = "cmake"`' in queue.run("init", "--git", "../upstream").stdout
+    plain = settings.read_text()
+    settings.unlink()
+    queue.run("init", "--git", "../upstream", "--preset", "cmake")
+    assert settings.read_text() == f'preset = "cmake"\n\n{plain}'
+    assert 'test.suite = "ctest ' in queue.run("doctor").stdout
+    git(queue.root, "init", "--quiet")
+    commit(queue.root, {})
+    with project_at(queue.root, "HEAD") as past:
+        assert past.config == find_project(queue.root).config
 
 
 def test_outside_a_project(queue, tmp_path):

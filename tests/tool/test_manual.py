@@ -16,6 +16,7 @@ from patchq import config
 from patchq.cli import main
 from patchq.config import schema
 from patchq.config.gate import RULES
+from patchq.config.presets import with_preset
 from support.gate import Gated, message
 from support.queue import FILES, Executable, Queue, git, git_line, numbers, write
 
@@ -90,6 +91,8 @@ def test_each_key_of_patchq_toml_is_in_the_manual():
     """In the section of its own table, on the one page."""
     page = (ROOT / "docs/configuration.md").read_text()
     for table in dataclasses.fields(config.Config):
+        if table.name == "preset":  # the one key that is in no table
+            continue
         (section,) = re.findall(rf"(?ms)^## `\[{table.name}\b.*?(?=^## )", page)
         assert keys(table.type) <= set(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE))
 
@@ -106,7 +109,7 @@ def test_each_piece_of_configuration_loads():
     examples = [block for page in PAGES for block in blocks(page, "toml")]
     assert len(examples) > 3
     for example in examples:
-        schema.load(config.Config, {"upstream": {"git": "x", "commit": "a" * 40}} | tomllib.loads(example))
+        schema.load(config.Config, with_preset({"upstream": {"git": "x", "commit": "a" * 40}} | tomllib.loads(example)))
 
 
 @pytest.fixture

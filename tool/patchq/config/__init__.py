@@ -10,6 +10,7 @@ from patchq.config import schema
 from patchq.config.build import Build, Component, Target
 from patchq.config.gate import Check, Ci, PatchSettings, Test
 from patchq.config.pin import Queue, Upstream
+from patchq.config.presets import with_preset
 from patchq.config.values import require
 from patchq.errors import UsageError
 from patchq.readings import read_input
@@ -28,6 +29,7 @@ class Config:
     targets: dict[str, Target] = field(default_factory=dict)
     components: dict[str, Component] = field(default_factory=dict)
     patches: dict[str, PatchSettings] = field(default_factory=dict)
+    preset: str = ""
 
     def __post_init__(self) -> None:
         self.targets = {"cpu": Target()} | self.targets
@@ -91,11 +93,16 @@ def find_project(start: Path) -> Project:
     return parse_project(root, read_input(root / FILE_NAME))
 
 
+def load_config(settings: bytes) -> Config:
+    """Return what the text of a patchq.toml says, with all that it takes from its preset."""
+    return schema.load(Config, with_preset(tomllib.loads(settings.decode("utf-8-sig"))))
+
+
 def parse_project(root: Path, settings: bytes) -> Project:
     """Return the project that has this text as its patchq.toml."""
     file = root / FILE_NAME
     try:
-        project = Project(root, schema.load(Config, tomllib.loads(settings.decode("utf-8-sig"))))
+        project = Project(root, load_config(settings))
         check_folders(project)
     except UnicodeDecodeError as error:
         raise UsageError(f"{file} is not UTF-8: {error}", hint="Save it as UTF-8.") from None

@@ -26,8 +26,8 @@ class Settings:
         self.removed: list[str] = []  # as TOML, what the changes have taken out
 
     @classmethod
-    def new(cls, upstream: Upstream, queue: Queue) -> "Settings":
-        settings = cls(tomlkit.dumps({"upstream": _set({"git": upstream.git})}).encode())
+    def new(cls, upstream: Upstream, queue: Queue, preset: str = "") -> "Settings":
+        settings = cls(tomlkit.dumps(_set({"preset": preset}) | {"upstream": _set({"git": upstream.git})}).encode())
         settings.set_pin(upstream)
         if upstream.also_in:
             settings.data = settings.data.rstrip() + b"\n\n" + places_as_toml(upstream.also_in).encode()

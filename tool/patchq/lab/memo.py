@@ -51,8 +51,7 @@ class Memo:
 
 @cache
 def patchq_id() -> str:
-    """Return patchq's version with a digest of its code, as an install from git keeps its number."""
+    """Return patchq's version with a digest of its code and presets, as an install from git keeps its number."""
     package = Path(patchq.__file__).parent
-    return digest_of(
-        version("patchq"), {str(file.relative_to(package)): sha256_of(file) for file in package.rglob("*.py")}
-    )
+    files = [*package.rglob("*.py"), *package.rglob("*.toml")]
+    return digest_of(version("patchq"), {str(file.relative_to(package)): sha256_of(file) for file in files})

@@ -1,12 +1,13 @@
+import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from patchq.cli.console import say, say_json
 from patchq.cli.options import json_option, values_option
-from patchq.config import find_project
+from patchq.config import Config, find_project
 from patchq.errors import MachineError, UsageError
 
 if TYPE_CHECKING:
@@ -35,14 +36,25 @@ def command(target: str | None, values: dict[str, str], as_json: bool) -> None:
     names = [target] if target else project.config.targets
     targets = [examine(project, Options(name, values=values)) for name in names]
     if as_json:
-        say_json({"tools": [asdict(tool) for tool in tools], "targets": [asdict(health) for health in targets]})
+        found = {"tools": [asdict(tool) for tool in tools], "targets": [asdict(health) for health in targets]}
+        say_json(found | {"preset": project.config.preset or None, "settings": _in_force(project.config)})
     else:
         for tool in tools:
             say(_line(tool))
+        if project.config.preset:
+            say(f"\nIn force, with the preset {project.config.preset}:")
+            for key, value in _in_force(project.config).items():
+                say(f"  {key} = {json.dumps(value, ensure_ascii=False)}")
         for health in targets:
             _show(health)
     if target and not targets[0].can_build:
         raise SystemExit(MachineError.exit_code)
+
+
+def _in_force(config: Config) -> dict[str, Any]:
+    """Return the keys of [build] and [test] that are set, by the file or by its preset."""
+    tables = {"build": asdict(config.build), "test": asdict(config.test)}
+    return {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items() if value}
 
 
 def _line(item: "Item") -> str:

@@ -7,6 +7,7 @@ from patchq.cli.console import Console, count, nearby, say, say_json
 from patchq.cli.options import json_option, pass_console, verbose_option
 from patchq.config import FILE_NAME, Project, find_project
 from patchq.config.pin import Queue
+from patchq.config.presets import preset_names
 
 
 @click.command("init")
@@ -19,6 +20,7 @@ from patchq.config.pin import Queue
 @click.option("--fork", metavar="URL", default="", help="Make the patches from this repository's own commits.")
 @click.option("--branch", metavar="NAME", default="", help="The fork's branch; by default, its HEAD.")
 @click.option("--also-in", is_flag=True, help="Keep the pin in step with the other places where it is found.")
+@click.option("--preset", type=click.Choice(preset_names()), help="How upstream is built and tested.")
 @click.option("--ci", type=click.Choice(["github"]), help="Write CI workflows, for an existing project too.")
 @json_option
 @verbose_option
@@ -34,6 +36,7 @@ def command(
     fork: str,
     branch: str,
     also_in: bool,
+    preset: str | None,
     ci: str | None,
     as_json: bool,
 ) -> None:
@@ -46,10 +49,11 @@ def command(
       patchq init --git https://github.com/ggml-org/llama.cpp
       patchq init --git ../llama.cpp --rev b6500 --patches third_party/llama.cpp/patches
       patchq init --git https://github.com/ggml-org/llama.cpp --fork ../our-fork --branch ours
+      patchq init --git ../cJSON --rev v1.7.12 --preset cmake
       patchq init --ci github
     """
     root = Path.cwd().resolve()
-    if ci and not any((git, revision, archive, subdir, patches, worktree, fork, branch)):
+    if ci and not any((git, revision, archive, subdir, patches, worktree, fork, branch, preset)):
         written = _write_workflows(find_project(root), as_json)
         if as_json:
             say_json({"written": written})
@@ -59,19 +63,21 @@ def command(
     if (branch and not fork) or (subdir and not archive):
         raise click.UsageError("--branch needs --fork, and --subdir needs --archive.")
     from patchq.config.rewrite import places_as_toml
-    from patchq.stack.adopt.init import init
+    from patchq.stack.adopt.init import init, preset_for
     from patchq.upstream.resolve import Wanted
 
     wanted = Wanted(git, revision, archive, subdir)
-    started = init(root, wanted, Queue(patches, worktree), fork, branch, console, also_in=also_in)
+    started = init(root, wanted, Queue(patches, worktree), fork, branch, console, also_in=also_in, preset=preset or "")
     project, upstream = started.project, started.project.config.upstream
+    fitting = preset or preset_for(project, console)
     console.clear()
     written = started.written + (_write_workflows(project, as_json) if ci else [])
     if as_json:
         pin = {"commit": upstream.commit or None, "tree": upstream.tree}
         places = [{key: value for key, value in asdict(place).items() if value} for place in started.places]
         names = [file.file for file in started.files]
-        say_json({"pin": pin, "worktree": project.worktree, "patches": names, "written": written, "also_in": places})
+        result = {"pin": pin, "worktree": project.worktree, "patches": names, "written": written, "also_in": places}
+        say_json(result | {"preset": preset, "suggested_preset": fitting if fitting and not preset else None})
         return
     pinned = f"commit {upstream.commit[:12]}" if upstream.commit else f"tree {upstream.tree[:12]}"
     series = count(len(started.files), "patch", "patches")
@@ -83,6 +89,8 @@ def command(
     elif started.places:
         say(f"The pin is in other places too. To have `patchq rebase` move them, add this to {FILE_NAME}:\n")
         say(places_as_toml(started.places))
+    if fitting and not preset:
+        say(f'To build and test this upstream in its usual way, begin {FILE_NAME} with `preset = "{fitting}"`.')
     say(f"Next, run `patchq apply`, which makes {nearby(project.worktree)}. Commit there, then run `patchq export`.")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from patchq.config import FILE_NAME, Config, Project, check_folders, find_project
 from patchq.config.pin import OtherPlace, Queue
+from patchq.config.presets import fitting_preset
 from patchq.config.rewrite import Settings
 from patchq.enclosing import gitlink_at
 from patchq.errors import UsageError, WouldLoseWorkError, listing
@@ -22,6 +23,7 @@ from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import transaction
 from patchq.stack.worktree.worktree import WorkTree
 from patchq.stack.writeback.project_file import Contents, with_data
+from patchq.upstream.cache import cached_trees
 from patchq.upstream.remote import locate
 from patchq.upstream.resolve import Wanted, resolve_pin
 
@@ -35,7 +37,7 @@ class Started:
 
 
 def init(
-    root: Path, wanted: Wanted, queue: Queue, fork: str, branch: str, reporter: Reporter, *, also_in: bool
+    root: Path, wanted: Wanted, queue: Queue, fork: str, branch: str, reporter: Reporter, *, also_in: bool, preset: str
 ) -> Started:
     """Start a project, choosing the folders that `queue` leaves empty."""
     is_cut_off = journal_in(root).exists()  # so its files may be those of an earlier run, which is finished below
@@ -58,7 +60,7 @@ def init(
             raise UsageError(f"{folder} has patches", hint="Say which upstream commit they apply to, with `--rev`.")
     upstream = resolve_pin(root, wanted, reporter)
     places = places_with_pin(root, upstream, folder)
-    project = Project(root, Config(replace(upstream, also_in=places if also_in else []), queue))
+    project = Project(root, Config(replace(upstream, also_in=places if also_in else []), queue, preset=preset))
     check_folders(project)
 
     with transaction(project, reporter, as_given=True) as change:
@@ -70,12 +72,18 @@ def init(
         if not files and not any(folder.glob("*")):
             texts[folder / ".gitkeep"] = b""
         texts |= _ignoring(project)
-        texts[root / FILE_NAME] = Settings.new(project.config.upstream, queue).data
+        texts[root / FILE_NAME] = Settings.new(project.config.upstream, queue, preset).data
         contents: Contents = {}
         for path, data in texts.items():
             contents |= with_data(path, data)
         change.commit(Step("init", None, None, is_undoable=False), contents)
     return Started(project, read_folder(folder), list(texts), places)
+
+
+def preset_for(project: Project, reporter: Reporter) -> str:
+    """Return the preset that fits the upstream which `init` has just fetched, or ""."""
+    cache = cached_trees(reporter)
+    return fitting_preset(lambda path: bool(cache.run("ls-tree", project.config.upstream.tree, "--", path)))
 
 
 def _refuse_project(root: Path) -> None:

@@ -2,13 +2,12 @@
 
 import os
 import tempfile
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchq.config import FILE_NAME, Config, Project, schema
+from patchq.config import FILE_NAME, Config, Project, load_config
 from patchq.enclosing import ask_git, top_folder
 from patchq.errors import UsageError
 from patchq.git import GitError
@@ -47,7 +46,7 @@ def project_at(root: Path, commit: str) -> Iterator[Past | None]:
         yield None
         return
     try:
-        config = schema.load(Config, tomllib.loads(settings.decode("utf-8-sig")))
+        config = load_config(settings)
     except (ValueError, UsageError) as error:
         raise UsageError(f"{FILE_NAME} cannot be read as it was at {commit[:12]}: {error}") from None
     then = Project(root, config)

@@ -1,0 +1,58 @@
+"""Presets: settings for a kind of upstream, which ship with the tool as NAME.toml in this folder.
+
+A preset has the tables of a patchq.toml, and under `fits` the files by which `init` knows such an upstream.
+"""
+
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from patchq.config.values import require
+from patchq.errors import suggest
+
+_FOLDER = Path(__file__).parent
+# Keys of one table that exclude each other. A file that gives one takes the preset's others away.
+_ALTERNATIVES = ({"project", "command"}, {"program", "file"})
+
+
+def preset_names() -> list[str]:
+    return sorted(file.stem for file in _FOLDER.glob("*.toml"))
+
+
+def with_preset(tables: dict[str, Any]) -> dict[str, Any]:
+    """Return the tables of a patchq.toml, filled in from the preset that it names."""
+    for name, table in tables.items():
+        is_misplaced = isinstance(table, dict) and isinstance(table.get("preset"), str)
+        require(not is_misplaced, f"`preset` is inside [{name}]", "Move it to the top of the file, above every table.")
+    name = tables.get("preset", "")
+    require(isinstance(name, str), f"`preset` must be a string, not {name!r}")
+    if not name:
+        return tables
+    preset = _read(name)
+    del preset["fits"]
+    return _merge(preset, tables)
+
+
+def fitting_preset(has_file: Callable[[str], bool]) -> str:
+    """Return the preset for an upstream that has these files, or "". Of several, the most particular one wins."""
+    signs = {name: _read(name)["fits"] for name in preset_names()}
+    fitting = [name for name, files in signs.items() if all(map(has_file, files))]
+    return max(fitting, key=lambda name: len(signs[name]), default="")
+
+
+def _read(name: str) -> dict[str, Any]:
+    require(name in preset_names(), f"there is no preset `{name}`", suggest(name, preset_names()))
+    return tomllib.loads((_FOLDER / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def _merge(preset: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Merge tables key by key, at any depth. Any other value of the file's, a list too, replaces the preset's."""
+    excluded = {key for keys in _ALTERNATIVES if any(map(own.get, keys)) for key in keys}
+    merged = {key: value for key, value in preset.items() if key not in excluded}
+    for key, value in own.items():
+        if isinstance(value, dict) and isinstance(merged.get(key), dict):
+            merged[key] = _merge(merged[key], value)
+        else:
+            merged[key] = value
+    return merged
