@@ -25,7 +25,7 @@ from patchq.series.folder import PatchFile
 from patchq.series.model import EXECUTABLE, REGULAR, SYMLINK, Blob
 from patchq.series.unlisted import looks_like_a_patch
 from patchq.stack.store.apply_series import commit_series
-from patchq.stack.store.objects import Store
+from patchq.stack.store.temporary import TemporaryStore
 from patchq.stack.worktree.worktree import make_git_dir
 
 UNIFIED = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @")
@@ -186,7 +186,7 @@ def compare(path):
     is_whole = any(b"/" not in name for name in names) or re.search(rb"^--- (\S+)\.orig\s.*\n\+\+\+ \1\s", data, re.M)
     strip = 0 if is_whole else 1
     with tempfile.TemporaryDirectory() as name:
-        store = Store(shutil.copytree(TEMPLATE, Path(name, "git")), is_temporary=True)
+        store = TemporaryStore(TEMPLATE)
         results = [compare_on_a_source(data, strip, moved_by, Path(name), store) for moved_by in (0, MOVED_BY)]
         if any(results):
             return path, *max(filter(None, results), key=lambda result: OUTCOMES.index(result[0]))

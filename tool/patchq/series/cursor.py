@@ -1,6 +1,7 @@
 """A position in a patch file, so that every error can name its line."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from io import BytesIO
 
 from patchq.errors import PatchError
@@ -9,6 +10,12 @@ from patchq.errors import PatchError
 def split_lines(data: bytes) -> list[bytes]:
     """Split at LF, and keep the ends. `bytes.splitlines` would also split at a lone CR."""
     return BytesIO(data).readlines()
+
+
+@lru_cache(maxsize=32)
+def source_lines(data: bytes) -> tuple[bytes, ...]:
+    """Split a source file. A series comes back to the same few large files, so the last ones are kept."""
+    return tuple(split_lines(data))
 
 
 class Cursor:

@@ -1,7 +1,6 @@
 """The envelope that `git format-patch` puts around a message and a diff."""
 
 import email
-import email.policy
 import email.utils
 import itertools
 import re
@@ -69,7 +68,7 @@ def read_mail(cursor: Cursor) -> Mail | None:
     while _HEADER.match(line := cursor.peek(ahead)) or (block and line[:1] in (b" ", b"\t")):
         block.append(line)
         ahead += 1
-    headers = email.message_from_string(b"".join(block).decode(errors="replace"), policy=email.policy.compat32)
+    headers = email.message_from_string(b"".join(block).decode(errors="replace"))
     if "Subject" not in headers:
         return None
     start = cursor.line

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 
 from patchq.series.offset import Note
 
@@ -32,11 +33,11 @@ class Hunk:
     assumed: int = 0  # blank context lines at its end that the patch file lacks
     is_taken_out: bool = False  # it is placed as usual, and its old lines are put back once all have been
 
-    @property
+    @cached_property
     def old(self) -> list[bytes]:
         return [line[1:] for line in self.lines if not line.startswith(b"+")]
 
-    @property
+    @cached_property
     def new(self) -> list[bytes]:
         return [line[1:] for line in self.lines if not line.startswith(b"-")]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from patchq import limits
 from patchq.errors import HunkError, PatchError
-from patchq.series.cursor import split_lines
+from patchq.series.cursor import source_lines
 from patchq.series.mismatch import explain
 from patchq.series.model import FileChange, Hunk, blob_id
 from patchq.series.offset import Fuzzed, Note, Offset
@@ -26,7 +26,7 @@ class Remarks:
 def apply_hunks(file: str, change: FileChange, data: bytes, remarks: Remarks, fuzz: int = 0) -> bytes:
     if not change.hunks:
         return data
-    if data.count(b"\n") > limits.LINES.most:
+    if len(data) > limits.LINES.most and data.count(b"\n") > limits.LINES.most:
         raise PatchError(file, change.line, f"{show(change.source)} is longer than the limit of {limits.LINES}")
     target = _Target(file, change, data, remarks)
     is_fuzzed = False  # then the rest are placed by GNU patch's rules alone, so that they stay in their order
@@ -43,7 +43,7 @@ class _Target:
 
     def __init__(self, file: str, change: FileChange, data: bytes, remarks: Remarks) -> None:
         self._file, self._change, self._remarks, self._is_empty = file, change, remarks, not data
-        self.lines = split_lines(data)
+        self.lines = list(source_lines(data))
         self._free: Free = list(self.lines)
         self._grown = 0  # the lines that the hunks so far have added
         self._taken_out: tuple[int, Hunk] | None = None  # with the line at which it now starts

@@ -13,7 +13,7 @@ from patchq.stack.replay.model import PickOutcome
 from patchq.stack.replay.replay import advance, begin_rebase
 from patchq.stack.store.apply_series import commit_series
 from patchq.stack.store.base_tree import import_base
-from patchq.stack.store.objects import Store
+from patchq.stack.store.temporary import TemporaryStore
 from patchq.stack.worktree.worktree import make_git_dir
 from patchq.upstream.cache import cached_trees
 
@@ -25,7 +25,7 @@ def dry_run(project: Project, upstream: Upstream, reporter: Reporter) -> SeriesR
         make_git_dir(git_dir)
         # The cached trees are read where they are, so that none is copied.
         (git_dir / "objects/info/alternates").write_bytes(bytes(cached_trees(reporter).git_dir / "objects"))
-        store = Store(git_dir, is_temporary=True)
+        store = TemporaryStore(git_dir)
         series = commit_series(store, "", import_base(project, store, reporter), files)
         replay = begin_rebase(store, series, upstream, import_base(project.at(upstream), store, reporter))
         patches = carried(store, advance(store, replay, files, past_conflicts=True))

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from patchq.series.model import EXECUTABLE, REGULAR
 from patchq.stack.replay.model import Place
@@ -42,8 +42,12 @@ def compare(store: Store, base: str, ours: str, theirs: str, merged: Merged) -> 
     """Compare the change from `base` to `theirs` with upstream's tree `ours`. `merged` is their merge."""
     unsettled = {*store.differences(ours, merged.tree), *map(os.fsencode, merged.conflicts)}
     places = []
+    in_conflict = []
     for path in store.differences(base, theirs):
         if store.leaf(ours, path) in (store.leaf(base, path), store.leaf(theirs, path)):
+            continue
+        if os.fsdecode(path) in merged.conflicts:
+            in_conflict.append(path)
             continue
         file = _File.of(store, base, ours, theirs, path)
         if not file:
@@ -52,9 +56,15 @@ def compare(store: Store, base: str, ours: str, theirs: str, merged: Merged) -> 
             places += file.doubts_that_it_is_there()
         elif file.has_the_change() and _has_its_mode(store, base, ours, theirs, path):
             unsettled.remove(path)
-        elif os.fsdecode(path) not in merged.conflicts and file.may_have_look_alikes():
+        elif file.may_have_look_alikes():
             places += file.doubts_that_it_is_new(_text(store, merged.tree, path) or [])
-    return Comparison(not unsettled and not places, places)
+    if places or not unsettled.issubset(in_conflict):
+        return Comparison(False, places)
+    for path in in_conflict:  # upstream may have the change, next to one of its own
+        file = _File.of(store, base, ours, theirs, path)
+        if not (file and file.has_the_change() and _has_its_mode(store, base, ours, theirs, path)):
+            return Comparison(False)
+    return Comparison(True)
 
 
 def has_later_form(store: Store, ours: str, commit: StoredCommit, later: Iterable[str], renames: Renames) -> bool:
@@ -128,8 +138,7 @@ class _File:
 
     def lacks_a_new_line(self) -> bool:
         """Whether the patch brings a line that upstream's file has nowhere, which is quick to tell."""
-        added = (line for _, after in self._ranges for line in self.patched[after.start : after.stop])
-        return bool(set(added).difference(self.upstream))
+        return bool(set(self.patched).difference(self.old, self.upstream))
 
     @cached_property
     def _ranges(self) -> list[tuple[range, range]]:
@@ -137,7 +146,7 @@ class _File:
 
     @cached_property
     def _stretches(self) -> list[Stretch]:
-        return stretches(self.old, self.patched, self.upstream)
+        return stretches(self.old, self.patched, self.upstream, self._ranges)
 
     def may_have_look_alikes(self) -> bool:
         """Whether the old file has a change's lines twice, or upstream's has them as the change leaves them.
@@ -156,7 +165,8 @@ class _File:
 
     def has_the_change(self) -> bool:
         """Whether upstream has each stretch just as the patch leaves it."""
-        if self.lacks_a_new_line():
+        runs = (self.patched[after.start - 1 : after.stop + 1] for _, after in self._ranges)
+        if not all(places_of(run, self.upstream) for run in runs):  # which is quicker to tell
             return False
         is_same = all(stretch.upstream == stretch.patched for stretch in self._stretches)
         return is_same and not self.doubts_that_it_is_there()
@@ -175,10 +185,11 @@ class _File:
 
     def doubts_that_it_is_new(self, merged: Lines) -> list[Place]:
         """Return two places if a clean merge may be adding a change that upstream has, or making it in a twin."""
-        changes = [indexes.start for indexes, _ in changed_ranges(self.upstream, merged)]
+        changes = cache(lambda: [indexes.start for indexes, _ in changed_ranges(self.upstream, merged)])
         for stretch in self._stretches:
+            is_in_place = stretch.upstream == stretch.old and bool(places_of(stretch.patched, merged))
             for edit in stretch.edits:
-                if twin := self._twin_changed(stretch, edit, changes):
+                if not is_in_place and (twin := self._twin_changed(stretch, edit, changes())):
                     return self._both(stretch.start + 1, twin)
                 # A block of new code is the same code wherever upstream has put it.
                 is_block = not edit.removed and sum(bool(re.search(rb"\w", line)) for line in edit.added) > 1
@@ -187,7 +198,7 @@ class _File:
                 for needle, anywhere in searches:
                     found = self._new_places(needle, stretch, anywhere)
                     if found and len(places_of(needle, merged)) != len(places_of(needle, self.upstream)):
-                        return self._both(self._nearest(changes, stretch), found[-1] + len(needle) // 2)
+                        return self._both(self._nearest(changes(), stretch), found[-1] + len(needle) // 2)
         return []
 
     def _twin_changed(self, stretch: Stretch, edit: Edit, changes: list[int]) -> int | None:

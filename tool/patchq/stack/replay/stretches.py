@@ -5,22 +5,20 @@ have exactly once. A stretch runs from the landmark above a change to the one be
 landmarks too.
 """
 
-import bisect
-import itertools
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 
 import pygit2
 
-from patchq.series.cursor import split_lines
+from patchq.series.cursor import source_lines
 
 Lines = list[bytes]
 
 # No line of a file is like these, as a file with a NUL is not compared as text.
 START, END = b"\0start", b"\0end"
 _CONTEXT = 3
+_MARGIN = 100  # lines around the changes, in which a diff may still slide them
 
 
 @dataclass(frozen=True)
@@ -44,38 +42,50 @@ class Stretch:
     edits: list[Edit]
 
 
-@lru_cache(maxsize=32)
 def lines_of(data: bytes) -> Lines:
     """Return the file's lines between START and END, so that a line's index is its number."""
-    return [START, *split_lines(data), END]
+    return [START, *source_lines(data), END]
 
 
 def changed_ranges(old: Lines, new: Lines) -> list[tuple[range, range]]:
     """Return the indexes of each run of changed lines, in the old file and in the new."""
 
     def span(start: int, count: int) -> range:
+        start += above - 1
         return range(start, start + count) if count else range(start + 1, start + 1)
 
-    texts = b"".join(old[1:-1]), b"".join(new[1:-1])
+    # Most of a large file is the same above the changes and below them, and takes most of a diff's time.
+    above = max(_same_lines(old, new) - _MARGIN, 1)
+    below = max(_same_lines(old[:above:-1], new[:above:-1]) - _MARGIN, 1)
+    texts = b"".join(old[above:-below]), b"".join(new[above:-below])
     hunks = pygit2.Patch.create_from(*texts, context_lines=0).hunks
     return [(span(hunk.old_start, hunk.old_lines), span(hunk.new_start, hunk.new_lines)) for hunk in hunks]
 
 
-def stretches(old: Lines, patched: Lines, upstream: Lines) -> list[Stretch]:
-    ranges = changed_ranges(old, patched)
-    changed = {index for indexes, _ in ranges for index in indexes}
-    in_old, in_patched, in_upstream = _unique(old), _unique(patched), _unique(upstream)
-    landmarks = [i for line, i in in_old.items() if i not in changed and line in in_patched and line in in_upstream]
-    upstream_order = sorted(in_upstream[old[index]] for index in landmarks)
-    following = dict(itertools.pairwise(upstream_order))
+def _same_lines(old: Lines, new: Lines) -> int:
+    """Return how many lines the two begin with alike, rounded down to whole steps."""
+    count = 0
+    while count + _MARGIN <= len(old) and old[count : count + _MARGIN] == new[count : count + _MARGIN]:
+        count += _MARGIN
+    return count
+
+
+def stretches(old: Lines, patched: Lines, upstream: Lines, ranges: list[tuple[range, range]]) -> list[Stretch]:
+    """Return the stretches that hold the patch's changes, which `changed_ranges` has found."""
+    changed = {line for indexes, _ in ranges for line in _part(old, indexes)}
+    counts = [Counter(lines) for lines in (old, patched, upstream)]
+
+    def landmark(lines: Lines, indexes: range) -> bytes:
+        candidates = (lines[index] for index in indexes if lines[index] not in changed)
+        return next(line for line in candidates if all(count[line] == 1 for count in counts))
 
     groups = defaultdict(list)
-    for pair in ranges:
-        groups[bisect.bisect_left(landmarks, pair[0].start)].append(pair)
+    for before, after in ranges:
+        around = landmark(old, range(before.start - 1, -1, -1)), landmark(old, range(before.stop, len(old)))
+        groups[around].append((before, after))
     found = []
-    for position, group in groups.items():
-        upper, lower = old[landmarks[position - 1]], old[landmarks[position]]
-        in_old_file, in_patched_file = (range(side[upper], side[lower] + 1) for side in (in_old, in_patched))
+    for (upper, lower), group in groups.items():
+        in_old_file, in_patched_file = (range(side.index(upper), side.index(lower) + 1) for side in (old, patched))
         edits = [
             Edit(
                 removed=_part(old, a),
@@ -86,8 +96,8 @@ def stretches(old: Lines, patched: Lines, upstream: Lines) -> list[Stretch]:
             )
             for a, b in group
         ]
-        start = in_upstream[upper]
-        end = following[start]
+        start = upstream.index(upper)
+        end = upstream.index(landmark(upstream, range(start + 1, len(upstream))))
         between = upstream[start : end + 1] if upstream[end] == lower else None
         found.append(Stretch(_part(old, in_old_file), _part(patched, in_patched_file), between, start, end, edits))
     return found
@@ -106,11 +116,6 @@ def places_of(needle: Lines, lines: Lines) -> list[int]:
             if lines[index - rare : index - rare + len(needle)] == needle:
                 found.append(index - rare)
     return found
-
-
-def _unique(lines: Lines) -> dict[bytes, int]:
-    counts = Counter(lines)
-    return {line: index for index, line in enumerate(lines) if counts[line] == 1}
 
 
 def _part(lines: Lines, indexes: range) -> Lines:

@@ -15,6 +15,7 @@ _WHOLE_IDS = re.compile(rb"^index (\w{7})\w{33}\.\.(\w{7})\w{33}(?=.*\n(?!GIT bi
 
 def _diff_tree(store: Store, old: str, new: str, *options: str) -> bytes:
     """Run `git diff-tree` with no files and no index, so that no attribute applies."""
+    store.write_out(old, new)
     nowhere = store.git_dir / "patchq"
     nowhere.mkdir(exist_ok=True)
     settings = (word for setting in (*_SETTINGS, "core.compression=1") for word in ("-c", setting))
@@ -36,7 +37,9 @@ def plain_diff(store: Store, old: str, new: str) -> bytes:
 def changed_lines(store: Store, commit: str) -> Counter[tuple[str, str]]:
     """Count each line that a commit adds or removes, with its file's path."""
     stored = store.read_commit(commit)
-    text = _diff_tree(store, store.tree_of(stored.parent), stored.tree, "-U0", "-M", "--no-prefix", "--full-index")
+    paths = store.changes(stored)
+    old, new = (store.only(tree, paths) for tree in (store.tree_of(stored.parent), stored.tree))
+    text = _diff_tree(store, old, new, "-U0", "-M", "--no-prefix", "--full-index")
     lines: Counter[tuple[str, str]] = Counter()
     for section in show(b"\n" + text).split("\ndiff --git ")[1:]:
         header, _, hunks = section.partition("\n@@")

@@ -206,6 +206,7 @@ class _Merge:
     def _run_git(self, base: str, ours: str, theirs: str) -> Merged:
         """Run `git merge-recursive`, as `git merge-tree` takes a base only from 2.40."""
         store = self.store
+        store.write_out(base, ours, theirs)
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name, "files")
             folder.mkdir()

@@ -1,9 +1,7 @@
 """Trees and commits in a repository's object store."""
 
-import hashlib
 import os
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -20,6 +18,9 @@ if TYPE_CHECKING:
 
 _TREE = 0o40000
 _CACHED_FILES = 64
+_CACHED_COMMITS = 1024
+_COMMIT = re.compile(rb"tree (\w+)\n(?:parent (\w+))?")
+_ENCODING = re.compile(rb"^encoding ([ -~]+)", re.MULTILINE)
 _AUTHOR = re.compile(r"^author (.*?) ?<(.*?)>(?: +(-?\d+) ([+-]\d+))?", re.MULTILINE)
 
 
@@ -63,15 +64,13 @@ def _tree_row(item: tuple[bytes, tuple[int, str]]) -> tuple[bytes, bytes]:
 class Store:
     """Reads and edits trees along the changed paths only. Names are bytes, which pygit2's TreeBuilder cannot take."""
 
-    def __init__(self, git_dir: Path, *, is_temporary: bool = False) -> None:
-        """A store that `is_temporary` does not compress what it writes, which takes longer than merging it."""
+    def __init__(self, git_dir: Path) -> None:
         import pygit2
 
         self.git_dir, self._library = git_dir, pygit2
         self.repository = open_repository(git_dir)
-        self._is_temporary = is_temporary
-        self._written: set[str] = set()
-        self.data = lru_cache(_CACHED_FILES)(self._read_data)
+        self.data = lru_cache(_CACHED_FILES)(self._read)
+        self.read_commit = lru_cache(_CACHED_COMMITS)(self._read_commit)
         self.merge_lines = lru_cache(_CACHED_FILES)(self._merge_lines)
         self._folders: dict[str, dict[bytes, tuple[int, str]]] = {"": {}}
 
@@ -82,10 +81,9 @@ class Store:
 
     def tree_of(self, commit: str) -> str:
         """Return a commit's tree id, or "" for no commit."""
-        with self._reading(commit):
-            return str(self.repository[commit].peel(self._library.Commit).tree_id) if commit else ""
+        return self.read_commit(commit).tree if commit else ""
 
-    def _read_data(self, object_id: str) -> bytes:
+    def _read(self, object_id: str) -> bytes:
         with self._reading(object_id):
             return self.repository.odb.read(object_id)[1]
 
@@ -103,21 +101,28 @@ class Store:
     def has(self, object_id: str) -> bool:
         return self.repository.odb.exists(object_id)
 
-    def read_commit(self, commit: str) -> StoredCommit:
-        """Read a commit from its raw text, as pygit2 trims the punctuation from an author's name."""
+    def write_out(self, *object_ids: str) -> None:
+        """Make sure that git and libgit2 can read these files and trees. This store writes them at once."""
+
+    def _read_commit(self, commit: str) -> StoredCommit:
+        """Read a commit, or a tag's, from its raw text, as pygit2 trims the punctuation from an author's name."""
+        raw = self.data(commit)
+        while raw.startswith(b"object "):
+            raw = self.data(raw.split(maxsplit=2)[1].decode())
         with self._reading(commit):
-            stored = self.repository[commit].peel(self._library.Commit)
+            if not (start := _COMMIT.match(raw)):
+                raise ValueError("it is no commit")
+        encoding = _ENCODING.search(raw.partition(b"\n\n")[0])
         try:
-            text = stored.read_raw().decode(stored.message_encoding or "utf-8", "replace")
+            text = raw.decode(encoding[1].decode() if encoding else "utf-8", "replace")
         except LookupError:  # git takes any word for `i18n.commitEncoding`, and leaves such a message as it is
-            text = stored.read_raw().decode(errors="replace")
+            text = raw.decode(errors="replace")
         headers, _, message = text.partition("\n\n")
         match = _AUTHOR.search(headers)
         author = Author(match[1], match[2]) if match else Author()
         if match and match[3]:
             author = replace(author, time=int(match[3]), zone=match[4])
-        parent = str(stored.parent_ids[0]) if stored.parent_ids else ""
-        return StoredCommit(commit, str(stored.tree_id), parent, author, message)
+        return StoredCommit(commit, start[1].decode(), (start[2] or b"").decode(), author, message)
 
     def chain(self, base: str, tip: str) -> list[StoredCommit]:
         """List the first-parent commits after `base` up to `tip`, or from the root if they do not pass `base`."""
@@ -173,16 +178,7 @@ class Store:
         return blob.mode, blob.stored_as or self._write("blob", blob.data)
 
     def _write(self, kind: str, data: bytes) -> str:
-        if not self._is_temporary:
-            return str(self.repository.write(self._library.enums.ObjectType[kind.upper()], data))
-        raw = b"%s %d\0%s" % (kind.encode(), len(data), data)
-        object_id = hashlib.sha1(raw, usedforsecurity=False).hexdigest()
-        if object_id not in self._written:
-            path = self.git_dir / f"objects/{object_id[:2]}/{object_id[2:]}"
-            path.parent.mkdir(exist_ok=True)
-            path.write_bytes(zlib.compress(raw, 0))  # libgit2 cannot be asked for this level
-            self._written.add(object_id)
-        return object_id
+        return str(self.repository.write(self._library.enums.ObjectType[kind.upper()], data))
 
     def edit(self, tree: str, changes: Mapping[bytes, Entry]) -> str:
         """Return a tree with these files set, or removed where the entry is None. Folders that become empty go."""
@@ -226,6 +222,7 @@ class Store:
         from pygit2.errors import check_error
         from pygit2.ffi import C, ffi
 
+        self.write_out(base[1], ours[1], theirs[1])
         library = self._library
         entries = [library.IndexEntry("file", library.Oid(hex=id_), mode)._to_c() for mode, id_ in (base, ours, theirs)]
         names = [ffi.new("char[]", os.fsencode(label)) for label in labels]

@@ -35,6 +35,7 @@ class Renames:
             return
         gone = [path for path in gone if path not in explained]
         trees = store.only(base, gone), store.only(ours, added)
+        store.write_out(*trees)
         # libgit2 has another measure of likeness than git, and gives up where more than 200 files differ.
         options = "-r", "-z", "-M", "-l0", "--no-rename-empty", "--diff-filter=R", "--name-status"
         words = Git(store.git_dir).run("diff-tree", *options, *trees).split(b"\0")

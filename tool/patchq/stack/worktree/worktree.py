@@ -124,11 +124,10 @@ def unfinished_operation(git_dir: Path) -> str:
 
 def make_git_dir(git_dir: Path) -> None:
     """Make a work tree's repository, in which no attribute or user setting changes a file's bytes."""
-    git = Git(git_dir)
-    git.init()
-    git.run("symbolic-ref", "HEAD", BRANCH)
-    for key, value in {"core.bare": "false", "core.autocrlf": "false", "core.logAllRefUpdates": "true"}.items():
-        git.run("config", key, value)
+    Git(git_dir).init()
+    (git_dir / "HEAD").write_text(f"ref: {BRANCH}\n")
+    config = (git_dir / "config").read_text().replace("bare = true", "bare = false")
+    (git_dir / "config").write_text(f"{config}[core]\n\tautocrlf = false\n\tlogAllRefUpdates = true\n")
     (git_dir / "info").mkdir()
     (git_dir / "info" / "attributes").write_text("* -text -ident -filter -working-tree-encoding\n")
     (git_dir / "patchq").mkdir()
