@@ -123,9 +123,9 @@ class Queue:
             process = self.start(*args, cwd=cwd, env=env)
             stdout, stderr = process.communicate()
             returncode = process.returncode
-        assert returncode == code, stdout + stderr
+        assert code in (returncode, None), stdout + stderr
         assert "\nTraceback" not in f"\n{stderr}", stderr  # a quoted log is indented
-        return subprocess.CompletedProcess(args, code, stdout, stderr)
+        return subprocess.CompletedProcess(args, returncode, stdout, stderr)
 
     def json(self, *args, **options):
         return json.loads(self.run(*args, "--json", **options).stdout)

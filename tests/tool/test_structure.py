@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from support.writers import USES
+
 PACKAGE = Path(__file__).parents[2] / "tool" / "patchq"
 # Highest first. What a list does not name is below all that it names.
 LAYERS = {
@@ -69,6 +71,79 @@ def test_no_two_classes_share_a_name():
 def test_there_is_one_way_into_a_transaction():
     makers = {module for module, node in nodes(ast.Call) if ast.unparse(node.func) == "Transaction"}
     assert makers == {"patchq.stack.transaction.transaction"}
+
+
+# Outside the transaction, these may write. Each writes only what can be made again, or what nobody had before.
+MAY_WRITE = {
+    "patchq.stack.transaction": "is the transaction",
+    "patchq.files": "writes outputs and caches whole",
+    "patchq.json_state": "writes patchq's own state",
+    "patchq.config": "makes .patchq",
+    "patchq.listing": "clears build folders",
+    "patchq.process": "writes logs",
+    "patchq.git": "makes repositories",
+    "patchq.upstream": "fills the cache",
+    "patchq.build": "works in .patchq and dist",
+    "patchq.lab": "works in .patchq",
+    "patchq.gate": "works in .patchq and in temporary folders",
+    "patchq.ci": "writes workflows as outputs, unless they were edited",
+    "patchq.cli.reports": "writes reports as outputs",
+    "patchq.stack.store": "writes objects, caches and temporary files",
+    "patchq.stack.worktree.worktree": "makes a new git directory, and a temporary index",
+    "patchq.stack.replay.remembered": "adds refs, and replaces none",
+    "patchq.stack.deliver.conversions": "checks files out into a temporary folder",
+    "patchq.stack.deliver.tar": "writes an output",
+    "patchq.stack.operations.send": "writes an output",
+}
+WRITING_CALL = re.compile(
+    r"(^|\.)(write_(text|bytes|whole|state|files?)|writing_whole|unlink|rmdir|mkdir|makedirs|rename|touch|chmod"
+    r"|(sym|hard)link_to|check_out|move_repository|move_submodule)$"
+    r"|^shutil\.(copy|move|rmtree)|^os\.(remove|replace|symlink|link|truncate|open)|references\.(create|delete)"
+)
+READING_GIT = {"cat-file", "check-attr", "check-ignore", "config", "diff", "diff-tree", "for-each-ref", "hash-object"}
+READING_GIT |= {"log", "ls-files", "ls-tree", "merge-base", "rev-list", "rev-parse", "show", "status", "var"}
+
+
+def git_command(call):
+    """The command with which a call runs git in one of the user's repositories or in the work tree, if it does."""
+    if re.search(r"^(ask_git|ask_paths|git_agrees)$|worktree\.git\.(run|line|start)$", ast.unparse(call.func)):
+        words = [argument.value for argument in call.args if isinstance(argument, ast.Constant)]
+        return next((word for word in words if re.fullmatch(r"[a-z][a-z-]*", word)), "unknown")
+    return None
+
+
+def writes(call):
+    name = ast.unparse(call.func)
+    if name.rpartition(".")[2] == "open":
+        return any(re.fullmatch(r"'[rb]*[wxa+][b+]*'", ast.unparse(argument)) for argument in call.args)
+    return bool(WRITING_CALL.search(name))
+
+
+def test_nothing_writes_outside_the_transaction():
+    def is_in(module, packages):
+        return any(f"{module}.".startswith(f"{package}.") for package in packages)
+
+    calls = nodes(ast.Call)
+    assert [(m, ast.unparse(call)) for m, call in calls if writes(call) and not is_in(m, MAY_WRITE)] == []
+    may_change_git = ["patchq.stack.transaction", "patchq.stack.deliver.conversions", "patchq.enclosing"]
+    changing_git = [(m, call) for m, call in calls if git_command(call) not in (None, *READING_GIT)]
+    assert [(m, ast.unparse(call)) for m, call in changing_git if not is_in(m, may_change_git)] == []
+
+
+def test_the_seeded_tests_use_every_command_that_makes_a_step():
+    """Those that only apply before they build are covered by `source`, whose code they share."""
+    graph = imports() | {"patchq.stack.deliver.source": set()}
+    makers = {module for module in graph if "patchq.stack.transaction.step" in graph[module]}
+    makers = {module for module in makers if not module.startswith("patchq.stack.transaction.")}
+    writers = set()
+    for command in (module for module in MODULES if module.startswith("patchq.cli.commands.")):
+        reached, pending = set(), [command]
+        while pending:
+            reached.add(module := pending.pop())
+            pending += graph[module] - reached
+        if reached & makers:
+            writers.add(command.rpartition(".")[2])
+    assert "apply" in writers and writers - {name.split()[0] for name in USES} == set(), "see tests/support/writers.py"
 
 
 def test_stored_json_is_read_in_one_place():

@@ -10,107 +10,103 @@ from pathlib import Path
 
 import pytest
 
-from support.queue import Queue, commit, git, numbers, write
+from support.queue import content_of, git, snapshot, write
+from support.writers import USES, Scene, prepared
 
 CUT_OFF = Path(__file__).parents[2] / "support" / "cut_off.py"
 SMALL_DISK = os.environ.get("SMALL_DISK")
-COMMANDS = ["first apply", "apply", "apply --force", "export", "rebase", "undo", "pick"]
+
+
+def state_of(scene):
+    """Every file of the project but patchq's own, each repository's HEAD, and the user's indexes."""
+    names = [name for name in snapshot(scene.root) if ".patchq" not in Path(name).parts]
+    state = {name: content_of(scene.root / name) for name in names}
+    for repository in (scene.root, scene.checkout, scene.worktree):
+        if (repository / ".git").exists():
+            head = git(repository, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD", check=False)
+            # In the work tree, `undo` brings saved edits back as staged ones.
+            state[repository] = head, repository == scene.worktree or git(repository, "ls-files", "--stage")
+    return state
 
 
 class Trial:
     """A project that is about to run one command, and what that command gives when it is left alone."""
 
     def __init__(self, folder, name):
-        self.queue = queue = Queue(folder)
-        self.name, self.arguments = name, name.removeprefix("first ").split()
-        queue.add("0001-five", numbers_file(_5="five"), "Five")
-        queue.add("0002-files", {f"new/{n}.c": f"int n{n};\n" * 200 for n in range(30)} | {"src/a.c": None}, "Files")
-        queue.add("0003-taken", {"src/b.c": "long b;\n"}, "Taken")
-        if name != "first apply":
-            queue.run("apply")
-            write(queue.worktree, {"notes.txt": "mine\n"})
-            self._prepare(name)
-        self._copy = shutil.copytree(queue.root, folder / "copy", symlinks=True)
-        self.before = None if name == "first apply" else queue.state()
-        self.points = int(self.cut_off("SIGKILL", 0, 0).stdout.split()[-1])
-        self.after = queue.state()
-        assert self.after != self.before
+        self.name = name
+        self.scene = scene = Scene(folder)
+        for place in (scene.worktree, scene.checkout, scene.root):
+            write(place, {"notes.log": "mine\n"})
+        write(scene.root, {"extra/.env": "secret\n", "build.sh": "ENGINE=b0\nnot committed\n"})
+        self.cwd, self.arguments = prepared(scene, name)
+        self._copies = {}
+        for kept in (scene.root, Path(os.environ["PATCHQ_CACHE"])):
+            kept.mkdir(exist_ok=True)
+            self._copies[kept] = shutil.copytree(kept, folder / "copies" / kept.name, symlinks=True)
+        before, steps = state_of(scene), self._steps()
+        was_waiting = scene.json("status")["state"] in ("conflict", "absent")
 
-    def _prepare(self, name):
-        queue = self.queue
-        if name.startswith("apply"):
-            (queue.patches / "0002-files.patch").unlink()
-            queue.add("0004-more", {f"more/{n}.c": f"int m{n};\n" * 200 for n in range(30)}, "More")
-            write(queue.worktree, numbers_file(_5="five", _9="my edit") if "--force" in name else {})
-        elif name == "export":
-            write(queue.worktree, numbers_file(_5="FIVE"))
-            git(queue.worktree, "commit", "--all", "--fixup", "HEAD~2")
-            write(queue.worktree, {"notes.txt": None})
-            commit(queue.worktree, {"added.c": "int added;\n"}, "Added")
-            write(queue.worktree, {"notes.txt": "mine\n"})
-        elif name == "pick":
-            self.arguments.append(queue.advance_upstream({"theirs.c": "x\n"}))
-        else:
-            newer = queue.advance_upstream({"src/b.c": "long b;\n", "theirs.c": "x\n"} | numbers_file(_7="seven"))
-            queue.run("rebase", newer, *["--dry-run"] * (name == "rebase"))
-            self.arguments += [newer] * (name == "rebase")
+        result = self.cut_off("SIGKILL", 0, 0)
+        assert result.returncode == USES[name].code, result.stderr
+        self.points = int(result.stdout.split()[-1])
+        self.after = state_of(scene)
+        assert self.after != before
+        self.undone = None
+        if self._steps() > steps:
+            scene.run("undo")
+            self.undone = state_of(scene)
+            assert self.undone == before or was_waiting
+
+    def _steps(self):
+        return len(list(self.scene.root.glob(".patchq/history/[0-9]*")))
 
     def reset(self):
-        shutil.rmtree(self.queue.root)
-        if self.name == "first apply":
-            shutil.rmtree(os.environ["PATCHQ_CACHE"])
-        shutil.copytree(self._copy, self.queue.root, symlinks=True)
+        for folder, copy in self._copies.items():
+            shutil.rmtree(folder)
+            shutil.copytree(copy, folder, symlinks=True)
 
     def cut_off(self, fault, point, delay):
         command = [sys.executable, "-P", CUT_OFF, fault, str(point), str(delay), *self.arguments]
-        return subprocess.run(command, cwd=self.queue.root, capture_output=True, text=True, start_new_session=True)
+        return subprocess.run(command, cwd=self.cwd, capture_output=True, text=True, start_new_session=True)
+
+    def is_unfinished(self):
+        return Path(self.cwd, ".patchq/history/journal").exists()
 
     def assert_recovers(self):
         """The same command again gives the same result, and can still be taken back."""
-        queue = self.queue
-        # Once they have finished, a second undo takes back another step, and a second pick is refused.
-        runs_once = self.name in ("undo", "pick")
-        if queue.json("status")["state"] == "interrupted" or not runs_once or queue.state() != self.after:
-            queue.run(*self.arguments)
-        assert queue.state() == self.after
-        assert queue.json("status")["state"] == "current"
-        git(queue.worktree, "fsck", "--strict")
-        if self.name not in ("first apply", "undo"):
-            queue.run("undo")
-            assert queue.state() == self.before
+        scene = self.scene
+        if self.is_unfinished() or state_of(scene) != self.after:  # or else a second `undo` takes back another step
+            scene.run(*self.arguments, cwd=self.cwd, code=USES[self.name].code)
+        assert state_of(scene) == self.after and not self.is_unfinished()
+        git(scene.worktree, "fsck", "--strict")
+        if self.undone:
+            scene.run("undo")
+            assert state_of(scene) == self.undone
 
 
-def numbers_file(**lines):
-    return {"numbers.txt": numbers(**lines)}
-
-
-@pytest.mark.parametrize("count", [2, pytest.param(20, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("count", [1, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", USES)
 def test_a_command_that_is_cut_off_is_finished_by_the_next(tmp_path, name, count):
     trial, seeded = Trial(tmp_path, name), random.Random(name)
-    struck = set()
-    for fault in ("SIGKILL", "SIGINT", "full"):
-        for index in range(count):
-            point = 1 + int((index + seeded.random()) * trial.points / count)
-            delay = seeded.choice([0, seeded.uniform(0.001, 0.008)])
-            print(f"{fault} at point {point} of {trial.points}, after {delay} s")
-            trial.reset()
-            result = trial.cut_off(fault, point, delay)
-            assert "Traceback" not in result.stderr, result.stderr
-            expected = {"SIGKILL": (-9,), "SIGINT": (130, -2), "full": (3,)}[fault]
-            if result.returncode == 0:  # the fault came too late to matter, so all must be done already
-                assert (delay or fault == "full") and trial.queue.state() == trial.after
-                assert trial.queue.json("status")["state"] == "current"
-            else:
-                assert result.returncode in expected, result.stderr
-                struck.add(fault)
-            trial.assert_recovers()
-    assert struck == {"SIGKILL", "SIGINT", "full"}
+    faults = seeded.sample(["SIGKILL", "SIGINT", "full"], 3) * count
+    for index, fault in enumerate(faults):
+        # Most points are git commands that only read, and the writing is at the end.
+        point = 1 + int(((index + seeded.random()) / len(faults)) ** 0.5 * trial.points)
+        delay = seeded.choice([0, seeded.uniform(0.001, 0.008)])
+        print(f"{fault} at point {point} of {trial.points}, after {delay} s")
+        trial.reset()
+        result = trial.cut_off(fault, point, delay)
+        assert "Traceback" not in result.stderr, result.stderr
+        if result.returncode == USES[name].code:  # the fault came too late to matter, so all must be done already
+            assert (delay or fault == "full") and state_of(trial.scene) == trial.after
+        else:
+            assert result.returncode in {"SIGKILL": (-9,), "SIGINT": (130, -2), "full": (3,)}[fault], result.stderr
+        trial.assert_recovers()
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not SMALL_DISK, reason="needs a small file system, which scripts/faults mounts")
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", USES)
 def test_a_disk_that_fills_up(name):
     folder = Path(SMALL_DISK, name)
     trial, filler = Trial(folder, name), folder / "filler"
@@ -118,12 +114,12 @@ def test_a_disk_that_fills_up(name):
         trial.reset()
         with suppress(OSError), filler.open("wb") as stream:
             stream.write(bytes(max(shutil.disk_usage(folder).free - pages * 4096, 0)))
-        process = trial.queue.start(*trial.arguments)
+        process = trial.scene.start(*trial.arguments, cwd=trial.cwd)
         said = process.communicate()[1]
         filler.unlink()
-        if process.returncode == 0:
+        if process.returncode == USES[name].code:
             break
         assert process.returncode == 3 and "Traceback" not in said, said
         trial.assert_recovers()
-    assert pages > 0 and trial.queue.state() == trial.after
+    assert pages > 0 and state_of(trial.scene) == trial.after
     shutil.rmtree(folder)

@@ -3,18 +3,21 @@
 import itertools
 import random
 import re
+import shutil
 
 import pytest
 
-from support.queue import commit, git, numbers, write
+from support.queue import commit, content_of, git, numbers, snapshot, write
+from support.writers import USES, Scene, prepared
 
 MARK = re.compile(rb"mark\d+x")
+OUTER_MARK = re.compile(rb"outer\d+x")  # outside the work tree, where no command has any business to remove it
 
 
 class User:
     def __init__(self, queue, rng):
         self.queue, self.rng, self._numbers = queue, rng, itertools.count()
-        self.upstream_lines = {}
+        self._uses = []
 
     def mark(self):
         return f"mark{next(self._numbers)}x"
@@ -37,8 +40,42 @@ class User:
         texts = [git(worktree, "cat-file", "--batch", stdin=objects), *(path.read_bytes() for path in files)]
         return {mark for text in texts for mark in MARK.findall(text)}
 
+    def outer_marks(self):
+        """Those in a file, in the index or below a ref of the project or its checkout. No undo step counts."""
+        root = self.queue.root
+        places = [root / name for name in snapshot(root) if not name.startswith((".patchq/history", "vendor", "out"))]
+        texts = [path.read_bytes() for path in places if path.is_file()]
+        for repository in (root, self.queue.checkout):
+            objects = git(repository, "rev-list", "--objects", "--no-object-names", "--all", "--indexed-objects")
+            texts.append(git(repository, "cat-file", "--batch", stdin=objects))
+        return {mark for text in texts for mark in OUTER_MARK.findall(text)}
+
+    def edit_outside(self):
+        """Edit the build's files, a checkout, a delivered folder or an overlay, or switch a patch off."""
+        mark = f"outer{next(self._numbers)}x"
+        names = ["build.sh", "patchq.toml", "extra/.env", f"extra/{mark}.c", f"patches/{mark}.patch.off"]
+        names += [f"{folder}/{name}" for folder in ("lib/engine", "build/engine") for name in ("src/b.c", "own.c")]
+        path = self.queue.root / self.rng.choice(names)
+        old = path.read_bytes() if path.exists() else b""
+        write(path.parent, {path.name: old + f"# {mark}\n".encode()})
+        repository = self.queue.checkout if path.is_relative_to(self.queue.checkout) else self.queue.root
+        step = self.rng.choice(["leave", "leave", "stage", "stage only", "commit"])
+        if step != "leave":
+            git(repository, "add", path, check=False)
+        if step == "commit":
+            git(repository, "commit", "--message", mark, check=False)
+        if step == "stage only" and old:
+            path.write_bytes(old)
+
+    def tidy_up(self):
+        """Give up edits in the delivered folders and end a merge, so that later commands have something to do."""
+        git(self.queue.checkout, "checkout", "--force", "--detach", "b0")
+        shutil.rmtree(self.queue.root / "build", ignore_errors=True)
+        if not git(self.queue.root, "ls-files", "--unmerged"):
+            self.queue.commit_project()
+
     def edit(self):
-        name = self.rng.choice(["numbers.txt", "numbers.txt", "src/a.c", "new", "run.log"])
+        name = self.rng.choice(["numbers.txt", "numbers.txt", "src/a.c", "new.c", "run.log"])
         path = self.queue.worktree / name
         lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
         index = self.rng.choice([4, 19])
@@ -73,7 +110,7 @@ class User:
         self.git("checkout", *self.rng.choice([["--detach"], ["patchq"]]))
 
     def write_a_table(self):
-        settings, series = self.queue.root / "patchq.toml", sorted(self.queue.patches.iterdir())
+        settings, series = self.queue.root / "patchq.toml", sorted(self.queue.patches.glob("*.patch"))
         name = self.rng.choice(series).stem.partition("-")[2] if series else ""
         if name and f"[patches.{name}]" not in settings.read_text():
             settings.write_text(f'{settings.read_text()}\n[patches.{name}]\nstatus = "{self.mark()}"\n')
@@ -84,47 +121,56 @@ class User:
             write(self.queue.worktree, {path: text})
 
     def next_command(self):
+        """Return a folder and arguments. Each use comes once before any comes again."""
+        root = self.queue.root
         if (self.queue.worktree / ".git/patchq/conflict.json").exists():
             self.resolve()
             self.rng.choice([self.commit, self.stage, lambda: None])()
-            return self.rng.choice(["rebase --continue"] * 3 + ["rebase --skip", "rebase --abort", "apply --force"])
-        command = self.rng.choice(
-            ["export"] * 5
-            + ["undo", "rebase"] * 3
-            + ["apply --force"] * 2
-            + ["apply", "edit 1", "drop 2", "renumber", "source"]
-        )
-        if command == "rebase":
-            self.upstream_lines[self.rng.choice(["_5", "_20"])] = f"theirs {self.rng.random()}"
-            command += " " + self.queue.advance_upstream({"numbers.txt": numbers(**self.upstream_lines)})
-        return command
+            endings = ["rebase --continue"] * 3 + ["rebase --skip", "rebase --abort", "apply --force"]
+            return root, self.rng.choice(endings).split()
+        if git(root, "ls-files", "--unmerged"):
+            git(root, "merge", "--quit")
+            git(root, "reset", "--quiet")
+            git(root, "checkout", "HEAD", "--", "patches")
+        if self.rng.random() < 0.4:
+            return root, self.rng.choice(["export", "export", "undo", "apply --force"]).split()
+        if not self._uses:
+            self._uses = [name for name, use in USES.items() if use.in_sequences]
+            self.rng.shuffle(self._uses)
+        if self.rng.random() < 0.6:  # or else most are refused for the work in the work tree
+            self.queue.attempt("apply", "--force")
+        return prepared(self.queue, self._uses.pop())
+
+    def has_run_every_use(self):
+        return not self._uses
+
+
+def assert_delivered(scene, folder):
+    for name in git(scene.worktree, "ls-files").decode().splitlines():
+        assert content_of(scene.root / folder / name) == scene.read(name)
 
 
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 30))])
-def test_no_command_loses_what_the_user_wrote(queue, seed):
-    user, done = User(queue, random.Random(seed)), 0
-    queue.run("apply")
-    for lines in ({"_5": user.mark()}, {"_20": user.mark()}):
-        commit(queue.worktree, {"numbers.txt": numbers(**lines)}, user.mark())
-    queue.run("export")
-    actions = [
-        user.commit,
-        user.commit_oddly,
-        user.edit,
-        user.stage,
-        user.stash,
-        user.leave_the_branch,
-        user.write_a_table,
-    ]
-    for _ in range(35):
-        for action in user.rng.choices(actions, [4, 4, 1, 1, 1, 0.5, 1], k=user.rng.choice([0, 0, 1, 2])):
+def test_no_command_loses_what_the_user_wrote(tmp_path, seed):
+    scene = Scene(tmp_path)
+    user = User(scene, random.Random(seed))
+    commit(scene.worktree, {"numbers.txt": numbers(_5="five", _20=user.mark())}, user.mark())
+    scene.run("export")
+    in_the_work_tree = {user.commit: 3, user.commit_oddly: 3, user.edit: 1, user.stage: 1, user.stash: 1}
+    actions = in_the_work_tree | {user.leave_the_branch: 0.5, user.write_a_table: 1, user.edit_outside: 8}
+    actions[user.tidy_up] = 2
+    codes = []
+    while len(codes) < 20 or not user.has_run_every_use():
+        cwd, arguments = user.next_command()
+        for action in user.rng.choices(list(actions), list(actions.values()), k=user.rng.choice([0, 0, 1, 2])):
             action()
-        command = user.next_command()
-        before = user.marks()
-        process = queue.start(*command.split())
-        said = "".join(process.communicate())
-        print(f"$ patchq {command}\n{said}")
-        assert "Traceback" not in said and process.returncode in (0, 1, 2, 4)
-        assert before - user.marks() == set()
-        done += process.returncode == 0
-    assert done > 8
+        marks, outer_marks = user.marks(), user.outer_marks()
+        result = scene.run(*arguments, cwd=cwd, code=None)
+        print(f"$ patchq {' '.join(arguments)}  # {result.returncode}\n{result.stdout}{result.stderr}")
+        codes.append(result.returncode)
+        assert result.returncode in (0, 1, 2, 4)
+        assert marks - user.marks() == set() and outer_marks - user.outer_marks() == set()
+        assert not (scene.worktree / "extra/.env").exists()
+        if result.returncode == 0 and arguments[-2:-1] == ["--into"]:
+            assert_delivered(scene, arguments[-1])
+    assert codes.count(0) > 8
