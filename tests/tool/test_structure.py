@@ -92,6 +92,7 @@ MAY_WRITE = {
     "patchq.stack.worktree.worktree": "makes a new git directory, and a temporary index",
     "patchq.stack.replay.remembered": "adds refs, and replaces none",
     "patchq.stack.deliver.conversions": "checks files out into a temporary folder",
+    "patchq.stack.operations.dry_run": "makes a temporary repository",
     "patchq.stack.deliver.tar": "writes an output",
     "patchq.stack.operations.send": "writes an output",
 }
@@ -125,7 +126,8 @@ def test_nothing_writes_outside_the_transaction():
 
     calls = nodes(ast.Call)
     assert [(m, ast.unparse(call)) for m, call in calls if writes(call) and not is_in(m, MAY_WRITE)] == []
-    may_change_git = ["patchq.stack.transaction", "patchq.stack.deliver.conversions", "patchq.enclosing"]
+    may_change_git = ["patchq.stack.transaction", "patchq.enclosing"]
+    may_change_git += ["patchq.stack.deliver.conversions", "patchq.stack.store.merge_sides"]  # a temporary index
     changing_git = [(m, call) for m, call in calls if git_command(call) not in (None, *READING_GIT)]
     assert [(m, ast.unparse(call)) for m, call in changing_git if not is_in(m, may_change_git)] == []
 

@@ -30,7 +30,8 @@ def is_repository(folder: Path) -> bool:
 
 
 def ask_git(folder: Path, *args: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None) -> bytes:
-    env = {**user_environment(), **(variables or {})}
+    # Without that variable `git status` writes the index, and leaves its lock behind if it is killed.
+    env = {**user_environment(), "GIT_OPTIONAL_LOCKS": "0", **(variables or {})}
     result = subprocess.run(["git", *args], cwd=folder, env=env, input=stdin, capture_output=True)
     if result.returncode:
         name = next(word for word in args if not word.startswith("-") and "=" not in word)

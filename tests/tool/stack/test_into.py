@@ -55,6 +55,7 @@ def test_undo_takes_back_head_index_and_record(queue):
     queue.advance_upstream({"newer.c": "x\n", "src/b.c": None})
     queue.configure(upstream=f'git = "file://{queue.upstream}"\ncommit = "{queue.commit}"')
     checkout = clone(queue, f"file://{queue.upstream}", "--depth=1")
+    git(queue.upstream, "config", "uploadpack.allowFilter", "true")
     git(checkout, "remote", "remove", "origin")  # so only upstream can say whose commit this is
     write(checkout, {"notes": "staged\n"})
     git(checkout, "add", "notes")

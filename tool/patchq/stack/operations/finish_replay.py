@@ -74,8 +74,9 @@ def conclude(
     assert record.tree == store.tree_of(replay.head)
     refuse_changes_to(store, overlays, record)
     writes = links or any(read_project_file(path) != file for path, file in new.contents.items())
-    stage = paths_to_stage(project, new.files, new.contents) if replay.purpose is Purpose.RESOLVE else []
-    if writes or stage or (replay.upstream, record, record.head) != (old_pin, transaction.record, survey.head):
+    continues = replay.purpose is Purpose.RESOLVE
+    stage = paths_to_stage(project, new.files, new.contents) if continues else []
+    if writes or continues or (replay.upstream, record, record.head) != (old_pin, transaction.record, survey.head):
         step = Step(
             replay.command,
             replay.start,
@@ -84,7 +85,7 @@ def conclude(
             keeps_edits=bool(survey.edited) and survey.on_branch and store.tree_of(survey.head) == record.tree,
             known=known,
             gitlinks=links,
-            continues=replay.purpose is Purpose.RESOLVE,
+            continues=continues,
         )
         _keep_unwritten_commits(transaction, replay, record)
         for pick in (pick for pick in replay.picks if pick.origin and not pick.new):

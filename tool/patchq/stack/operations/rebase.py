@@ -12,7 +12,7 @@ from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, read_series
 from patchq.stack.operations.finish_replay import conclude
 from patchq.stack.operations.series_report import SeriesReport
-from patchq.stack.operations.undo import undo_last
+from patchq.stack.operations.undo import take_back_half, undo_last
 from patchq.stack.replay.conflict import conflict_error, read_conflict, refuse_conflict, revival
 from patchq.stack.replay.model import Pick, PickOutcome, Purpose, Replay
 from patchq.stack.replay.remembered import remember
@@ -100,6 +100,7 @@ def abort(project: Project, reporter: Reporter) -> SeriesReport:
     """Put the work tree back, and save any resolutions. The pin and the patch files have not changed yet."""
     with transaction(project, reporter) as change:
         if change.finished == "rebase --abort":
+            take_back_half(change)
             return SeriesReport(None, change.project.config.upstream)
         replay = _waiting(change)
         assert replay.stopped_at

@@ -16,7 +16,7 @@ from patchq.series.folder import SUFFIXES, read_series
 from patchq.series.quilt import SERIES
 from patchq.stack.operations.finish_replay import conclude
 from patchq.stack.operations.series_report import SeriesReport
-from patchq.stack.operations.undo import undo_last
+from patchq.stack.operations.undo import ends_in_half, take_back_half, undo_last
 from patchq.stack.replay.conflict import refuse_conflict
 from patchq.stack.replay.merge_series import MergedFolder, SeriesMerge
 from patchq.stack.replay.model import Purpose, Replay
@@ -27,6 +27,8 @@ from patchq.stack.store.merge import has_markers, merge_bytes
 from patchq.stack.store.merge_sides import BASE, OURS, THEIRS, find_sides, read_stages
 from patchq.stack.store.project_history import Past, file_at, project_at
 from patchq.stack.store.record import AppliedPatch
+from patchq.stack.transaction.history import History
+from patchq.stack.transaction.repositories import head_of
 from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.writeback.merged_folder import Pasts, changed_paths, provisional_folder, read_merged_folder
@@ -36,6 +38,8 @@ from patchq.stack.writeback.project_file import Contents, Gitlink, with_data
 
 def resolve(root: Path, side: str | None, reporter: Reporter) -> SeriesReport:
     """Merge the two sides' series. `side` is whose pin counts if both have moved it: ours or theirs."""
+    if report := _finish_cut_off(root, reporter):
+        return report
     top = top_folder(root)
     try:
         stages = read_stages(top)
@@ -62,6 +66,21 @@ def resolve(root: Path, side: str | None, reporter: Reporter) -> SeriesReport:
             folder = read_merged_folder(project, pasts, unmerged, {entry.split()[1] for _, entry in conflicts})
             _check_unmerged(project, folder, unmerged)
             return _resolve(change, commits, pasts, folder, settings, unmerged)
+
+
+def _finish_cut_off(root: Path, reporter: Reporter) -> SeriesReport | None:
+    """Finish an earlier `resolve` that had reached its second step, or else take back its first."""
+    history = History(root)
+    if not (history.journal.exists() or ends_in_half(history, root)):
+        return None
+    settings = (root / FILE_NAME).read_bytes()
+    if has_markers(settings):
+        settings = file_at(root, "HEAD", root / FILE_NAME) or settings
+    with transaction(parse_project(root, settings), reporter, as_given=True) as change:
+        refuse_conflict(change.worktree)
+        if take_back_half(change) or change.finished != Purpose.RESOLVE:
+            return None
+        return SeriesReport(Purpose.RESOLVE, change.project.config.upstream)
 
 
 def _check_unmerged(project: Project, folder: MergedFolder, unmerged: set[Path]) -> None:
@@ -142,11 +161,13 @@ def _resolve(
     links = _merge_other_pins(project, commits, pasts[1].config.upstream, unmerged, contents, reporter)
     # What is in conflict is staged last, so that git does not commit the merge before it is whole.
     stage = [path for path in changed_paths(top_folder(project.root), contents) if path not in unmerged]
-    change.commit(Step(replay.command, None, None, gitlinks=links), contents, stage=stage)
+    head = head_of(top_folder(project.root)).commit
+    change.commit(Step(replay.command, None, None, gitlinks=links, half_at=head), contents, stage=stage)
     try:
         return conclude(change, replay, files, known)
     except PatchqError:
-        undo_last(change)
+        if not change.history.journal.exists():  # or else the next command finishes the second step
+            undo_last(change)
         raise
 
 

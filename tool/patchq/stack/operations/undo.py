@@ -1,13 +1,15 @@
 """Take back the last step: pin, patch files and work tree together."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from patchq.config import Project
+from patchq.enclosing import top_folder
 from patchq.errors import MachineError, UsageError, WouldLoseWorkError, listing
 from patchq.readings import read_input
 from patchq.reporter import Reporter
 from patchq.stack.replay.conflict import refuse_conflict
-from patchq.stack.transaction.history import read_step
+from patchq.stack.transaction.history import History, read_step
 from patchq.stack.transaction.journal import Unfinished
 from patchq.stack.transaction.repositories import head_of
 from patchq.stack.transaction.rewrites import located, progress, stored_version
@@ -31,9 +33,26 @@ def undo(project: Project, reporter: Reporter) -> Undone:
         if change.given_up:
             return Undone(change.given_up, [], len(numbers))
         if change.finished.startswith("undo "):  # whoever runs it again wants that one step undone, not two
-            return Undone(change.finished.removeprefix("undo "), [], len(numbers))
+            take_back_half(change)
+            return Undone(change.finished.removeprefix("undo "), [], len(change.history.numbers()))
         refuse_conflict(change.worktree)
         return undo_last(change)
+
+
+def ends_in_half(history: History, root: Path) -> bool:
+    """Whether the last step is the first half of a command that was cut off, and nothing has moved on since."""
+    numbers = history.numbers()
+    step = read_step(history.folder(numbers[0])) if numbers else None
+    if not (step and step.half_at):
+        return False
+    return step.half_at == head_of(top_folder(root)).commit and not progress(root, step)[2]
+
+
+def take_back_half(change: Transaction) -> bool:
+    is_half = ends_in_half(change.history, change.project.root)
+    if is_half:
+        undo_last(change)
+    return is_half
 
 
 def undo_last(change: Transaction) -> Undone:

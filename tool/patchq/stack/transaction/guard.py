@@ -6,13 +6,11 @@ staged, or made of a conflict, is returned to be saved.
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from patchq.enclosing import ask_git, ask_paths, top_folder
+from patchq.enclosing import ask_git, ask_paths, is_repository, top_folder
 from patchq.errors import WouldLoseWorkError, listing
-from patchq.git import GitError
 from patchq.readings import Readings
 from patchq.stack.transaction.repositories import git_dir_of, head_of, read_index, wait_for_index, with_branch
 from patchq.stack.transaction.rewrites import located
@@ -51,7 +49,7 @@ def _guard_unread(root: Path, command: str, files: dict[Path, ProjectFile]) -> d
     index: IndexEntries = {}
     staged: set[str] = set()
     edited: set[str] = set()
-    with suppress(GitError):  # without a repository, all are the user's
+    if is_repository(top):  # without one, all are the user's
         staged, edited = _uncommitted(top)
         index = read_index(top)
     to_save, refused = {}, []
@@ -76,8 +74,8 @@ def _guard_unread(root: Path, command: str, files: dict[Path, ProjectFile]) -> d
 
 def _uncommitted(top: Path) -> tuple[set[str], set[str]]:
     """Return the paths at which the index differs from HEAD, and those at which the file differs from the index."""
-    options = ("--name-only", "--no-renames", "--ignore-submodules")
-    return set(ask_paths(top, "diff", "--cached", *options)), set(ask_paths(top, "diff", *options))
+    lines = ask_paths(top, "status", "--porcelain", "--no-renames", "--ignore-submodules", "--untracked-files=no")
+    return {line[3:] for line in lines if line[0] != " "}, {line[3:] for line in lines if line[1] != " "}
 
 
 def _has_content(top: Path, name: str, entry: str, file: ProjectFile) -> bool:

@@ -28,8 +28,8 @@ def read_step(folder: Path) -> Step | None:
 
 
 class History:
-    def __init__(self, project: Project) -> None:
-        self.journal = journal_in(project.root)
+    def __init__(self, root: Path) -> None:
+        self.journal = journal_in(root)
         self._root = self.journal.parent
 
     def numbers(self) -> list[int]:
@@ -71,6 +71,6 @@ class History:
 
 def previous_pin(project: Project) -> Upstream | None:
     """Return the pin before the last rebase that has not been undone."""
-    history = History(project)
+    history = History(project.root)
     steps = (read_state(history.folder(number) / "step.json", Step) for number in history.numbers())
     return next((step.old_pin for step in steps if step and step.old_pin), None)

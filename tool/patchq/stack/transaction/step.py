@@ -61,5 +61,6 @@ class Step:
     undoes: int = 0  # the number of a step in the history
     gitlinks: list[Gitlink] = field(default_factory=list)
     continues: bool = False  # it is the second half of the step before it, and `undo` takes back both
+    half_at: str = ""  # of such a first half, the project's HEAD, as it belongs only to the merge that stopped there
     repositories: list[GitChange] = field(default_factory=list)
     into: str = ""  # the folder that it delivers to, from the project's root. Folders that it empties there go

@@ -77,7 +77,7 @@ class Transaction:
     def __init__(self, project: Project, reporter: Reporter, readings: Readings) -> None:
         self.project, self.reporter = project, reporter
         self.worktree = WorkTree(project.worktree)
-        self.history = History(project)
+        self.history = History(project.root)
         self.finished = self.given_up = ""  # the interrupted command that was finished first, or given up
         self._readings = readings
         self.saved: list[Saved] = []
