@@ -51,6 +51,12 @@ def diagnose(workspace: Workspace) -> PatchqError:
     return BuildError("the build failed:", detail=f"{detail}\n\n{blame}".rstrip(), hint=hint)
 
 
+def error_lines(lines: list[str]) -> list[str]:
+    """Return those of a diagnosis' lines that state an error, or else the last."""
+    said = [line.strip() for line in lines if line.strip() and not _QUOTED_SOURCE.match(line)]
+    return [line for line in said if _ERROR.search(line)] or said[-1:]
+
+
 def _is_in_a_source(workspace: Workspace, words: str, excerpt: list[str]) -> bool:
     """Whether a patch, or a file with an error, has these words. The log may then quote them, as of an `#error`."""
     if words == _DISK_IS_FULL and shutil.disk_usage(workspace.build_dir).free < 1 << 24:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -86,12 +87,16 @@ class _Hunk:
 
 
 def try_hunks(
-    project: Project, linted: Linted, bench: Bench, results: dict[str, ProofResult]
+    project: Project,
+    linted: Linted,
+    bench: Bench,
+    results: dict[str, ProofResult],
+    is_wanted: Callable[[Layer, Piece], bool] = lambda layer, piece: True,
 ) -> dict[str, list[HunkResult]]:
     """Return the hunks of each patch that is proven, or is a feature whose tests pass."""
     planner = _Planner(project, linted.trees, open_reducer(project, linted))
     hunks = {
-        file: planner.plan(linted.metadata[file], result)
+        file: planner.plan(linted.metadata[file], result, is_wanted)
         for file, result in results.items()
         if result.verdict in (Proof.PROVEN, Proof.FEATURE)
     }
@@ -106,9 +111,10 @@ class _Planner:
         self._reducer = reducer
         self._macros = Macros(trees)
 
-    def plan(self, patch: Metadata, proof: ProofResult) -> list[_Hunk]:
+    def plan(self, patch: Metadata, proof: ProofResult, is_wanted: Callable[[Layer, Piece], bool]) -> list[_Hunk]:
         layer = self._trees.layers[self._trees.index(patch.file)]
-        return [self._plan_hunk(patch, proof, layer, piece) for piece in pieces_of(layer.patch)]
+        pieces = [piece for piece in pieces_of(layer.patch) if is_wanted(layer, piece)]
+        return [self._plan_hunk(patch, proof, layer, piece) for piece in pieces]
 
     def _plan_hunk(self, patch: Metadata, proof: ProofResult, layer: Layer, piece: Piece) -> _Hunk:
         for excuse in filter(None, map(read_excuse, patch.untested_hunks)):

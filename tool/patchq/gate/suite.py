@@ -1,6 +1,6 @@
 """Compare upstream's own tests with the series and at the pin, and trace each one that got worse to its patch."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchq.build.options import Options
@@ -30,6 +30,7 @@ _SYMPTOMS = {Cause.SKIPPED: "is skipped", Cause.NOT_FOUND: "is missing", Cause.N
 class SuiteResult:
     tests: list[SuiteTest]  # those that got worse, or do not pass
     run: Run | None = None  # on the whole series
+    cases: dict[str, str] = field(default_factory=dict)  # by the names that `tests` have
 
 
 def fates(outcome: Outcome) -> dict[str, Cause]:
@@ -134,7 +135,7 @@ class SuiteComparison:
             elif outcome.evidence is Evidence.PARTIAL:
                 reason = "it fails, and only GoogleTest's cases are known. Have it write a report to `{junit}`"
                 tests.append(_cannot_tell(outcome.cause, reason))
-        return SuiteResult(tests, run)
+        return SuiteResult(tests, run, {name: case for case, name in names.items()})
 
     def _baseline(self) -> list[Run]:
         """Run the suite at the pin, and again if a test fails there. A patch may say that it makes the suite run."""

@@ -4,6 +4,7 @@ An experiment asks what a change does to tests that pass. They must fail with it
 pass once it is taken back. Anything less shows nothing.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
@@ -219,18 +220,24 @@ def _again(variant: Variant) -> Variant:
 def bisect(good: int, bad: int, fails: Callable[[int], bool | None], likely: Collection[int] = ()) -> tuple[int, int]:
     """Narrow two positions to the last that is known to be good and the first that is known to be bad.
 
-    `fails` gives None for a position that does not tell. The `likely` ones are tried first.
+    `fails` gives None for a position that does not tell. The `likely` ones are tried first, and then always the
+    middle of the longest stretch that is untried.
     """
-    untried = set(range(good + 1, bad))
-    while between := [position for position in untried if good < position < bad]:
-        position = min(between, key=lambda at: (at not in likely, abs(2 * at - good - bad), at))
-        untried.remove(position)
+    skipped: set[int] = set()
+    while True:
+        edges = [good, *sorted(at for at in skipped if good < at < bad), bad]
+        low, high = max(itertools.pairwise(edges), key=lambda gap: gap[1] - gap[0])
+        if high - low <= 1:
+            return good, bad
+        hinted = [at for at in likely if good < at < bad and at not in skipped]
+        position = min(hinted, key=lambda at: (abs(2 * at - good - bad), at), default=(low + high) // 2)
         result = fails(position)
-        if result:
+        if result is None:
+            skipped.add(position)
+        elif result:
             bad = position
-        elif result is not None:
+        else:
             good = position
-    return good, bad
 
 
 def trace(

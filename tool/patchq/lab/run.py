@@ -44,6 +44,11 @@ class Subject:
         prepare = "" if "{tests}" in settings.prepare else settings.prepare
         return cls("upstream's suite", settings.suite, prepare=prepare)
 
+    @classmethod
+    def of_build(cls) -> "Subject":
+        """Return the subject that has no command, and so passes on any tree that builds."""
+        return cls("the build", "")
+
     @property
     def key(self) -> tuple[str, ...]:
         """All that decides what it does. Two patches that name the same tests share their runs."""
@@ -95,6 +100,8 @@ class Tester:
     def test(self, subject: Subject, test: str, log: Path, conditions: Conditions) -> Outcome:
         """Run one of the subject's values, and append its output to `log`."""
         project, source = self._workspace.project, self._workspace.source.path
+        if not subject.command:
+            return Outcome(Cause.PASSED)
         if test.startswith("-"):
             return Outcome(Cause.NOT_FOUND, f"the test `{test}` would be read as an option")
         path = named_path(test, subject.command)

@@ -107,12 +107,18 @@ def _find_commit(location: str, revision: str, reporter: Reporter) -> str:
         return _parse(repository, revision)
 
 
-def has_tag(location: str, name: str) -> bool:
+def list_tags(location: str) -> dict[str, str]:
+    """Return the commit of each tag, by the tag's name."""
     with tempfile.TemporaryDirectory() as folder:
         repository = Git(Path(folder))
         repository.init()
         refs = _list_refs(repository, location)
-    return any(ref in refs for ref in (name, f"refs/{name}", f"refs/tags/{name}") if ref.startswith("refs/tags/"))
+    tags = [ref for ref in refs if ref.startswith("refs/tags/") and not ref.endswith("^{}")]
+    return {ref.removeprefix("refs/tags/"): refs.get(ref + "^{}", refs[ref]) for ref in tags}
+
+
+def has_tag(location: str, name: str) -> bool:
+    return any(name in (tag, f"tags/{tag}", f"refs/tags/{tag}") for tag in list_tags(location))
 
 
 def is_on_a_branch(source: GitSource, commit: str, reporter: Reporter) -> bool:

@@ -36,15 +36,28 @@ class Linted:
 
 
 def lint(project: Project, reporter: Reporter, *, reuse: bool) -> Linted:
+    """Lint the patch folder, its patches, and the project's other files."""
     config = project.config
-    files, findings = read_past_errors(project.patches)
+    files, unread = read_past_errors(project.patches)
     files = with_levels(files, config)
-    was_read = bool(files) or not findings
-    settings = settings_by_file(files, config.patches) if was_read else {}
-    trees = open_trees(project, files, reporter, reuse=reuse)
-    applies = not findings and not any(layer.error for layer in trees.layers)
-    findings += list(check_folder(project.patches, files, findings)) if was_read else []
+    was_read = bool(files) or not unread
+    if was_read:
+        settings_by_file(files, config.patches)  # which refuses a table that is for no patch
+    linted = lint_patches(project, files, reporter, reuse=reuse)
+    findings = unread + (list(check_folder(project.patches, files, unread)) if was_read else [])
+    findings += linted.findings
+    findings += check_other_pins(project)
+    if was_read and (RULES | config.check.rules)["stale-workflow"] != "off":
+        findings += check_workflows(project)
+    return replace(linted, findings=with_rule_levels(project, files, findings), applies=linted.applies and not unread)
 
+
+def lint_patches(project: Project, files: list[PatchFile], reporter: Reporter, *, reuse: bool = True) -> Linted:
+    """Lint these patches, which need not be on disk."""
+    config = project.config
+    settings = settings_by_file(files, config.patches) if files else {}
+    trees = open_trees(project, files, reporter, reuse=reuse)
+    findings: list[Finding] = []
     patches, metadata = {}, {}
     for file, layer in zip(files, trees.layers, strict=True):
         markers = list(check_markers(file))
@@ -60,13 +73,9 @@ def lint(project: Project, reporter: Reporter, *, reuse: bool) -> Linted:
         findings += check_declarations(file, patches[file.file], metadata[file.file])
         findings += check_mutants(project, trees, file, metadata[file.file])
     findings += check_layers(trees, patches)
-    levels = RULES | config.check.rules
-    if levels["forgotten-twin"] != "off":
+    if (RULES | config.check.rules)["forgotten-twin"] != "off":
         findings += check_twins(trees, patches, config.check.siblings)
-
-    findings += check_other_pins(project)
-    findings += check_workflows(project) if was_read and levels["stale-workflow"] != "off" else []
-
+    applies = not any(layer.error for layer in trees.layers)
     return Linted(files, metadata, trees, with_rule_levels(project, files, findings), applies)
 
 

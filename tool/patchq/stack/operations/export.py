@@ -52,7 +52,8 @@ def check_export(project: Project, reporter: Reporter) -> tuple[SeriesReport, li
                 *others,
                 "the work tree's commits conflict with the series",
             ]
-        return SeriesReport(Purpose.EXPORT, replay.upstream, changes=plan_series(change, replay, files).changes), others
+        changes = plan_series(change.project, change.store, replay, files).changes
+        return SeriesReport(Purpose.EXPORT, replay.upstream, changes=changes), others
 
 
 def _begin(change: Transaction, files: list[PatchFile]) -> Replay:

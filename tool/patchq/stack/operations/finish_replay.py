@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from patchq.config import FILE_NAME
+from patchq.config import FILE_NAME, Project
 from patchq.errors import listing
 from patchq.series.folder import PatchFile
 from patchq.stack.operations.series_report import SeriesReport, carried
@@ -15,6 +15,7 @@ from patchq.stack.replay.model import Pick, Position, Purpose, Replay
 from patchq.stack.replay.remembered import with_remembered
 from patchq.stack.replay.replay import merge_pick
 from patchq.stack.store.apply_series import commit_series, refuse_changes_to
+from patchq.stack.store.objects import Store
 from patchq.stack.store.record import Record, pin_of
 from patchq.stack.transaction.rescue import keep_commit
 from patchq.stack.transaction.step import Step
@@ -28,14 +29,14 @@ from patchq.stack.writeback.patch_text import Wishes, render
 from patchq.stack.writeback.project_file import read_project_file
 
 
-def plan_series(transaction: Transaction, replay: Replay, files: list[PatchFile]) -> FolderPlan:
-    project, old = transaction.project, transaction.project.config.upstream
+def plan_series(project: Project, store: Store, replay: Replay, files: list[PatchFile]) -> FolderPlan:
+    old = project.config.upstream
     moves_pin = replace(replay.upstream, rev=old.rev) != old
     known = set(replay.series.offsets) if moves_pin or replay.purpose is Purpose.RESOLVE else None
     wishes = Wishes(replay.series.levels, project.config.queue.strip, known, replay.refreshed)
-    rendered = render(transaction.store, replay.picks, files, wishes)
+    rendered = render(store, replay.picks, files, wishes)
     new = plan(project, files, named(project, files, rendered), replay.upstream if replay.upstream != old else None)
-    overlaid = overlays_after(project, transaction.store, replay)[1]
+    overlaid = overlays_after(project, store, replay)[1]
     changes = [
         FolderChange(
             "removed" if not file else "changed" if os.path.lexists(path) else "new",
@@ -65,8 +66,8 @@ def conclude(
             replay.purpose, replay.upstream, patches, error=conflict_error(transaction.worktree, replay)
         )
 
-    new = plan_series(transaction, replay, files)
     project = transaction.project
+    new = plan_series(project, store, replay, files)
     overlays = overlays_after(project, store, replay)[0]
     pin = pin_of(project.at(replay.upstream), overlays)
     links = moved_submodules(project, replay.upstream) if replay.purpose.moves_pin else []

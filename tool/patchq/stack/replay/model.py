@@ -27,6 +27,7 @@ class Purpose(StrEnum):
     """What a replay is for, by the command that begins it."""
 
     REBASE = "rebase"
+    BUMP = "bump"
     RESOLVE = "resolve"
     PICK = "pick"
     EXPORT = "export"
@@ -36,7 +37,7 @@ class Purpose(StrEnum):
 
     @property
     def moves_pin(self) -> bool:
-        return self is Purpose.REBASE
+        return self in (Purpose.REBASE, Purpose.BUMP)
 
     @property
     def mixes_upstreams(self) -> bool:
