@@ -17,6 +17,7 @@ from patchq.cli import main
 from patchq.config import schema
 from patchq.config.gate import RULES
 from patchq.config.presets import with_preset
+from patchq.lab.outcome import Cause
 from support.gate import Gated, message
 from support.queue import FILES, Executable, Queue, git, git_line, numbers, write
 
@@ -99,6 +100,11 @@ def test_each_key_of_patchq_toml_is_in_the_manual():
 
 def test_each_rule_is_in_the_manual_with_its_level():
     assert dict(re.findall(r"^\| `([\w-]+)` \| (error|warning) \|", MANUAL, re.MULTILINE)) == RULES
+
+
+def test_each_cause_is_in_the_manual():
+    rows = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs/evidence.md").read_text(), re.MULTILINE)
+    assert {*re.findall(r"`(.*?)`", " ".join(rows))} == {*Cause}
 
 
 def blocks(page, language):

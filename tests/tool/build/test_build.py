@@ -1,6 +1,7 @@
 """Builds of a two-file C library, with the real compiler, CMake, scikit-build-core and pip."""
 
 import fcntl
+import os
 import re
 import signal
 import subprocess
@@ -78,6 +79,11 @@ def test_the_loop_from_a_patch_to_a_tested_wheel(project):
     assert project.json("test")["dirty"]
     dirty = project.json("build")
     assert '"dirty": true' in member(dirty, "demo/info.json") and dirty["tree"] != second["tree"]
+
+    write(project.root.parent, {"a.c.bak": "int a = 7;\n"})
+    os.utime(project.root.parent / "a.c.bak", (0, 0))
+    (project.root.parent / "a.c.bak").replace(project.worktree / "src/a.c")
+    assert compiled(project.json("build")) == ["a.c"]
 
     write(project.root, {"py/demo/__init__.py": ""})
     assert project.json("build")["wheel"] != dirty["wheel"]
@@ -170,3 +176,18 @@ cd "{project.root}" && exec "{sys.executable}" hold.py
     subprocess.run([sys.executable, "-c", wait], cwd=project.root, timeout=20, check=True)
     assert "b.c" in compiled(project.json("build", define))
     project.run("test", define)
+
+
+@pytest.mark.parametrize("line", ['char *full = "No space left on device" oops;', "#error No space left on device"])
+def test_a_source_that_quotes_a_systems_error_is_no_fault_of_the_machine(queue, line):
+    queue.configure('[build]\ncommand = "cc -c {source}/src/a.c -o {build}/a.o"')
+    queue.run("apply")
+    write(queue.worktree, {"src/a.c": line + "\n"})
+    queue.run("build", code=1)
+
+
+def test_a_source_that_is_edited_during_the_build_gives_no_wheel(project):
+    edit = 'add_custom_command(TARGET demo POST_BUILD COMMAND cp b.c a.c WORKING_DIRECTORY "$ENV{PATCHQ_SOURCE}/src")'
+    write(project.root, {"py/CMakeLists.txt": CMAKE + edit})
+    assert "a.c changed during the build" in project.run("build", code=1).stderr
+    assert not (project.root / "dist").exists()

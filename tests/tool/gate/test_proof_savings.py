@@ -9,7 +9,7 @@ import pytest
 
 import patchq
 from support.gate import TABLES, Gated, message, numbers
-from support.queue import Link, commit, git, git_line, write
+from support.queue import Executable, Link, commit, git, git_line, write
 
 
 @pytest.fixture
@@ -83,6 +83,14 @@ def test_an_unwanted_failure_is_tried_again_and_so_is_a_run_whose_inputs_moved(q
     assert "written changed while the tests ran" in queue.run("check", "--prove", "a").stderr
     (queue.root / "written").unlink()
     assert not any(run["cached"] for run in queue.prove("a")["a"]["runs"])
+
+
+def test_a_program_on_the_path_is_an_input(queue, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    write(tmp_path, {"bin/cc": Executable(f"#!/bin/sh\ncat {tmp_path}/version\n".encode()), "version": "1"})
+    queue.prove("a")
+    write(tmp_path, {"version": "2"})  # behind a wrapper that stays the same
+    assert not queue.prove("a")["a"]["runs"][0]["cached"]
 
 
 def test_a_moved_project_or_a_deleted_store_costs_only_time(queue):
