@@ -169,6 +169,12 @@ def _(scene):
     return ["rebase", "--continue"]
 
 
+@use("rebase --accept")
+def _(scene):
+    scene.attempt("rebase", scene.new_release({"numbers.txt": numbers(_6=f"theirs {scene.number()}")}))
+    return ["rebase", "--accept"]
+
+
 @use("rebase --skip")
 def _(scene):
     scene.conflict()

@@ -46,6 +46,8 @@ def _row(kind: str, text: str) -> None:
 
 def _show_outcome(patch: "Carried") -> None:
     conflicts = [f"{path}: {kind}" for path, kind in patch.conflict_kinds.items()] or patch.conflicts
+    if patch.proposed:
+        conflicts.append("a resolution is proposed")
     notes = {"upstream": "already upstream, dropped", "skipped": "dropped", "conflict": "; ".join(conflicts)}
     _row(patch.outcome, patch.file + (f"  ({notes[patch.outcome]})" if patch.outcome in notes else ""))
 

@@ -10,22 +10,22 @@ from patchq.config import Project
 from patchq.files import locked
 from patchq.git import Git
 from patchq.reporter import Reporter
+from patchq.treepath import show
 from patchq.upstream.remote import fetch_without_files, find_commit, local_repository, locate
 from patchq.urls import without_credentials
 
-_NO_FILE = "0" * 40
-_RAW = re.compile(rb":\d+ \d+ (\w+) (\w+) \w+")
+_RAW = re.compile(rb":(\d+) (\d+) (\w+) (\w+) \w+")
 _FILES_IN_A_FETCH = 1000
 
 
 @dataclass(frozen=True)
 class FileStep:
-    """What one commit does to one file. An id is "" where there is no file."""
+    """What one commit does to one file. Each side is a mode and an id, or None where there is no file."""
 
     commit: str
     path: bytes
-    before: str
-    after: str
+    before: tuple[int, str] | None
+    after: tuple[int, str] | None
 
 
 class UpstreamHistory:
@@ -45,11 +45,26 @@ class UpstreamHistory:
             with locked(self._project.scratch() / "commits.lock", str(self.git.git_dir), self._reporter):
                 self.git.init()
                 # A ref shows that a commit has arrived whole, and spares a later fetch from sending it again.
-                fetched = self.git.line("for-each-ref", "--format=%(objectname)").split()
-                if wanted := [f"{commit}:refs/fetched/{commit}" for commit in set(commits).difference(fetched)]:
+                missing = [commit for commit in dict.fromkeys(commits) if not self._is_fetched(commit)]
+                if wanted := [f"{commit}:refs/fetched/{commit}" for commit in missing]:
                     self._reporter.step(f"Fetching the history of {without_credentials(self._location)}")
                     fetch_without_files(self._location, wanted, self.git, self._reporter, are_files=False)
         return commits
+
+    def _is_fetched(self, commit: str) -> bool:
+        return bool(self.git.run("for-each-ref", "--count=1", "--contains", commit, success=(0, 129)))
+
+    def commit_named(self, name: str) -> str:
+        """Return the commit that a whole or a short id means, or "" if the history so far has none."""
+        found = self.git.run("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}", success=(0, 1, 128))
+        return found.decode().strip()
+
+    def has_ancestor(self, commit: str, ancestor: str) -> bool:
+        return not self.git.line("rev-list", "--max-count=1", ancestor, f"^{commit}")
+
+    def subject_of(self, commit: str) -> str:
+        row = self.git.run("rev-list", "--max-count=1", "--encoding=UTF-8", "--format=%s", commit).partition(b"\n")[2]
+        return show(row).strip()
 
     def steps(self, commits: list[str], paths: Iterable[bytes] = ()) -> list[FileStep]:
         """Return what each commit does to these files, or to all, in order. A merge counts from its first parent."""
@@ -63,7 +78,7 @@ class UpstreamHistory:
         commit = ""
         for word in words:
             if match := _RAW.fullmatch(word):
-                before, after = (id_.decode().replace(_NO_FILE, "") for id_ in match.groups())
+                before, after = (_side(match[mode], match[mode + 2]) for mode in (1, 2))
                 steps.append(FileStep(commit, next(words), before, after))
             else:
                 commit = word.decode()
@@ -71,7 +86,7 @@ class UpstreamHistory:
 
     def read_files(self, ids: Iterable[str]) -> dict[str, bytes]:
         """Return the content of these files, but for any that upstream does not give."""
-        wanted = sorted(set(ids) - {""})
+        wanted = sorted(set(ids))
         files = self._stored_files(wanted)
         missing = [] if self._local else [id_ for id_ in wanted if id_ not in files]
         for start in range(0, len(missing), _FILES_IN_A_FETCH):
@@ -87,6 +102,10 @@ class UpstreamHistory:
             if header[1] != b"missing":
                 files[id_] = output.read(int(header[2]) + 1)[:-1]
         return files
+
+
+def _side(mode: bytes, object_id: bytes) -> tuple[int, str] | None:
+    return (int(mode, 8), object_id.decode()) if int(mode, 8) else None
 
 
 def _lines(words: Iterable[str]) -> bytes:

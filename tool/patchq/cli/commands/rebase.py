@@ -14,6 +14,7 @@ from patchq.config import find_project
 @click.option("--subdir", metavar="FOLDER", help="Where the tree is in the archive; by default, as in the old pin's.")
 @click.option("--dry-run", is_flag=True, help="Report on every patch, and change nothing.")
 @click.option("--continue", "go_on", is_flag=True, help="Go on, with the conflict resolved as the files stand.")
+@click.option("--accept", is_flag=True, help="Take the proposed resolution, and go on.")
 @click.option("--skip", is_flag=True, help="Drop the patch that is in conflict, and go on.")
 @click.option("--abort", is_flag=True, help="Put everything back as it was.")
 @json_option
@@ -26,6 +27,7 @@ def command(
     subdir: str | None,
     dry_run: bool,
     go_on: bool,
+    accept: bool,
     skip: bool,
     abort: bool,
     as_json: bool,
@@ -40,8 +42,8 @@ def command(
       patchq rebase --archive pypi:llama-cpp-python==0.3.36
       patchq rebase --continue
     """
-    if sum((bool(revision or archive), go_on, skip, abort)) != 1:
-        raise click.UsageError("Give REV or --archive, or else one of --continue, --skip and --abort.")
+    if sum((bool(revision or archive), go_on, accept, skip, abort)) != 1:
+        raise click.UsageError("Give REV or --archive, or else one of --continue, --accept, --skip and --abort.")
     if (dry_run and not (revision or archive)) or (subdir is not None and not archive):
         raise click.UsageError("--dry-run needs REV or --archive, and --subdir needs --archive.")
     # Late, and each in its branch, as loading the code that writes would take a tenth of a dry run.
@@ -58,6 +60,8 @@ def command(
 
         if abort:
             report = rebase.abort(project, console)
+        elif accept:
+            report = rebase.accept(project, console)
         elif go_on or skip:
             report = rebase.go_on(project, console, skip=skip)
         else:

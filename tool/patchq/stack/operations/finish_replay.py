@@ -53,18 +53,8 @@ def conclude(
 ) -> SeriesReport:
     """Write the series, or stop at the conflict. `known` are commits of the work tree that the replay has taken in."""
     store, survey, old_pin = transaction.store, transaction.survey, transaction.project.config.upstream
-    patches = carried(store, replay)
     if replay.stopped_at:
-        replay = _as_offered(transaction, replay, replay.stopped_at)
-        # One commit that reaches all the picks keeps them from git's garbage collection while the conflict waits.
-        holder = store.hold([replay.series.head, *(pick.old for pick in replay.picks)], replay.series.tree)
-        replay = replace(replay, series=replace(replay.series, head=holder))
-        stop = Position(replay.base, replay.start.applied, replay.head, replay.marked, None)
-        step = Step(replay.command, None, stop, conflict=replay, known=known, is_undoable=False)
-        transaction.commit(step, force=force)
-        return SeriesReport(
-            replay.purpose, replay.upstream, patches, error=conflict_error(transaction.worktree, replay)
-        )
+        return wait_at_conflict(transaction, _as_offered(transaction, replay, replay.stopped_at), known, force=force)
 
     project = transaction.project
     new = plan_series(project, store, replay, files)
@@ -92,7 +82,27 @@ def conclude(
         for pick in (pick for pick in replay.picks if pick.origin and not pick.new):
             transaction.reporter.warn(f"`{store.read_commit(pick.old).subject}` changes nothing here, and is left out")
         write_plan(transaction, step, new, stage=stage, force=force)
-    return SeriesReport(replay.purpose, replay.upstream, patches, new.changes, record.tree)
+    return SeriesReport(replay.purpose, replay.upstream, carried(transaction.store, replay), new.changes, record.tree)
+
+
+def wait_at_conflict(
+    transaction: Transaction, replay: Replay, known: list[str], *, files: str = "", force: bool = False
+) -> SeriesReport:
+    """Leave a replay's conflict in the work tree. That gets the commit `files`, or else the one with the markers."""
+    store, pick = transaction.store, replay.stopped_at
+    assert pick
+    # One commit that reaches the picks and the proposal keeps them from git's garbage collection.
+    trees = [pick.marked, pick.proposal.tree] if pick.proposal else []
+    held = [
+        replay.series.head,
+        *(other.old for other in replay.picks),
+        *(store.commit(t, "", "A proposal\n") for t in trees),
+    ]
+    replay = replace(replay, series=replace(replay.series, head=store.hold(held, replay.series.tree)))
+    stop = Position(replay.base, replay.start.applied, replay.head, files or replay.marked, None)
+    transaction.commit(Step(replay.command, None, stop, conflict=replay, known=known, is_undoable=False), force=force)
+    error = conflict_error(transaction.worktree, replay)
+    return SeriesReport(replay.purpose, replay.upstream, carried(transaction.store, replay), error=error)
 
 
 def write_plan(

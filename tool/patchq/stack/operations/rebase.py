@@ -10,15 +10,18 @@ from patchq.errors import ConflictError, UsageError, WouldLoseWorkError, listing
 from patchq.overlays import read_overlays
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, read_series
-from patchq.stack.operations.finish_replay import conclude
+from patchq.series.model import Blob
+from patchq.stack.operations.finish_replay import conclude, wait_at_conflict
 from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.operations.undo import take_back_half, undo_last
-from patchq.stack.replay.conflict import conflict_error, read_conflict, refuse_conflict, revival
+from patchq.stack.replay.conflict import conflict_error, read_conflict, refuse_conflict, revival, title_of
 from patchq.stack.replay.model import Pick, PickOutcome, Purpose, Replay
+from patchq.stack.replay.rebaser import Rebaser
 from patchq.stack.replay.remembered import remember
-from patchq.stack.replay.replay import advance, begin_rebase, resolved_as
-from patchq.stack.replay.resolution import resolved_tree
+from patchq.stack.replay.resolution import refuse_markers, resolved_tree, tree_at_conflict
+from patchq.stack.store.apply_series import base_commit
 from patchq.stack.store.base_tree import import_upstream
+from patchq.stack.store.objects import Store
 from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.writeback.other_pins import moved_files, without_branch
@@ -35,9 +38,34 @@ def rebase(project: Project, revision: str, archive: str, subdir: str | None, re
         upstream = without_branch(change.project, new_pin(change.project, revision, archive, subdir, reporter))
         moved_files(change.project, upstream)  # so that a place which cannot take it is known before any conflict
         _warn_of_hidden_changes(change, upstream)
-        replay = begin_rebase(change.store, series, upstream, change.base_tree(upstream))
-        replay = replace(replay, start=change.position(otherwise=series))
-        return conclude(change, advance(change.store, replay, files), files, [series.head])
+        replay = Rebaser(change.project, change.store, files, series, reporter).onto(
+            upstream, change.base_tree(upstream)
+        )
+        return conclude(change, replace(replay, start=change.position(series)), files, [series.head])
+
+
+def write_rebase(change: Transaction, replay: Replay, source: Store) -> SeriesReport:
+    """Write a finished replay of a `Rebaser` as one step. `source` is the store that it was made in."""
+    assert all(pick.outcome not in (PickOutcome.WAITING, PickOutcome.CONFLICT) for pick in replay.picks)
+    refuse_conflict(change.worktree)
+    store, files = change.store, read_series(change.project)
+    series = change.compute(files)
+    base_tree = change.base_tree(replay.upstream)
+    is_same = series.patches == replay.series.patches and series.head == replay.series.head
+    if not is_same or base_commit(store, base_tree) != replay.base:
+        message = f"the pin, the patches or the overlays changed while `patchq {replay.command}` ran"
+        raise WouldLoseWorkError(message, hint="Nothing has been written. Run the command again.")
+    tree = base_tree
+    for commit in source.chain(replay.base, replay.head):
+        changes = source.changes(commit)
+        for mode, object_id in filter(None, changes.values()):
+            store.add_blob(Blob(mode, source.data(object_id)))
+        tree = store.edit(tree, changes)
+        store.commit(tree, commit.parent, commit.message, commit.author)
+    upstream = without_branch(change.project, replay.upstream)
+    _warn_of_hidden_changes(change, upstream)
+    replay = replace(replay, upstream=upstream, series=series, start=change.position(series))
+    return conclude(change, replay, files, [series.head])
 
 
 def _warn_of_hidden_changes(change: Transaction, upstream: Upstream) -> None:
@@ -61,29 +89,99 @@ def go_on(project: Project, reporter: Reporter, *, skip: bool) -> SeriesReport:
         return resume(change, replay, skip=skip)
 
 
+def accept(project: Project, reporter: Reporter) -> SeriesReport:
+    """Take the proposal. Go on if it settles the whole conflict, or else wait with the rest of it."""
+    with transaction(project, reporter) as change:
+        if _has_just_ended(change):
+            return SeriesReport(None, change.project.config.upstream)
+        replay = _waiting(change)
+        store, pick = change.store, replay.stopped_at
+        assert pick
+        if change.finished:  # this may be another proposal than the one that the user saw
+            raise conflict_error(change.worktree, replay)
+        if not pick.proposal:
+            hint = "Resolve it, then run `patchq rebase --continue`."
+            raise ConflictError(f"nothing is proposed for the conflict in {title_of(replay, pick)}", hint=hint)
+        proposed = {
+            path: store.leaf(pick.proposal.tree, path) for path in store.differences(pick.marked, pick.proposal.tree)
+        }
+        on_disk = tree_at_conflict(change.worktree, change.survey, store, replay, pick)
+        offered = store.tree_of(replay.marked)
+        if edited := [
+            path for path in proposed if store.leaf(on_disk, path) not in (store.leaf(offered, path), proposed[path])
+        ]:
+            raise WouldLoseWorkError(
+                "the proposal would overwrite your changes to these files:",
+                detail=listing(str(change.worktree.root / show(path)) for path in edited),
+                hint="Finish them by hand, and run `patchq rebase --continue`.",
+            )
+        tree = store.edit(on_disk, proposed)
+        if pick.proposal.is_whole:
+            refuse_markers(change.worktree, store, replay, pick, tree)
+            return _take(change, replay, pick, tree, [store.commit(on_disk, replay.head, "Edits\n")])
+        return _wait_with_the_rest(change, replay, pick, store.edit(offered, proposed), tree)
+
+
+def _wait_with_the_rest(change: Transaction, replay: Replay, pick: Pick, marked: str, tree: str) -> SeriesReport:
+    """Put a proposal that leaves some conflicts into the files. `tree` is `marked` with the user's edits elsewhere."""
+    assert pick.proposal
+    store, unsettled = change.store, pick.proposal.unsettled
+    known = [replay.marked, _staged(change, replay.head)]
+    rest = replace(
+        pick,
+        conflicts=unsettled,
+        kinds={path: pick.kinds[path] for path in unsettled},
+        regions=[region for region in pick.regions if not region.rule],
+        marked=pick.proposal.tree,
+        proposal=None,
+    )
+    unmerged = set(map(os.fsdecode, change.survey.unmerged)).intersection(unsettled)
+    replay = replace(
+        replay,
+        picks=[rest if other is pick else other for other in replay.picks],
+        marked=store.commit(marked, replay.head, "A conflict\n"),
+        stages=[stage for stage in replay.stages if stage.partition("\t")[2] in unmerged],
+        is_remembered=False,
+    )
+    return wait_at_conflict(change, replay, known, files=store.commit(tree, replay.marked, "Edits\n"))
+
+
 def resume(change: Transaction, replay: Replay, *, skip: bool = False) -> SeriesReport:
-    store, pick, files = change.store, replay.stopped_at, _unchanged_files(change, replay)
+    store, pick = change.store, replay.stopped_at
     assert pick
+    files = _unchanged_files(change, replay)
+    if not skip:
+        return _take(change, replay, pick, resolved_tree(change.worktree, change.survey, store, replay, pick), [])
     known = [replay.start.files, replay.marked]
-    if skip:
-        replay = resolved_as(store, replay, store.tree_of(replay.head))
-    else:
-        tree = resolved_tree(change.worktree, change.survey, store, replay, pick)
-        staged = _staged(change)
-        _keep_resolution(change, replay, pick, tree, staged)
-        known += [staged, store.commit(tree, change.survey.head, "A resolution\n")]
-        for path in pick.deleted_upstream:
-            if store.leaf(tree, os.fsencode(path)):
-                change.reporter.warn(f"this resolution {revival(replay, path)}")
-        replay = resolved_as(store, replay, tree)
-    # Whatever the user had made of a conflict that is skipped is saved.
-    return conclude(change, advance(store, replay, files), files, known, force=skip)
+    replay = Rebaser(change.project, store, files, replay.series, change.reporter).go_on(
+        replay, store.tree_of(replay.head)
+    )
+    return conclude(change, replay, files, known, force=True)  # whatever the user had made of the conflict is saved
 
 
-def _staged(change: Transaction) -> str:
-    """Return a commit of the index, on top of HEAD."""
+def _take(change: Transaction, replay: Replay, pick: Pick, tree: str, known: list[str]) -> SeriesReport:
+    """Go on with this tree as the resolution."""
+    store, files = change.store, _unchanged_files(change, replay)
+    staged = _staged(change, change.survey.head)
+    _keep_resolution(change, replay, pick, tree, staged)
+    known = [
+        *known,
+        replay.start.files,
+        replay.marked,
+        staged,
+        store.commit(tree, change.survey.head, "A resolution\n"),
+    ]
+    for path in pick.deleted_upstream:
+        if store.leaf(tree, os.fsencode(path)):
+            change.reporter.warn(f"this resolution {revival(replay, path)}")
+    replay = Rebaser(change.project, store, files, replay.series, change.reporter).go_on(replay, tree)
+    return conclude(change, replay, files, known)
+
+
+def _staged(change: Transaction, parent: str) -> str:
+    """Return a commit of the index."""
     store, survey = change.store, change.survey
-    return store.commit(store.edit(store.tree_of(survey.head), survey.staged), survey.head, "Staged changes\n")
+    return store.commit(store.edit(store.tree_of(survey.head), survey.staged), parent, "Staged changes\n")
 
 
 def _keep_resolution(change: Transaction, replay: Replay, pick: Pick, tree: str, staged: str) -> None:
@@ -107,7 +205,7 @@ def abort(project: Project, reporter: Reporter) -> SeriesReport:
         with suppress(ConflictError):  # it is not resolved
             tree = resolved_tree(change.worktree, change.survey, change.store, replay, replay.stopped_at)
             if tree != change.store.tree_of(replay.marked):
-                remember(change.store, replay, replay.stopped_at, tree, _staged(change))
+                remember(change.store, replay, replay.stopped_at, tree, _staged(change, change.survey.head))
         known = [replay.start.files]
         if any(pick.outcome == PickOutcome.RESOLVED for pick in replay.picks):
             known.append(change.store.commit(change.store.tree_of(replay.marked), "", "A conflict\n"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from patchq.config.pin import Upstream
 from patchq.errors import PatchqError
 from patchq.stack.replay.conflict import kind_words
-from patchq.stack.replay.model import Pick, PickOutcome, Place, Purpose, Replay
+from patchq.stack.replay.model import Pick, PickOutcome, Place, Purpose, Region, Replay, UpstreamCommit
 from patchq.stack.store.diffs import changed_lines
 from patchq.stack.store.objects import Store
 
@@ -32,6 +32,9 @@ class Carried:
     differences: list[Difference]
     conflict_kinds: dict[str, str]
     places: list[Place]
+    commits: list[UpstreamCommit]
+    regions: list[Region]
+    proposed: bool  # it conflicts, and proposals settle all its conflicts
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,18 @@ def carried(store: Store, replay: Replay) -> list[Carried]:
             [difference for pick in group for difference in _differences(store, pick)],
             {path: kind for pick in group for path, kind in kind_words(replay, pick).items()},
             [place for pick in group for place in pick.places],
+            list(dict.fromkeys(commit for pick in group for commit in pick.commits)),
+            [region for pick in group for region in pick.regions],
+            _is_proposed(group),
         )
         for file, group in by_file.items()
         if file
     ]
+
+
+def _is_proposed(picks: list[Pick]) -> bool:
+    proposals = [pick.proposal for pick in picks if pick.outcome == PickOutcome.CONFLICT]
+    return bool(proposals) and all(proposal and proposal.is_whole for proposal in proposals)
 
 
 def _differences(store: Store, pick: Pick) -> list[Difference]:

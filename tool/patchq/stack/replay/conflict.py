@@ -5,6 +5,8 @@ from patchq.json_state import read_state
 from patchq.stack.replay.model import ConflictKind, Pick, Purpose, Replay
 from patchq.stack.worktree.worktree import WorkTree
 
+_SHOWN_COMMITS = 10
+_SHOWN_LINES = 40  # of what is proposed for one region
 # Where the pin stays, the other side is not upstream's doing: it may be an earlier patch's, or an older upstream.
 _WORDS_WITHOUT_A_NEW_PIN = {
     ConflictKind.DELETED_UPSTREAM: "not in the tree",
@@ -62,7 +64,21 @@ def explanations(replay: Replay, pick: Pick) -> list[str]:
     lines = []
     for place in pick.places:
         lines += [f"{place.role}, at line {place.line} of {whose}{place.path}:", *place.text]
+    if pick.commits:
+        rows = listing((f"  {commit.commit[:12]} {commit.subject}" for commit in pick.commits), limit=_SHOWN_COMMITS)
+        lines += [_about_commits(pick), *rows.split("\n")]
+    for region in (region for region in pick.regions if region.rule):
+        rows = listing((f"  {line}" for line in region.proposed.splitlines()), limit=_SHOWN_LINES)
+        lines += [f"proposed for {region.path}:{region.line} ({region.rule}):", *(rows or "  no lines").split("\n")]
     return lines
+
+
+def _about_commits(pick: Pick) -> str:
+    if ConflictKind.REVERTED in pick.kinds.values():
+        return "this is a backport of a commit that upstream has since reverted, in whole or in part, by:"
+    if ConflictKind.LOOK_ALIKE in pick.kinds.values() and not pick.places:
+        return "the new pin has the commit that this is a backport of, yet the patch would change it:"
+    return "upstream has changed those lines in:"
 
 
 def revival(replay: Replay, path: str) -> str:
@@ -79,6 +95,14 @@ def revival_warnings(replay: Replay, pick: Pick) -> list[str]:
 def _advice(replay: Replay, pick: Pick) -> str:
     if replay.is_remembered:
         return "The files are as you resolved this conflict before. Check them, then run `patchq rebase --continue`."
+    if ConflictKind.REVERTED in pick.kinds.values():
+        return "To carry the change all the same, check the files and run `patchq rebase --continue`."
+    if pick.proposal:
+        rest = "" if pick.proposal.is_whole else ", and leaves the other conflicts to you"
+        return (
+            f"A proposal is a guess, so check it. `patchq rebase --accept` takes it{rest}.\n"
+            "Or resolve the conflict, then run `patchq rebase --continue`."
+        )
     if ConflictKind.STALE in pick.kinds.values():
         return "The patch's context is stale, but it merged. Check the files, then run `patchq rebase --continue`."
     if replay.stages:

@@ -72,6 +72,17 @@ class ConflictKind(StrEnum):
     FILE_AND_FOLDER = "file against folder"
     STALE = "merged despite stale context"
     LOOK_ALIKE = "perhaps upstream already"
+    REVERTED = "reverted upstream"
+
+
+class Rule(StrEnum):
+    """How a proposal was found. A region that needs several has the last of them in this list."""
+
+    NONE = ""
+    NEIGHBOURS = "neighbouring lines"
+    INSERTIONS = "both insert"
+    TOKENS = "different tokens"
+    MOVED = "moved lines"
 
 
 @dataclass(frozen=True)
@@ -82,6 +93,37 @@ class Place:
     path: str
     line: int
     text: list[str]
+
+
+@dataclass(frozen=True)
+class Region:
+    """Lines that both sides have changed, or a file that upstream has deleted. The texts are for display."""
+
+    path: str
+    line: int  # at which it begins, once every region of the file has gone upstream's way
+    base: str
+    upstream: str
+    patch: str
+    rule: Rule = Rule.NONE
+    proposed: str = ""  # what is to stand there. For moved lines, the changes in their new places as a diff
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A guess at a resolution."""
+
+    tree: str  # it has markers where nothing is proposed
+    unsettled: list[str]  # the paths that are still in conflict there
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.unsettled
+
+
+@dataclass(frozen=True)
+class UpstreamCommit:
+    commit: str
+    subject: str
 
 
 @dataclass(frozen=True)
@@ -98,6 +140,10 @@ class Pick:
     kinds: dict[str, ConflictKind] = field(default_factory=dict)  # of the conflicts
     places: list[Place] = field(default_factory=list)  # where upstream may or may not have it
     origin: str = ""  # the commit of upstream that `old` is a copy of
+    marked: str = ""  # of a conflict: the tree with its markers
+    regions: list[Region] = field(default_factory=list)
+    proposal: Proposal | None = None
+    commits: list[UpstreamCommit] = field(default_factory=list)  # that changed the lines in conflict, or reverted it
 
     @property
     def deleted_upstream(self) -> list[str]:

@@ -12,7 +12,7 @@ from patchq.files import digest_of
 from patchq.series.model import SUBMODULE
 from patchq.stack.replay.model import Pick, Replay
 from patchq.stack.replay.replay import merge_pick
-from patchq.stack.store.merge import merge
+from patchq.stack.store.merge import Merged, merge
 from patchq.stack.store.objects import Store
 from patchq.stack.worktree.worktree import RESOLUTIONS
 
@@ -21,9 +21,9 @@ _MARKED = re.compile(rb"^<{7,} .*?^>{7,} ", re.MULTILINE | re.DOTALL)
 
 def remember(store: Store, replay: Replay, pick: Pick, resolved: str, work: str) -> str:
     """Keep the tree `resolved` as the pick's resolution, on top of the commit `work`, and return the ref."""
-    marked = merge_pick(store, replay, pick, label="").tree
+    marked = merge_pick(store, replay, pick, label="")
     commit = store.commit(
-        resolved, store.commit(marked, work, "A conflict\n"), f"A resolution of {pick.file or pick.old}\n"
+        resolved, store.commit(marked.tree, work, "A conflict\n"), f"A resolution of {pick.file or pick.old}\n"
     )
     folder = _folder(store, replay, pick, marked)
     earlier = _refs_in(store, folder)
@@ -36,25 +36,25 @@ def remember(store: Store, replay: Replay, pick: Pick, resolved: str, work: str)
 
 def with_remembered(store: Store, replay: Replay, pick: Pick) -> Replay | None:
     """Return the stopped replay with the last resolution of the same conflict, if there is one that still fits."""
-    marked = merge_pick(store, replay, pick, label="").tree
+    marked = merge_pick(store, replay, pick, label="")
     earlier = _refs_in(store, _folder(store, replay, pick, marked))
     if not earlier:
         return None
     resolution = store.read_commit(store.ref(earlier[-1]))
-    merged = merge(store, store.tree_of(resolution.parent), marked, resolution.tree)
+    merged = merge(store, store.tree_of(resolution.parent), marked.tree, resolution.tree)
     if merged.stages:
         return None
     return replace(replay, marked=store.commit(merged.tree, replay.head, "A conflict\n"), is_remembered=True)
 
 
-def _folder(store: Store, replay: Replay, pick: Pick, marked: str) -> str:
+def _folder(store: Store, replay: Replay, pick: Pick, marked: Merged) -> str:
     """Return the refs' folder for a conflict, which is known by its marked lines, or else by its files' versions."""
     old = store.read_commit(pick.old)
     versions = store.tree_of(old.parent), store.tree_of(replay.head), old.tree
     parts = {}
-    for name in pick.conflicts:
+    for name in {*pick.conflicts, *marked.conflicts}:
         path = os.fsencode(name)
-        entry = store.leaf(marked, path)
+        entry = store.leaf(marked.tree, path)
         blocks = _MARKED.findall(store.data(entry[1])) if entry and entry[0] != SUBMODULE else []
         parts[name] = [block.hex() for block in blocks] or [str(store.leaf(tree, path)) for tree in versions]
     return f"{RESOLUTIONS}/{digest_of(parts)[:12]}"

@@ -1,16 +1,16 @@
 """Carry commits over to another base, one at a time. Only objects are written."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from patchq.config.pin import Upstream
 from patchq.errors import PatchError
 from patchq.series.folder import PatchFile
 from patchq.series.model import Commit
 from patchq.stack.replay.already_upstream import compare, has_later_form
 from patchq.stack.replay.conflict_kinds import conflict_kinds
-from patchq.stack.replay.model import ConflictKind, Pick, PickOutcome, Position, Purpose, Replay
+from patchq.stack.replay.model import ConflictKind, Pick, PickOutcome, Replay
+from patchq.stack.replay.proposals import with_proposal
 from patchq.stack.store.apply_series import base_commit, offsets_giving, patched
 from patchq.stack.store.diffs import stat_and_diff
 from patchq.stack.store.merge import Merged, merge
@@ -28,14 +28,13 @@ def picks_of(store: Store, series: Record) -> list[Pick]:
     return picks
 
 
-def begin_rebase(store: Store, series: Record, upstream: Upstream, base_tree: str) -> Replay:
-    """Return a replay of the whole series onto a new pin's tree, in which no patch has been tried yet."""
-    start = Position.at(base_commit(store, series.base_tree), series)
-    base = base_commit(store, base_tree)
-    return Replay(Purpose.REBASE, upstream, series, start, base, base, picks_of(store, series))
+# Gets a pick that was just merged and is not upstream by its lines, the picks after it and its merge. It may overrule.
+Review = Callable[[Pick, list[Pick], Merged], Pick]
 
 
-def advance(store: Store, replay: Replay, files: list[PatchFile], *, past_conflicts: bool = False) -> Replay:
+def advance(
+    store: Store, replay: Replay, files: list[PatchFile], *, past_conflicts: bool = False, review: Review | None = None
+) -> Replay:
     """Replay up to the first conflict, or the end. With `past_conflicts`, each goes the patch's way."""
     by_name = {file.file: file for file in files}
     levels = replay.series.levels
@@ -49,9 +48,16 @@ def advance(store: Store, replay: Replay, files: list[PatchFile], *, past_confli
             continue
         text = by_name[pick.file].parse(levels[pick.file]).commits[pick.index] if pick.file else None
         tried, merged = _try(store, replay, position, text, renames)
+        if review and tried.outcome not in (PickOutcome.UPSTREAM, PickOutcome.SKIPPED):
+            tried = review(tried, replay.picks[position + 1 :], merged)
+        if tried.outcome == PickOutcome.UPSTREAM:
+            merged = Merged(store.tree_of(replay.head))
         if tried.outcome != PickOutcome.CONFLICT:
             replay = _settle(store, replay, position, merged.tree, PickOutcome(tried.outcome))
             continue
+        tried = replace(tried, marked=merged.tree)
+        if replay.purpose.mixes_upstreams:
+            tried = with_proposal(store, tried, store.tree_of(replay.head), merged)
         replay = replace(replay, picks=[*replay.picks[:position], tried, *replay.picks[position + 1 :]])
         if not past_conflicts:
             return replace(replay, marked=store.commit(merged.tree, replay.head, "A conflict\n"), stages=merged.stages)

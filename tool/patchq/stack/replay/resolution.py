@@ -16,18 +16,22 @@ from patchq.treepath import show
 _MARKER = re.compile(rb"^(?:(?:<{7}|>{7}|\|{7})(?: .*)?|={7})\r?$", re.MULTILINE)
 
 
-def resolved_tree(worktree: WorkTree, survey: Survey, store: Store, replay: Replay, pick: Pick) -> str:
+def tree_at_conflict(worktree: WorkTree, survey: Survey, store: Store, replay: Replay, pick: Pick) -> str:
     """Return the tracked files as they stand, staged or committed or neither."""
-    tree, ours, name = worktree.tree_on_disk(untracked=False), store.tree_of(replay.head), title_of(replay, pick)
     if (
         survey.on_branch
         or survey.operation
         or replay.head not in {commit.id for commit in store.chain("", survey.head)}
     ):
         raise ConflictError(
-            f"the work tree is no longer at the conflict in {name}",
+            f"the work tree is no longer at the conflict in {title_of(replay, pick)}",
             hint="Finish any git operation there, or run `patchq rebase --abort`.",
         )
+    return worktree.tree_on_disk(untracked=False)
+
+
+def refuse_markers(worktree: WorkTree, store: Store, replay: Replay, pick: Pick, tree: str) -> None:
+    ours = store.tree_of(replay.head)
     # A line like a marker may be source: a heading's underline, or a test of merges.
     theirs = sum(
         (_markers(store, entry) for entry in store.changes(store.read_commit(pick.old)).values()), Counter[bytes]()
@@ -41,16 +45,22 @@ def resolved_tree(worktree: WorkTree, survey: Survey, store: Store, replay: Repl
             found += [f"{worktree.root / show(path)}:{data.count(10, 0, start) + 1}" for start in starts]
     if found:
         raise ConflictError(
-            f"conflict markers are left in {name}:",
+            f"conflict markers are left in {title_of(replay, pick)}:",
             detail=listing(found),
             hint="Remove them, then run `patchq rebase --continue`.",
         )
+
+
+def resolved_tree(worktree: WorkTree, survey: Survey, store: Store, replay: Replay, pick: Pick) -> str:
+    """Return the tracked files as they stand, if no conflict is left in them."""
+    tree = tree_at_conflict(worktree, survey, store, replay, pick)
+    refuse_markers(worktree, store, replay, pick, tree)
     marked = store.tree_of(replay.marked)
     undecided = [path for path in survey.unmerged if store.leaf(tree, path) == store.leaf(marked, path)]
     if undecided and not replay.is_remembered:
         advice = "Edit or delete each, or keep it as it is with `git add`. Then run `patchq rebase --continue`."
         raise ConflictError(
-            f"{name} has conflicts about whole files, which are binary, or were deleted or moved:",
+            f"{title_of(replay, pick)} has conflicts about whole files, which are binary, or were deleted or moved:",
             detail=conflicted_paths(worktree, replay, pick, [os.fsdecode(path) for path in undecided]),
             hint="\n".join([*revival_warnings(replay, pick), advice]),
         )

@@ -65,7 +65,7 @@ class ThreeWay:
         history, tips = self._history
         with suppress(SourceError, GitError):
             commits = history.git.line("rev-list", "--full-history", *tips, "--", os.fsdecode(change.source)).split()
-            ids = (step.after for step in history.steps(commits, [change.source]))
+            ids = (step.after[1] for step in history.steps(commits, [change.source]) if step.after)
             return next(iter(history.read_files(id_ for id_ in ids if id_.startswith(change.old_id)).values()), None)
         return None
 

@@ -14,13 +14,14 @@ from pathlib import Path
 from patchq.git import Git
 from patchq.series.model import EXECUTABLE, REGULAR, Blob
 from patchq.stack.store import disk
+from patchq.stack.store.clashes import merge_in_parts, their_way
 from patchq.stack.store.entry import Entry
 from patchq.stack.store.objects import Store
 from patchq.stack.store.renames import Renames
 from patchq.treepath import parents
 
 _SETTINGS = ("-c", "merge.directoryRenames=true", "-c", "merge.renameLimit=0")
-_OUR_LABEL = "upstream and the patches before"
+OUR_LABEL = "upstream and the patches before"
 _BINARY_PROBE = 8000  # the bytes in which git looks for a NUL
 _MERGE_ATTRIBUTE = re.compile(rb"^[ \t]*([^#\s]\S*)[ \t].*(?:merge|binary|conflict-marker-size)", re.MULTILINE)
 _PLACEHOLDER = b".patchq-folder"
@@ -34,6 +35,16 @@ class Merged:
     @property
     def conflicts(self) -> list[str]:
         return list(dict.fromkeys(stage.partition("\t")[2] for stage in self.stages))
+
+    def sides(self, path: str) -> tuple[Entry, Entry, Entry]:
+        """Return the base's version of a file in conflict, ours and theirs."""
+        found: dict[str, Entry] = {}
+        for stage in self.stages:
+            fields, _, name = stage.partition("\t")
+            mode, object_id, side = fields.split()
+            if name == path:
+                found[side] = int(mode, 8), object_id
+        return found.get("1"), found.get("2"), found.get("3")
 
 
 def merge(
@@ -108,12 +119,13 @@ class _Merge:
                 continue
             if not is_text(store, own):
                 return None
-            labels = _OUR_LABEL, self.label
+            labels = OUR_LABEL, self.label
             if target != path:
-                labels = f"{_OUR_LABEL}:{os.fsdecode(target)}", f"{self.label}:{os.fsdecode(path)}"
+                labels = f"{OUR_LABEL}:{os.fsdecode(target)}", f"{self.label}:{os.fsdecode(path)}"
             data, has_conflicts = store.merge_lines(old, own, new, labels, False)
             if has_conflicts and self.favour_theirs:
-                data, has_conflicts = store.merge_lines(old, own, new, labels, True)
+                data = their_way(merge_in_parts(store, old, own, new))
+                has_conflicts = False
             files[target] = store.add_blob(Blob(new[0] if own[0] == old[0] else own[0], data))
             if has_conflicts:
                 conflicts[target] = old, own, new
@@ -213,7 +225,7 @@ class _Merge:
             index = Path(name, "index")
             git = Git(store.git_dir, folder)
             git.run("read-tree", ours, index=index)
-            labels = {f"GITHEAD_{ours}": _OUR_LABEL, f"GITHEAD_{theirs}": self.label}
+            labels = {f"GITHEAD_{ours}": OUR_LABEL, f"GITHEAD_{theirs}": self.label}
             settings = (*_SETTINGS, "-c", f"merge.conflictStyle={self.style}")
             options = ["--diff-algorithm=myers"]  # newer releases default to histogram, which has other conflicts
             if self.favour_theirs:

@@ -16,6 +16,8 @@ from patchq.stack.store.entry import Entry
 if TYPE_CHECKING:
     import pygit2
 
+LONG_MARKER = 83  # a length that no source has
+_DIFF3_STYLE = 2  # GIT_MERGE_FILE_STYLE_DIFF3
 _TREE = 0o40000
 _CACHED_FILES = 64
 _CACHED_COMMITS = 1024
@@ -213,9 +215,11 @@ class Store:
         ours: tuple[int, str],
         theirs: tuple[int, str],
         labels: tuple[str, str],
-        favour_theirs: bool,
+        has_base: bool,
     ) -> tuple[bytes, bool]:
         """Merge three text files, and say whether they conflict. `labels` name our side and theirs in the markers.
+
+        With `has_base` the conflicts show the base too, between markers of LONG_MARKER characters.
 
         This calls libgit2 itself, as pygit2's wrapper takes no options and fails on what is not UTF-8.
         """
@@ -226,8 +230,9 @@ class Store:
         library = self._library
         entries = [library.IndexEntry("file", library.Oid(hex=id_), mode)._to_c() for mode, id_ in (base, ours, theirs)]
         names = [ffi.new("char[]", os.fsencode(label)) for label in labels]
-        favour = library.enums.MergeFavor.THEIRS if favour_theirs else library.enums.MergeFavor.NORMAL
-        fields = {"version": 1, "our_label": names[0], "their_label": names[1], "favor": int(favour)}
+        fields = {"version": 1, "our_label": names[0], "their_label": names[1]}
+        if has_base:
+            fields |= {"flags": _DIFF3_STYLE, "marker_size": LONG_MARKER}
         options = ffi.new("git_merge_file_options *", fields)
         result = ffi.new("git_merge_file_result *")
         with self._reading(ours[1]):

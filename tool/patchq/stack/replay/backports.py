@@ -1,0 +1,145 @@
+"""Tell what has become of the commit that a patch is a backport of."""
+
+import re
+from collections import Counter
+
+from patchq.series.cursor import source_lines
+from patchq.series.model import SUBMODULE, Blob
+from patchq.stack.replay.already_upstream import compare
+from patchq.stack.replay.stretches import changed_ranges, lines_of
+from patchq.stack.store.clashes import merge_in_parts, our_way
+from patchq.stack.store.entry import Entry
+from patchq.stack.store.merge import is_text, merge
+from patchq.stack.store.objects import Store, StoredCommit
+from patchq.upstream.history import FileStep, UpstreamHistory
+from patchq.upstream.source import SourceError
+
+_NAMED = re.compile(
+    r"^(?:Upstream-Status: *Backport\b.*(?:\n[ \t].*)*|\(cherry picked from commit \w+\))", re.IGNORECASE | re.MULTILINE
+)
+_COMMIT_ID = re.compile(r"\b[0-9a-f]{7,40}\b")
+
+
+def named_commits(message: str) -> list[str]:
+    """Return the ids of the commits that a message says it is a backport of, the last first. They may be in URLs."""
+    return [name for line in reversed(_NAMED.findall(message)) for name in _COMMIT_ID.findall(line.lower())]
+
+
+class Backport:
+    """A commit of the series, and the commit of upstream that it names."""
+
+    def __init__(self, store: Store, history: UpstreamHistory, own: StoredCommit, original: str) -> None:
+        self._store = store
+        self._history = history
+        self._own = own
+        self._paths = list(store.changes(own))
+        self.original = original
+        self.moved_from: set[bytes] = set()  # the files out of which `reverts` has seen its lines move
+        self._steps = {step.path: step for step in self._stored(history.steps([original], self._paths))}
+
+    def has_changes_of_its_own(self) -> bool:
+        """Whether it does anything that the original does not. It may leave some of that one's changes out."""
+        store = self._store
+        if set(self._paths) != self._steps.keys():
+            return True
+        base = store.tree_of(self._own.parent)
+        for path, step in self._steps.items():
+            old, own = (store.only(tree, [path]) for tree in (base, self._own.tree))
+            before, after = (store.edit("", {path: side}) for side in (step.before, step.after))
+            whole = merge(store, before, old, after)
+            if whole.stages:
+                if not self._has_only_its_lines(store.leaf(old, path), store.leaf(own, path), step):
+                    return True
+            elif not compare(store, old, whole.tree, own, merge(store, old, whole.tree, own)).is_taken:
+                return True
+        return False
+
+    def _has_only_its_lines(self, old: Entry, own: Entry, step: FileStep) -> bool:
+        """Whether a change that was fitted to an older file adds and removes only what the original does."""
+        store = self._store
+        sides = [side for side in (old, own, step.before, step.after) if side and is_text(store, side)]
+        if len(sides) < 4 or sides[1][0] not in (sides[0][0], sides[3][0]):
+            return False
+        own_removed, own_added = _changed_lines(*(store.data(side[1]) for side in sides[:2]))
+        removed, added = _changed_lines(*(store.data(side[1]) for side in sides[2:]))
+        # It may also remove a line that upstream had changed or removed before the original.
+        still_there = set(source_lines(store.data(sides[3][1])))
+        return own_added <= added and not any(line in still_there for line in own_removed - removed)
+
+    def reverts(self, pin: str) -> list[str]:
+        """Return the commits up to `pin` that have taken the original back, in whole or in part, for good."""
+        return self._reverts_by_message(self.original, pin) or self._reverts_by_content(pin)
+
+    def _reverts_by_message(self, commit: str, pin: str) -> list[str]:
+        search = "--fixed-strings", f"--grep=This reverts commit {commit[:7]}"
+        found = self._history.git.line("rev-list", "--reverse", *search, f"{commit}..{pin}").split()
+        return [revert for revert in found if not self._reverts_by_message(revert, pin)]
+
+    def _reverts_by_content(self, pin: str) -> list[str]:
+        """Return the commits since which some of the original's changes could be made again."""
+        git, span = self._history.git, f"{self.original}..{pin}"
+        descendants = set(git.line("rev-list", "--ancestry-path", span).split())
+        line = [
+            commit
+            for commit in git.line("rev-list", "--reverse", "--first-parent", span).split()
+            if commit in descendants
+        ]
+        reverts: dict[bytes, str] = {}
+        for step in self._stored(self._history.steps(line, self._paths)):
+            original = self._steps[step.path]
+            if step.after == original.before or self._could_change(original, step.after):
+                if step.path not in reverts and step.path not in self.moved_from:
+                    if self._is_moved_by(step.commit, original):
+                        self.moved_from.add(step.path)
+                    else:
+                        reverts[step.path] = step.commit
+            elif self._is_whole_in(original, step.after):
+                reverts.pop(step.path, None)
+        return list(dict.fromkeys(reverts.values()))
+
+    def _is_moved_by(self, commit: str, original: FileStep) -> bool:
+        """Whether a commit that takes the original's new lines out of their file puts them all into others."""
+        texts = (self._store.data(side[1]) if side else b"" for side in (original.before, original.after))
+        added = {line.strip() for line in _changed_lines(*texts)[1]} - {b""}
+        steps = [step for step in self._history.steps([commit]) if step.path != original.path]
+        sides = (side for step in steps for side in (step.before, step.after) if side and side[0] != SUBMODULE)
+        files = self._history.read_files(object_id for _, object_id in sides)
+        gained: set[bytes] = set()
+        for step in steps:
+            texts = (files.get(side[1], b"") if side else b"" for side in (step.before, step.after))
+            gained.update(line.strip() for line in _changed_lines(*texts)[1])
+        return bool(added) and added <= gained
+
+    def _could_change(self, original: FileStep, version: Entry) -> bool:
+        store = self._store
+        if not (original.before and original.after and version):
+            return False
+        if not all(is_text(store, side) for side in (original.before, original.after, version)):
+            return False
+        return our_way(merge_in_parts(store, original.before, version, original.after)) != store.data(version[1])
+
+    def _is_whole_in(self, original: FileStep, version: Entry) -> bool:
+        store = self._store
+        before, present, after = (
+            store.edit("", {original.path: s}) for s in (original.before, version, original.after)
+        )
+        return compare(store, before, present, after, merge(store, before, present, after)).is_taken
+
+    def _stored(self, steps: list[FileStep]) -> list[FileStep]:
+        """Give the store the files of those steps that are about the patch's own paths, and return them."""
+        steps = [step for step in steps if step.path in self._paths]
+        sides = {side for step in steps for side in (step.before, step.after) if side and side[0] != SUBMODULE}
+        files = self._history.read_files(object_id for _, object_id in sides)
+        for mode, object_id in sides:
+            if object_id not in files:
+                raise SourceError(f"it lacks the file {object_id}")
+            self._store.add_blob(Blob(mode, files[object_id]))
+        return steps
+
+
+def _changed_lines(old: bytes, new: bytes) -> tuple[Counter[bytes], Counter[bytes]]:
+    """Count the lines that a change removes, and those that it adds."""
+    before, after = lines_of(old), lines_of(new)
+    ranges = changed_ranges(before, after)
+    removed = Counter(before[index] for indexes, _ in ranges for index in indexes)
+    return removed, Counter(after[index] for _, indexes in ranges for index in indexes)
