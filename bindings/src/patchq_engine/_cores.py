@@ -1,6 +1,8 @@
 """Count the cores that this process may keep busy."""
 
+import ctypes
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +11,17 @@ from pathlib import Path
 def usable_cores() -> int:
     """Return the cores that it may run on, or its container's CPU quota in whole cores if that is less."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, cpu_quota() or cores)
+    return min(cores, cpu_quota() or cores, performance_cores() or cores)
+
+
+def performance_cores() -> int | None:
+    """Return the number of a Mac's fast cores. A thread on an efficiency core would hold up the others."""
+    count = ctypes.c_int(0)
+    if sys.platform == "darwin":
+        size = ctypes.c_size_t(ctypes.sizeof(count))
+        name = b"hw.perflevel0.physicalcpu"  # the key that llama.cpp's own programs read
+        ctypes.CDLL(None).sysctlbyname(name, ctypes.byref(count), ctypes.byref(size), None, ctypes.c_size_t(0))
+    return count.value or None
 
 
 def cpu_quota(root: Path = Path("/")) -> int | None:
