@@ -49,6 +49,11 @@ def test_an_adapter_that_does_not_fit(llama, qwen35, tmp_path):
         new_context(qwen35, adapters={Adapter(llama, path): 1})
 
 
+def test_an_activated_adapter_is_refused(llama, tmp_path):
+    with pytest.raises(InputError, match="activated LoRA"):
+        Adapter(llama, tiny_models.write_lora(tmp_path / "lora.gguf", invocation=[5, 6])[0])
+
+
 @pytest.mark.parametrize(
     ("rope", "keys"),
     [

@@ -17,6 +17,13 @@ def write_llama(path, chat_template=None, first_token="<unk>", **keys):
     return _write(path, "llama", keys, [_LLAMA_LAYER] * 2, chat_template=chat_template, first_token=first_token)
 
 
+def write_long_rope(path):
+    """A llama with one set of RoPE factors for sequences of up to 256 tokens, and another for longer ones."""
+    keys = {"rope.scaling.type": "longrope", "rope.scaling.original_context_length": 256}
+    factors = {"rope_factors_long": (HEAD // 2,), "rope_factors_short": (HEAD // 2,)}
+    return _write(path, "llama", keys, [_LLAMA_LAYER] * 2, factors)
+
+
 def write_qwen35(path, mtp=False, seed=7):
     """A gated delta net layer, whose state is recurrent, and an attention layer; `mtp` adds a drafting head."""
     inner = STATE * GROUPS
@@ -48,23 +55,33 @@ def write_qwen35(path, mtp=False, seed=7):
     return _write(path, "qwen35", keys | {"nextn_predict_layers": 1}, [delta, full, head], seed=seed)
 
 
-def write_eagle3(path):
+def write_eagle3(path, target_layers=(0, 1, 2)):
     """A drafter: an encoder of three target layers' inputs, and one decoder layer."""
     layer = _LLAMA_LAYER | {f"attn_{name}": (2 * EMBD, EMBD) for name in "qkv"} | {"attn_norm_2": (EMBD,)}
-    keys = {"target_layers": [0, 1, 2], "target_hidden_size": EMBD}
+    keys = {"target_layers": list(target_layers), "target_hidden_size": EMBD}
     return _write(path, "eagle3", keys, [layer], {"fc": (3 * EMBD, EMBD)})
 
 
-def write_lora(path, rank=4):
-    """An adapter of the llama's first `ffn_down`, and the matrix that it adds at a scale of 1."""
-    random = np.random.default_rng(3)
-    a, b = (random.normal(0, 0.3, shape).astype(np.float32) for shape in [(rank, FF), (EMBD, rank)])
-    writer = gguf.GGUFWriter(path, "llama")
+def write_reranker(path, **keys):
+    """A causal model that gives each sequence a probability for each of two labels."""
+    layer = _LLAMA_LAYER | {"attn_q_norm": (HEAD,), "attn_k_norm": (HEAD,)}
+    keys |= {"pooling_type": gguf.PoolingType.RANK.value, "classifier.output_labels": ["yes", "no"]}
+    return _write(path, "qwen3", keys, [layer] * 2, {"cls.output": (EMBD, 2)})
+
+
+def write_lora(path, seed=3, architecture="llama", target="blk.0.ffn_down.weight", shape=(FF, EMBD), invocation=None):
+    """An adapter of one matrix, and what it adds at a scale of 1. With `invocation` tokens it is an activated one."""
+    random, rank = np.random.default_rng(seed), 4
+    a, b = (random.normal(0, 0.3, size).astype(np.float32) for size in [(rank, shape[0]), (shape[1], rank)])
+    writer = gguf.GGUFWriter(path, architecture)
     writer.add_type("adapter")
     writer.add_string("adapter.type", "lora")
     writer.add_float32("adapter.lora.alpha", rank)
-    writer.add_tensor("blk.0.ffn_down.weight.lora_a", a)
-    writer.add_tensor("blk.0.ffn_down.weight.lora_b", b)
+    if invocation:
+        kinds = gguf.GGUFValueType
+        writer.add_key_value("adapter.alora.invocation_tokens", invocation, kinds.ARRAY, kinds.UINT32)
+    writer.add_tensor(f"{target}.lora_a", a)
+    writer.add_tensor(f"{target}.lora_b", b)
     _finish(writer)
     return path, b @ a
 
