@@ -14,8 +14,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PATCH, TEST = "patches/0002-sampling-rows.patch", "tests/patches/test_sampling_rows.py"
-HUNKS = "0028"  # a patch with four hunks in one source file
+PATCH, TEST = "patches/0003-sampling-rows.patch", "tests/patches/test_sampling_rows.py"
+HUNKS = "0032"  # a patch with four hunks in one source file
 SOURCE, TARGET = "third_party/llama.cpp", ".patchq/targets/cpu"
 
 
@@ -102,7 +102,7 @@ def quick_test(copy: Copy) -> tuple[float, float]:
     build_dir, rows = copy.folder / TARGET / "build", set[str]()
     compiled_since(build_dir, rows)
     started = time.perf_counter()
-    [patch] = json.loads(copy.run("patchq", "test", "2", "--quick", "--json"))["patches"]
+    [patch] = json.loads(copy.run("patchq", "test", "3", "--quick", "--json"))["patches"]
     seconds = time.perf_counter() - started
     return seconds, seconds - compiled_since(build_dir, rows) - patch["seconds"]
 
@@ -137,7 +137,7 @@ def main() -> None:
 
     ours.run("patchq", "apply")
     first = timed(lambda: ours.run("patchq", "build"))
-    ours.run("patchq", "test", "2")
+    ours.run("patchq", "test", "3")
     script = Script(theirs, ours.folder / TARGET / "env/bin")
     plain = timed(script.cmake)
     if not args.ccache:
@@ -151,13 +151,13 @@ def main() -> None:
         ours.edit(mark)
         theirs.edit(mark + 1)
         times.append(
-            (timed(lambda: ours.run("patchq", "test", "2")), timed(script.to_tested_wheel), timed(script.repair))
+            (timed(lambda: ours.run("patchq", "test", "3")), timed(script.to_tested_wheel), timed(script.repair))
         )
     loop, their_loop, repair = map(statistics.median, zip(*times, strict=True))
     row("an edited patch to a tested wheel", loop, their_loop + repair)
     row("the same, if the script skips auditwheel", loop, their_loop)
 
-    ours.run("patchq", "test", "2", "--quick")
+    ours.run("patchq", "test", "3", "--quick")
     quick = []
     for _ in range(args.rounds):
         ours.edit(time.time_ns())

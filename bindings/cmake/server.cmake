@@ -1,6 +1,6 @@
 # The optional component `server`. The programs lie beside the libraries, as ggml looks there for its backends.
 
-ship(llama-server llama-server-impl llama-common mtmd llama-speculative-simple)
+ship(llama-server llama-server-impl llama-common mtmd llama-speculative-simple llama-bench llama-bench-impl)
 
 install(PROGRAMS native/llama-server DESTINATION "${SKBUILD_SCRIPTS_DIR}" COMPONENT engine)
 install(DIRECTORY "${ENGINE_SOURCE}/licenses/" "${ENGINE_SOURCE}/vendor/"

@@ -37,7 +37,7 @@ def test_t5_with_two_sequences(tiny):
     model = tiny("t5")
     with pytest.raises(InputError, match="several sequences only with kv_unified=True"):
         Context(model, n_seq_max=2)
-    both, second = Context(model, n_seq_max=2, kv_unified=True, cache_type="f32"), new_context(model, n_seq_max=1)
+    both, second = new_context(model, n_seq_max=2, kv_unified=True), new_context(model, n_seq_max=1)
     both.encode(Batch(Batch.of([4, 5, 6]).rows + Batch.of([7, 8], seq=1).rows))
     both.decode(Batch(Batch.of([9]).rows + Batch.of([10], seq=1).rows))
     second.encode([7, 8])
@@ -52,9 +52,8 @@ def test_embeddings_of_a_model_whose_width_is_that_of_its_nextn_embeddings(tiny,
         Context(tiny(name), embeddings=True, pooling=pooling)
 
 
-@pytest.mark.parametrize("name", ["gemma3", "lfm3"])
-def test_truncating_behind_a_sliding_window_is_refused(tiny, name):
-    tracked = Tracked(tiny(name), n_ubatch=16, swa_full=False)
+def test_truncating_behind_a_sliding_window_is_refused(tiny):
+    tracked = Tracked(tiny("gemma3"), n_ubatch=16, swa_full=False)
     tracked.decode([0], 20)
     tracked.decode([0], 4)
     tracked.decode([1], 400)  # which takes the cells that sequence 0 has let go

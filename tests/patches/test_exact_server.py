@@ -1,5 +1,6 @@
 """With --exact, a seeded request gets the same tokens alone or among others, cached or not, with any drafter."""
 
+import re
 import subprocess
 
 import pytest
@@ -57,7 +58,25 @@ def test_it_is_the_default(model, alone, options, same):
     assert (reply["completion_probabilities"] == alone["completion_probabilities"]) == same
 
 
-def test_a_model_that_cannot_be_exact_is_refused(tiny):
-    command = [LIB_DIR / "llama-server", "-m", tiny("minimax-01").path, "--host", "127.0.0.1", "--port", "0"]
-    result = subprocess.run([*command, "--offline", "--exact"], capture_output=True, text=True, timeout=60)
-    assert result.returncode == 1 and "--exact is not possible: a minimax-01 model" in result.stderr
+def run(program, *options):
+    return subprocess.run([LIB_DIR / program, *options], capture_output=True, text=True, errors="replace", timeout=60)
+
+
+def modes(log):
+    return re.findall(r"exact mode is (on|off)", log)
+
+
+@pytest.mark.parametrize(("option", "mode"), [("--exact", "on"), ("--no-exact", "off")])
+def test_every_context_gets_it(llama, option, mode):
+    with Server(llama.path, option, "--verbose", *draft_model(llama.path)) as running:
+        assert modes(running.log) == [mode, mode]
+    bench = run("llama-bench", "-m", llama.path, "-p", "8", "-n", "0", "-r", "1", "-t", "1", "-v", option)
+    assert bench.returncode == 0 and modes(bench.stderr) == [mode]
+
+
+@pytest.mark.parametrize("role", ["target", "drafter"])
+def test_a_model_that_cannot_be_exact_is_refused(llama, tiny, role):
+    path = tiny("minimax-01").path
+    models = [path] if role == "target" else [llama.path, *draft_model(path)]
+    result = run("llama-server", "-m", *models, "--host", "127.0.0.1", "--port", "0", "--offline", "--exact")
+    assert result.returncode == 1 and "exact mode is not possible: a minimax-01 model" in result.stderr

@@ -33,6 +33,6 @@ def test_against_the_same_text_as_a_prompt(request):
     assert len(after_a_restore) >= 5
     without_ngrams = [str(option).removeprefix("ngram-mod,") for option in drafter]
     for position, probabilities in list(after_a_restore.items())[::2]:
-        with Server(model, "--verbose", *without_ngrams) as server:  # anew, as that state outlives a request
+        with Server(model, "--verbose", *without_ngrams) as server:
             server.complete(text[:position], n_predict=4, **ASCII_ONLY)
             assert probabilities == pytest.approx(first_guesses(server.log)[position], abs=0.0015)

@@ -67,13 +67,15 @@ class Server:
 
     def complete(self, prompt=PROMPT, **options):
         defaults = {"n_predict": 80, "temperature": 0, "ignore_eos": True, "return_tokens": True, "cache_prompt": False}
-        body = json.dumps({"prompt": prompt} | defaults | options).encode()
-        request = urllib.request.Request(f"{self._url}/completion", body, {"Content-Type": "application/json"})
         try:
-            with _OPENER.open(request) as response:
-                return json.load(response)
+            return self.post("/completion", **{"prompt": prompt} | defaults | options)
         except OSError as error:
             pytest.fail(f"{error}; the server's log ends:\n{self.log[-1500:]}")
+
+    def post(self, path, **body):
+        headers = {"Content-Type": "application/json"}
+        with _OPENER.open(urllib.request.Request(self._url + path, json.dumps(body).encode(), headers)) as response:
+            return json.load(response)
 
     def complete_at_once(self, prompts, **options):
         with ThreadPoolExecutor(len(prompts)) as pool:

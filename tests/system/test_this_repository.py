@@ -82,7 +82,7 @@ def test_pip_installs_the_engine(clone, install, llama, source):
 @pytest.mark.slow
 def test_one_changed_source_is_one_compile(clone):
     patchq(clone, "build")
-    patch = clone / "patches/0002-sampling-rows.patch"
+    patch = clone / "patches/0003-sampling-rows.patch"
     patch.write_bytes(patch.read_bytes().replace(b"and this call", b"and the first read"))
     log = Path(patchq(clone, "build")["log"]).read_text()
     assert re.findall(r"Building \w+ object .*/(.*)\.o", log) == ["llama-context.cpp"]

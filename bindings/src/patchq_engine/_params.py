@@ -1,6 +1,6 @@
 """Make a native context from checked options."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from patchq_engine._cores import usable_cores
@@ -70,17 +70,6 @@ def _choice(name: str, value: T, choices: dict[T, int]) -> int:
     return choices[value]
 
 
-def for_t5(given: Params) -> Params:
-    """Fit the options to T5's position bias, which needs one cache for all sequences and then no flash attention."""
-    if given.n_seq_max == 1:
-        return replace(given, kv_unified=False)  # with one sequence there is no difference
-    if given.flash_attention:
-        raise InputError("a t5 model cannot use flash attention with several sequences")
-    if not given.kv_unified:
-        raise InputError("a t5 model takes several sequences only with kv_unified=True")
-    return replace(given, flash_attention=False)
-
-
 def _set_rope(params: Any, rope: Rope) -> None:
     params.rope_scaling_type = _choice("the RoPE scaling", rope.scaling, _ROPE_SCALINGS)
     if rope.factor is not None:
@@ -89,11 +78,6 @@ def _set_rope(params: Any, rope: Rope) -> None:
         params.rope_freq_scale = 1 / real_in_range("the RoPE factor", rope.factor, 1, 1024)
     if rope.base is not None:
         params.rope_freq_base = real_in_range("the RoPE base", rope.base, 2)
-
-
-def _has_hidden_window(model: Any) -> bool:
-    """Whether it has a sliding window beside a recurrent state, whose memory does not report how far back that goes."""
-    return bool(lib.llama_model_is_hybrid(model) and lib.llama_model_n_swa(model))
 
 
 def new_context(model: Any, given: Params, *, quiet: bool = False) -> Any:
@@ -105,8 +89,6 @@ def new_context(model: Any, given: Params, *, quiet: bool = False) -> Any:
         "n_seq_max", given.n_seq_max, 1, min(lib.llama_max_parallel_sequences(), params.n_batch)
     )
     params.n_rs_seq = in_range("n_rs_seq", given.n_rs_seq, 0, max(params.n_ubatch - 2, 0))
-    if given.kv_unified and given.n_seq_max > 1 and _has_hidden_window(model):
-        params.n_rs_seq = 0  # another sequence may have taken the cells that a rollback would need again
     threads = min(usable_cores(), 8) if given.n_threads is None else given.n_threads
     params.n_threads = params.n_threads_batch = in_range("n_threads", threads, 1, lib.GGML_MAX_N_THREADS)
     params.kv_unified = bool(given.kv_unified)

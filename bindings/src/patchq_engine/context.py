@@ -9,7 +9,7 @@ from patchq_engine import _exact, _probe
 from patchq_engine._handle import Handle, Native
 from patchq_engine._ledger import Ledger
 from patchq_engine._outputs import Floats, Written, copy_rows
-from patchq_engine._params import CacheType, Params, Pooling, Rope, for_t5, new_context
+from patchq_engine._params import CacheType, Params, Pooling, Rope, new_context
 from patchq_engine._scoped import scoped
 from patchq_engine._submit import submit
 from patchq_engine.adapter import Adapter
@@ -33,17 +33,18 @@ class Context(Native):
         n_batch: Most rows in a batch.
         n_ubatch: Most rows that are computed at once.
         n_seq_max: Sequences are numbered from 0 to one less than this.
-        n_rs_seq: How many tokens a recurrent state can be rolled back. Not with a sliding window in a shared cache.
+        n_rs_seq: How many tokens a recurrent state can be rolled back.
         n_threads: The default is the number of cores or a container's CPU quota, up to 8.
         kv_unified: Whether the sequences share one cache, or have an equal part each.
         cache_type: The type of the cached keys and values.
         flash_attention: None lets the engine choose.
         embeddings: See `set_embeddings`.
-        pooling: How a sequence's embeddings become one. None takes the model's own.
+        pooling: How a sequence's embeddings become one. None takes the model's own. "mean" and "cls" need the
+            whole sequence in one batch.
         swa_full: Whether layers with a sliding window keep all tokens. False saves memory, but a sequence can then
             seldom be truncated by much.
         rope: Scales the model's positions, for a context longer than it was trained for.
-        adapters: LoRA adapters, each with its scale.
+        adapters: LoRA adapters, each with its scale. They are summed in this order.
         exact: Whether a row's result must have the same bits in any batch. None makes it so where the device and the
             model allow it, and False takes upstream's arithmetic.
     """
@@ -70,8 +71,8 @@ class Context(Native):
     ) -> None:
         sizes = n_ctx, n_batch, n_ubatch, n_seq_max, n_rs_seq, n_threads
         params = Params(*sizes, kv_unified, cache_type, flash_attention, embeddings, pooling, swa_full, rope)
-        if model.architecture == "t5":
-            params = for_t5(params)
+        if model.architecture == "t5" and n_seq_max != 1 and not kv_unified:  # its position bias needs one cache
+            raise InputError("a t5 model takes several sequences only with kv_unified=True")
         adapters = adapters or {}
         if any(adapter.model is not model for adapter in adapters):
             raise InputError("an adapter was loaded for another model")

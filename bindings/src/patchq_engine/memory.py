@@ -60,7 +60,7 @@ class Memory:
             lib.llama_memory_clear(lib.llama_get_memory(context), True)
 
     def save(self, seq: int = 0) -> bytes:
-        """Return the sequence's state, for a context of the same model, adapters, RoPE, cache type and `kv_unified`."""
+        """Return the sequence's state, which names the weights, adapters, RoPE and cache types that it is for."""
         with self._handle.use() as context:
             return _state.pack(self._ledger.held(self._seq(seq)), _get_state(context, seq))
 
