@@ -1,100 +1,134 @@
-"""No option or switch ends Python or quotes an assertion: it works, or says why it does not.
+"""Each option and switch gives the plain logits and its own output, or is refused for a reason that is listed here.
 
 Under xdist, as the scripts run this, each test is in a child process, so a crash fails that test alone.
 """
 
-from contextlib import contextmanager
+import re
 
 import numpy as np
 import pytest
 
 from patchq_engine import Batch, Context, EngineError, Greedy, Rope, embed
+from patchq_engine.raw import lib
+from support.walk import difference
 
 SIZES = {"n_ctx": 256, "n_ubatch": 32, "n_threads": 1}
-OPTIONS = [
-    {},
-    {"n_seq_max": 2},
-    {"n_seq_max": 3},
-    {"n_seq_max": 3, "kv_unified": True, "n_rs_seq": 2, "swa_full": False},
-    {"n_ubatch": 1},
-    {"flash_attention": True, "cache_type": "bf16"},
-    {"cache_type": "q8_0"},
-    {"rope": Rope("linear", 2)},
-    {"embeddings": True},
-    {"embeddings": True, "pooling": "mean", "n_seq_max": 3},
-    {"embeddings": True, "pooling": "last", "n_seq_max": 2, "kv_unified": True},
-]
+TOKENS = [5, 6]
+
+NO_SUCH_OUTPUT = "the engine cannot give"
+NO_SUCH_CACHE = "does not divide n_embd_head|requires [Ff]lash"
 
 
-@contextmanager
-def working_or_refusing():
-    try:
-        yield
-    except EngineError as error:
-        assert "GGML_ASSERT" not in str(error) and ".cpp:" not in str(error)
-
-
-def rows(context):
-    """Two rows for each sequence, the last of them an output."""
-    batch = Batch()
-    for token in (5, 6):
-        for seq in range(context.n_seq_max):
-            batch.add(token + seq, seq, output=token == 6)
-    return batch
+def assert_refused_for(reason, error, model):
+    """This model has every output and takes every cache, so a change that refuses too much fails there."""
+    assert model.path.stem != "qwen35-dense" and reason and re.search(reason, str(error)), error
 
 
 def evaluate(context):
-    if context.model.has_encoder:
-        context.encode(rows(context))
-    context.decode(rows(context))
+    """Give each sequence the same two tokens, and return the batch's last row."""
+    batch = Batch()
+    for token in TOKENS:
+        for seq in range(context.n_seq_max):
+            batch.add(token, seq, output=token == TOKENS[-1])
+    context.decode(batch)
+    return len(batch.rows) - 1
 
 
-def read_everything(context):
-    readers = [context.logits, context.embeddings, context.pooled_embedding, context.nextn_embeddings]
-    for read in [*readers, lambda: context.layer_inputs(1)]:
-        with working_or_refusing():
-            assert not np.isnan(read()).any()
+def assert_values(values, width):
+    assert values.shape == (width,) and np.isfinite(values).all() and values.any()
 
 
-def test_each_option(model):
-    worked = 0
-    for options in OPTIONS:
-        with working_or_refusing(), Context(model, **SIZES | options) as context:
-            evaluate(context)
-            read_everything(context)
+@pytest.fixture
+def plain(model):
+    """The logits with no option and no switch."""
+    with Context(model, **SIZES) as context:
+        if not lib.llama_get_memory(context.raw):
+            pytest.skip("it keeps no memory, and gives no logits")
+        return context.logits(evaluate(context))
+
+
+def test_each_option(model, plain):
+    for options, rounding, reason in [
+        ({"n_seq_max": 2}, 0.05, None),
+        ({"n_seq_max": 3}, 0.05, None),
+        ({"n_seq_max": 3, "kv_unified": True, "n_rs_seq": 2, "swa_full": False}, 0.05, None),
+        ({"n_ubatch": 1}, 0.05, None),
+        ({"flash_attention": True, "cache_type": "bf16"}, 0.2, None),
+        ({"cache_type": "q8_0"}, 0.5, NO_SUCH_CACHE),
+        ({"rope": Rope("linear", 2)}, np.inf, None),
+    ]:
+        try:
+            context = Context(model, **SIZES | options)
+        except EngineError as error:
+            assert_refused_for(reason, error, model)
+            continue
+        with context:
+            assert difference(context.logits(evaluate(context)), plain) < rounding, options
             context.memory.load(context.memory.save())
-            worked += 1
-    assert worked >= 6
+            assert context.memory.tokens() == TOKENS
 
 
-@pytest.mark.parametrize("first", ["decode", "encode"])
-def test_each_switch(model, first):
-    switches = [
-        lambda context: None,
-        lambda context: context.set_embeddings(),
-        lambda context: context.set_nextn(),
-        lambda context: context.set_nextn(masked=True),
-        lambda context: context.set_layer_input(1),
-        lambda context: context.attach_sampler(0, Greedy()),
-    ]
-    for switch in switches[: None if first == "decode" else 1]:
+def test_each_switch(model, plain):
+    for switch, read, width in [
+        (Context.set_embeddings, Context.embeddings, model.n_embd_out),
+        (Context.set_nextn, Context.nextn_embeddings, model.n_embd_out),
+        (lambda context: context.set_nextn(masked=True), Context.nextn_embeddings, model.n_embd_out),
+        (lambda context: context.set_layer_input(1), lambda context, row: context.layer_inputs(1, row), model.n_embd),
+    ]:
         with Context(model, n_seq_max=2, **SIZES) as context:
-            with working_or_refusing():
+            try:
                 switch(context)
-                getattr(context, first)(rows(context))
-            with working_or_refusing():
-                evaluate(context)
-                read_everything(context)
+            except EngineError as error:
+                assert_refused_for(NO_SUCH_OUTPUT, error, model)
+                row = evaluate(context)
+            else:
+                row = evaluate(context)
+                assert_values(read(context, row), width)
+            assert difference(context.logits(row), plain) < 0.05
 
 
-def test_past_the_training_length(model):
-    with working_or_refusing(), Context(model, n_ctx=512, n_threads=1) as context:
-        batch = Batch()
-        batch.add(5, pos=model.n_ctx_train + 1, output=True)
-        context.decode(batch)
-        assert not np.isnan(context.logits()).any()
+def test_an_attached_sampler(model, plain):
+    with Context(model, **SIZES) as context:
+        context.attach_sampler(0, Greedy())
+        assert context.sampled_token(evaluate(context)) == plain.argmax()
+
+
+def test_encoding_without_an_encoder(model, plain):
+    with Context(model, **SIZES) as context:
+        with pytest.raises(EngineError, match="has no encoder"):
+            context.encode(TOKENS)
+        assert np.array_equal(context.logits(evaluate(context)), plain)
+
+
+def test_past_the_training_length(model, plain):
+    batch = Batch()
+    batch.add(5, pos=model.n_ctx_train + 1, output=True)
+    with Context(model, n_ctx=512, n_threads=1) as context:
+        if model.max_positions:
+            with pytest.raises(EngineError, match="takes at most"):
+                context.decode(batch)
+        else:
+            context.decode(batch)
+            assert np.array_equal(np.isfinite(context.logits(0)), np.isfinite(plain))
+
+
+def test_pooled_embeddings(model):
+    for pooling, sequences in [("mean", {"n_seq_max": 3}), ("last", {"n_seq_max": 2, "kv_unified": True})]:
+        try:
+            context = Context(model, embeddings=True, pooling=pooling, **SIZES | sequences)
+        except EngineError as error:
+            assert_refused_for(NO_SUCH_OUTPUT, error, model)
+            continue
+        with context:
+            evaluate(context)
+            assert_values(context.pooled_embedding(0), model.n_embd_out)
+            assert difference(context.pooled_embedding(1), context.pooled_embedding(0)) < 0.05
 
 
 def test_embedding_texts(model):
-    with working_or_refusing():
-        assert np.isfinite(embed(model, ["one text", "and another, longer one"], pooling="mean", n_threads=1)).all()
+    try:
+        rows = embed(model, ["one text", "and another, longer one"], pooling="mean", n_threads=1)
+    except EngineError as error:
+        assert_refused_for(NO_SUCH_OUTPUT, error, model)
+    else:
+        assert np.linalg.norm(rows, axis=1) == pytest.approx([1, 1]) and not np.allclose(*rows)

@@ -1,16 +1,20 @@
 """A seeded random walk over all that changes a context's memory. Every output must be that of a fresh context,
 in exact mode bit for bit.
 
+That includes pooled embeddings, and a sequence that was saved, went on in a context of other sizes, and came back.
+
 A check is itself a decode, which carries out a queued copy or a pending rollback. So it is one of the random steps,
 and the steps between two checks meet each other's unfinished work.
 """
 
 import random
 from collections import Counter
+from functools import cached_property
 
 import numpy as np
+import pytest
 
-from patchq_engine import Batch, ContextFullError
+from patchq_engine import Batch, ContextFullError, InputError, Rope
 from support.engine import new_context
 from support.tracked import Tracked
 
@@ -38,12 +42,17 @@ def tolerance(model):
 
 
 class Walk(Tracked):
-    def __init__(self, model, seed, prefix=0, **options):
-        """Each cache starts with `prefix` tokens, so that a sliding window's can go round."""
-        super().__init__(model, n_ubatch=N_UBATCH, swa_full=False, **options)
+    def __init__(self, model, seed, prefix=0, pooling=None, load_adapters=dict, **options):
+        """Each cache starts with `prefix` tokens, so that a sliding window's can go round.
+
+        `load_adapters` is called twice, so that the other contexts have the same adapters at other addresses.
+        """
+        super().__init__(model, n_ubatch=N_UBATCH, swa_full=False, pooling=pooling, adapters=load_adapters(), **options)
         self.random = random.Random(seed)
         self.steps, self.done = [], Counter()
-        self._attention = {name: options[name] for name in ("flash_attention", "cache_type") if name in options}
+        self._alike = {name: options[name] for name in ("flash_attention", "cache_type") if name in options}
+        self._alike["adapters"] = load_adapters()
+        self._pooling = pooling
         self._is_unified = options["kv_unified"]
         self._outputs = {}  # by the tokens up to a row: the number of the step, and the row's logits
         self._seqs = list(self.tokens)
@@ -66,6 +75,9 @@ class Walk(Tracked):
             self._remove: 4,
             self._keep: 1,
             self._abort: 8,
+            self._pool: 4 if self._pooling else 0,
+            self._travel: 4,
+            self._load_foreign: 2,
         }
         for step in self.random.choices(list(weights), list(weights.values()), k=count):
             try:
@@ -142,6 +154,56 @@ class Walk(Tracked):
         self._note("load", index, seq)
         self.load(self._saved[index], seq)
 
+    @cached_property
+    def _abroad(self):
+        """A context that differs in all that a state does not depend on."""
+        sizes = {"n_ctx": 1536, "n_seq_max": 3, "n_ubatch": 8, "kv_unified": not self._is_unified}
+        return new_context(self.context.model, **sizes, **self._alike)
+
+    def _travel(self, source, target):
+        """Save a sequence, decode a token of it in the other context, and load it back."""
+        self._note("travel", source, target)
+        self._abroad.memory.load(self.context.memory.save(source), 2)
+        tokens = [*self.tokens[source], self.random.randrange(3, 128)]
+        self._abroad.decode(Batch.of(tokens[-1:], seq=2))
+        self._outputs.setdefault(tuple(tokens), []).append((len(self.steps), self._abroad.logits(0)))
+        self.load((self._abroad.memory.save(2), tokens), target)
+
+    @cached_property
+    def _foreign_state(self):
+        """A state with other adapters, if there are any, and else with other RoPE."""
+        change = {"adapters": {}} if self._alike["adapters"] else {"rope": Rope("linear", 2)}
+        with new_context(self.context.model, n_ctx=512, n_seq_max=1, n_ubatch=8, **self._alike | change) as foreign:
+            foreign.decode([5, 6, 7])
+            return foreign.memory.save()
+
+    def _load_foreign(self, seq, _other):
+        self._note("load foreign", seq)
+        with pytest.raises(InputError, match="was saved with"):
+            self.context.memory.load(self._foreign_state, seq)
+
+    def _pool(self, first, second):
+        """Start two sequences again in one batch, and compare the second's pooled embedding with what it has alone."""
+        self._note("pool", first, second)
+        self.remove(first)
+        self.remove(second)
+        self._remember()
+        order = [first] * self._count() + [second] * (N_UBATCH + self._count())
+        self.random.shuffle(order)
+        batch = Batch()
+        for seq in order:
+            self.tokens[seq].append(self.random.randrange(3, 128))
+            batch.add(self.tokens[seq][-1], seq)
+        self.context.set_embeddings()
+        try:
+            self.context.decode(batch)
+        finally:
+            self.context.set_embeddings(False)
+        options = {"n_ctx": 512, "n_seq_max": 1, "n_ubatch": 64, "embeddings": True, "pooling": self._pooling}
+        with new_context(self.context.model, **options, **self._alike) as fresh:
+            fresh.decode(self.tokens[second])
+            assert self._agree(self.context.pooled_embedding(second), fresh.pooled_embedding()), self.steps
+
     def _remove(self, seq, _other):
         seq = self.random.choice([seq] * 6 + [-1, -2])
         self._note("remove", seq)
@@ -164,14 +226,23 @@ class Walk(Tracked):
             assert len(held) == len(tokens), f"sequence {seq} after {self.steps}"
             assert all(known in (None, token) for known, token in zip(held, tokens, strict=True)), self.steps
 
+    @cached_property
+    def _tolerance(self):
+        return tolerance(self.context.model)
+
+    def _agree(self, found, expected):
+        error = difference(found, expected)
+        if self.context.exact:
+            return found.tobytes() == expected.tobytes()
+        return error < self._tolerance
+
     def _compare(self):
         """One fresh context for each longest history gives the rows of all its prefixes too."""
-        wrong, most = [], tolerance(self.context.model)
+        wrong = []
         while self._outputs:
             longest = max(self._outputs, key=len)
-            for length, expected in enumerate(fresh_logits(self.context.model, longest, **self._attention), 1):
+            for length, expected in enumerate(fresh_logits(self.context.model, longest, **self._alike), 1):
                 for step, found in self._outputs.pop(longest[:length], []):
-                    error = difference(found, expected)
-                    if found.tobytes() != expected.tobytes() if self.context.exact else not error < most:
-                        wrong.append((step, error))
+                    if not self._agree(found, expected):
+                        wrong.append((step, difference(found, expected)))
         assert not wrong, f"off by {min(wrong)[1]:.2g} after {self.steps[: min(wrong)[0]]}"
