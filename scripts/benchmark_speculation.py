@@ -22,13 +22,11 @@ from patchq_engine import (
     Sampler,
     chat_tokens,
     generate,
-    generate_together,
 )
 from patchq_engine.parity import PROMPTS
 from patchq_engine.raw import INCLUDE_DIR, LIB_DIR
 
 N_NEW = 256
-FOUR = ("prose", "code", "maths", "story")
 PASSAGE = (Path(__file__).parents[1] / "LICENSE").read_text().partition("Permission")[2].replace("\n", " ")
 
 PEER = """
@@ -60,19 +58,6 @@ def ours(context, prompt, drafter=None, windows=1):
     started = time.perf_counter()
     stream.finish()
     return time.perf_counter() - started, stream.tokens
-
-
-def four(context, prompts, together):
-    """Seconds for all of the prompts, their own passes included, and all their tokens."""
-    sampler = Sampler(context.model, IgnoreEos(), Greedy())
-    started = time.perf_counter()
-    streams = [
-        generate(context, prompt, N_NEW // 2, sampler=sampler, seq=seq, n_past=0) for seq, prompt in enumerate(prompts)
-    ]
-    if together:
-        list(generate_together(streams))
-    tokens = [token for stream in streams for token in stream.finish().tokens]
-    return time.perf_counter() - started, tokens
 
 
 def plain(arguments, lib_dir, prompt, count=N_NEW, with_prompt=False, **variables):
@@ -107,20 +92,9 @@ def race(title, contenders, rounds):
     return not any(name for name in notes if not name.startswith("llama-cpp-python"))
 
 
-def race_four(model, arguments):
-    context = Context(model, n_ctx=1024, n_seq_max=4, n_threads=arguments.threads)
-    prompts = [chat_tokens(model, [{"role": "user", "content": PROMPTS[name]}]) for name in FOUR]
-    contenders = {
-        "one after another": partial(four, context, prompts, together=False),
-        "generate_together": partial(four, context, prompts, together=True),
-    }
-    return race(f"four prompts, {model.path.stem}: {N_NEW // 2} tokens each", contenders, arguments.rounds)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--f16", type=Path, help="the model in F16, for four prompts together")
     parser.add_argument("--work", type=Path, required=True, help="a folder for the C++ loop")
     parser.add_argument("--stock", type=Path, help="the lib folder of a wheel built with no patches")
     parser.add_argument("--peer", type=Path, help="a Python that has llama-cpp-python")
@@ -158,9 +132,6 @@ def main():
         for guesses in (2, 10) if arguments.peer else ():
             contenders[f"llama-cpp-python, {guesses} guesses"] = partial(peer, arguments, model, prompt, guesses)
         same &= race(f"{task}: {N_NEW} tokens after {len(prompt)}", contenders, arguments.rounds)
-    same &= race_four(model, arguments)
-    if arguments.f16:
-        same &= race_four(Model(arguments.f16), arguments)
     if arguments.stock:
         prompt = (tasks["copy"] * 2)[:512]
         libraries = {"stock": arguments.stock, "patched": LIB_DIR}
