@@ -30,7 +30,7 @@ class Disguise:
         self._spellings = vocab._control_tokens
         ends = {character for spelling in self._spellings for character in (spelling[0], spelling[-1])}
         # To disguise letters would change roles and keys, so a token that begins with one is disguised as a whole.
-        hidden = {character for character in ends if not character.isalnum() and not character.isspace()}
+        hidden = {character for character in ends if not re.match(r"[\w\s]", character)}
         hidden |= {spelling for spelling in self._spellings if spelling[0] not in hidden}
         # A template may look in a message for a tag of its own that is no control token, such as </think>.
         kept = {tag for tag in set(_TAG.findall(template)) if not _found_in(tag, self._spellings)}
