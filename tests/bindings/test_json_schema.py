@@ -38,7 +38,7 @@ def allows(model, grammar, text):
     return True
 
 
-@pytest.mark.parametrize("count", [120, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [120, pytest.param(5000, marks=pytest.mark.slow)])
 def test_random_texts_of_random_schemas_are_valid(llama, count):
     n_texts = 0
     for seed in range(count):

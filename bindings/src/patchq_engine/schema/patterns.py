@@ -14,8 +14,10 @@ from re import _parser  # type: ignore[attr-defined]  # Python has no public par
 from typing import Any, NamedTuple
 
 Ranges = tuple[tuple[int, int], ...]  # of code points, each with its last one, in rising order
+_Class = frozenset[tuple[int, int]]  # the same as a set, which keeps its hash: `\W` has hundreds
 EVERYTHING: Ranges = ((0, sys.maxunicode),)
 
+_LINE_ENDS = ((0x0A, 0x0A), (0x0D, 0x0D), (0x2028, 0x2029))
 _MAX_STATES = 10_000
 
 
@@ -24,7 +26,7 @@ class UnsupportedError(Exception):
 
 
 class Characters(NamedTuple):
-    ranges: Ranges
+    ranges: _Class
 
 
 class Choice(NamedTuple):
@@ -46,7 +48,7 @@ Pattern = tuple[Characters | Choice | Repeat | Anchor, ...]
 
 
 def any_text(least: int = 0, most: int | None = None) -> Pattern:
-    return (Repeat((Characters(EVERYTHING),), least, most),)
+    return (Repeat((Characters(frozenset(EVERYTHING)),), least, most),)
 
 
 def union(ranges: Iterable[tuple[int, int]]) -> Ranges:
@@ -65,7 +67,7 @@ def complement(ranges: Iterable[tuple[int, int]]) -> Ranges:
     return tuple((first, last) for first, last in gaps if first <= last)
 
 
-def contains(ranges: Ranges, code: int) -> bool:
+def contains(ranges: Iterable[tuple[int, int]], code: int) -> bool:
     return any(first <= code <= last for first, last in ranges)
 
 
@@ -87,13 +89,13 @@ def _sequence(tree: Any) -> Pattern:
     for operator, argument in tree:
         match operator.name:
             case "LITERAL":
-                pattern += (Characters(((argument, argument),)),)
+                pattern += (Characters(frozenset([(argument, argument)])),)
             case "NOT_LITERAL":
-                pattern += (Characters(complement([(argument, argument)])),)
+                pattern += (Characters(frozenset(complement([(argument, argument)]))),)
             case "ANY":
-                pattern += (Characters(complement([(0x0A, 0x0A), (0x0D, 0x0D), (0x2028, 0x2029)])),)
+                pattern += (Characters(frozenset(complement(_LINE_ENDS))),)
             case "IN":
-                pattern += (Characters(_class(argument)),)
+                pattern += (Characters(frozenset(_class(argument))),)
             case "BRANCH":
                 pattern += (Choice(tuple(map(_sequence, argument[1]))),)
             case "SUBPATTERN" if argument[1:3] == (0, 0):  # with no flags
@@ -140,7 +142,7 @@ def _category(name: str, *, in_both: bool) -> Ranges:
 class _Progress(NamedTuple):
     """Where one pattern stands: which characters can come next, each with what must follow it."""
 
-    moves: frozenset[tuple[Ranges, Pattern]]
+    moves: frozenset[tuple[_Class, Pattern]]
     can_end: bool
 
 
@@ -215,7 +217,7 @@ def automaton(patterns: Sequence[Pattern]) -> list[State]:
 
 
 @lru_cache(maxsize=256)
-def _partition(classes: frozenset[Ranges]) -> dict[frozenset[Ranges], Ranges]:
+def _partition(classes: frozenset[_Class]) -> dict[frozenset[_Class], Ranges]:
     """Group the characters by which of the classes they are in."""
     changes = defaultdict(set)  # a code point -> the classes that begin there, or end just before it
     for ranges in classes:
@@ -223,7 +225,7 @@ def _partition(classes: frozenset[Ranges]) -> dict[frozenset[Ranges], Ranges]:
             changes[first].add(ranges)
             changes[last + 1].add(ranges)
     groups = defaultdict(list)
-    inside: frozenset[Ranges] = frozenset()
+    inside: frozenset[_Class] = frozenset()
     for first, following in itertools.pairwise(sorted(changes)):
         inside ^= changes[first]
         groups[inside].append((first, following - 1))
