@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -191,3 +192,14 @@ def test_a_source_that_is_edited_during_the_build_gives_no_wheel(project):
     write(project.root, {"py/CMakeLists.txt": CMAKE + edit})
     assert "a.c changed during the build" in project.run("build", code=1).stderr
     assert not (project.root / "dist").exists()
+
+
+def test_a_build_folder_that_is_restored_does_not_pass_for_the_current_one(queue, tmp_path):
+    queue.configure('[build]\ncommand = "cp -u {source}/src/a.c {build}"')
+    folder = Path(queue.json("build")["build"])
+    shutil.copytree(folder, tmp_path / "saved")
+    write(queue.worktree, {"src/a.c": "long a;\n"})
+    queue.run("build")
+    shutil.copytree(tmp_path / "saved", folder, dirs_exist_ok=True, copy_function=shutil.copy)
+    queue.run("build")
+    assert (folder / "a.c").read_text() == "long a;\n"

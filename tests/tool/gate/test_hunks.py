@@ -173,6 +173,8 @@ DIFFERENT = [
     ("a.rs", "/// assert!(true)\n", "/// assert!(false)\n"),
     ("a.java", 'String s = """\n// a\n""";\n', 'String s = """\n// b\n""";\n'),
     ("a.js", "let s = `\n\n`;\n", "let s = `\n`;\n"),
+    ("a.js", "if (a) /[/*]1[*/]/.test(b);\n", "if (a) /[/*]2[*/]/.test(b);\n"),
+    ("a.sh", "#SBATCH -n 1\n", "#SBATCH -n 2\n"),
     ("Makefile", "a:\n\tb\n", "a:\n    b\n"),
     ("data.txt", "# a\n", "# b\n"),
 ]
@@ -255,3 +257,10 @@ def test_a_comment_that_a_test_reads_is_not_inert(queue):
     source = C_SOURCE.replace(b"int n5;", b"int n5; // five").replace(b"int n30;", b"int n30; // thirty")
     queue.fix("1-fix", {"n.c": source}, "grep five n.c")
     assert hunks(queue, "fix") == ["tested", "inert"]
+
+
+def test_a_new_mode_or_name_is_a_hunk_beside_a_files_others(tmp_path):
+    queue = Gated(tmp_path, files={"a.c": C_SOURCE, "b.c": C_SOURCE.upper()})
+    files = {"a.c": Executable(C_SOURCE + b"// why\n"), "b.c": None, "c.c": C_SOURCE.upper() + b"// why\n"}
+    queue.fix("1-fix", files, "test -x a.c")
+    assert hunks(queue, "fix") == ["tested", "inert", "untested", "inert"]

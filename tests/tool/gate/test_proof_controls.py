@@ -155,3 +155,9 @@ def test_a_test_that_a_dependent_brings_counts_unless_it_needs_that_dependent(tm
     queue.add("2-later", later, message("Test: none (a test)"))
     found = queue.prove()["fix"]
     assert (found["verdict"], found["left_out"]) == ("proven", ["2-later.patch"])
+
+
+def test_a_patch_that_only_mends_its_test_is_not_proven_by_it(tmp_path):
+    queue = Gated(tmp_path, files=FILES | {"t/a.sh": "false\n"})
+    queue.add("1-a", COMMENT | {"t/a.sh": "true\n"}, message("Test: t/a.sh"))
+    assert queue.prove(code=1)["a"]["cause"] == "carries-its-test"

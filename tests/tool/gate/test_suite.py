@@ -67,13 +67,40 @@ def test_the_reports_name_test_and_patch_together(queue):
     assert queue.run("report", "a.json", code=1).stdout == result.stdout
 
 
-def test_a_failure_of_upstreams_own_passes_the_gate_and_the_pin_is_cached(tmp_path):
-    queue = Suited(tmp_path, red="false")
+def test_a_failure_at_the_pin_excuses_a_test_only_while_it_is_seen(tmp_path):
+    queue = Suited(tmp_path, red=f"test ! -e {tmp_path}/outage -a ! -e breaks-red")
     queue.patch("1-fine", {"x": "x"})
+    write(tmp_path, {"outage": ""})
     assert queue.suite(0) == {"up::red": ("upstream",)}
-    queue.patch("2-fine", {"y": "x"})
-    queue.builds()
-    assert queue.suite(0) == {"up::red": ("upstream",)} and queue.builds() == 1
+    write(tmp_path, {"outage": None})
+    queue.patch("2-bad", {"breaks-red": ""})
+    assert queue.suite(1) == {"up::red": ("broken", "2-bad.patch")}
+
+
+def test_a_declaration_does_not_cover_a_later_break(queue):
+    queue.patch("1-meant", {"breaks-a": ""}, "Changes-Test: a (on purpose)")
+    queue.patch("2-fine", {"x": "x"})
+    assert queue.suite(0) == {"up::a": ("declared", "1-meant.patch")}
+    queue.patch("3-updates", {"tests/a": "test -e breaks-a -a ! -e again"})
+    queue.patch("4-bad", {"again": ""})
+    assert queue.suite(1) == {"up::a": ("broken", "4-bad.patch")}
+
+
+@pytest.mark.parametrize(
+    ("option", "ours", "expected"),
+    [
+        ("", {"conftest.py": "import atexit, os; atexit.register(os.abort)"}, ("broken", "1-ours.patch")),
+        ("-x", {"x": "x"}, ("cannot tell",)),
+    ],
+)
+def test_a_red_test_of_upstreams_hides_no_crash_and_no_test_that_did_not_run(tmp_path, option, ours, expected):
+    tests = "def test_a(): pass\ndef test_red(): 1 / 0\ndef test_z(): pass\n"
+    queue = Suited(tmp_path, **{"test_up.py": tests, "pytest.ini": "[pytest]\naddopts = -x\n"})
+    queue.configure(TABLES + f"suite = 'pytest {option} {{source}}/tests'")
+    queue.patch("1-ours", {f"tests/{name}": text for name, text in ours.items()})
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    (suite,) = queue.json("check", "--suite", "--no-isolation", code=1, env=env)["suites"]
+    assert [(test["verdict"], *test["patches"]) for test in suite["tests"]] == [("upstream",), expected]
 
 
 def on_runs(tmp_path, condition):

@@ -87,21 +87,21 @@ def begin(workspace: Workspace) -> None:
 
 
 def _renew_changed_sources(workspace: Workspace) -> list[str]:
-    """Return the sources that have changed since the last build, and give the time of now to those that look older.
+    """Return the sources that have changed since the last build, and give them the time of now.
 
     make and ninja go by a file's time, which `mv FILE.bak FILE` and `cp -p` set back.
     """
-    stamp = workspace.folder / "sources.json"
-    last = read_state(stamp, _Sources)
+    # The first goes wherever the build folder is restored from, and the second outlives a command that empties it.
+    stamps = [workspace.build_dir / ".patchq-sources.json", workspace.folder / "sources.json"]
+    last = read_state(stamps[0], _Sources) or read_state(stamps[1], _Sources)
     files = list_sources(workspace)
     changed = [path for path, state in files.items() if not last or last.files.get(path) != state]
-    if workspace.log.exists():
-        last_build = workspace.log.stat().st_mtime
-        for path in map(Path, changed):
-            if path.is_file() and path.stat().st_mtime <= last_build:
-                os.utime(path)
+    if changed and any(workspace.build_dir.iterdir()):
+        for path in filter(Path.is_file, map(Path, changed)):
+            os.utime(path)
         files = list_sources(workspace)
-    write_state(stamp, _Sources(files))
+    for stamp in stamps:
+        write_state(stamp, _Sources(files))
     return changed
 
 

@@ -52,6 +52,7 @@ _LEXERS = {
 # Comments that a tool obeys or runs. Rust's documentation holds tests.
 _DIRECTIVE = re.compile(
     r"\A#!.*|^[ \t]*(?:#.*coding[:=]|//go:|// \+build|//export |//line |// ?@ts-|//# |/// *<reference|// Output:).*"
+    r"|^#(?:SBATCH|PBS|\$ | *(?:cython|distutils):).*|^# /// (?s:.*?)^# ///$"
     r"|/\*+ *[@#]__\w+|(?i:\bfalls?[ -]?thr(?:ough|u)\b)",
     re.MULTILINE,
 )
@@ -61,7 +62,8 @@ _LONG_TEXT = re.compile(
     r"""<<-?\s*\\?(['"]?)([^\s'";&|<>()]+)\1(.*?)^\t*\2$|(\"\"\".*?\"\"\"|'''.*?'''|\[=*\[.*?\]=*\])""",
     re.DOTALL | re.MULTILINE,
 )
-_TEMPLATE = re.compile(r"`[^`]*\n[^`]*`")
+# JavaScript's templates of several lines, and its regular expressions that seem to begin a comment.
+_TEMPLATE = re.compile(r"`[^`]*\n[^`]*`|/[^/\n]*\[[^]\n]*/.*")
 # What gives a program its own line numbers or its own text.
 _READS_ITSELF = re.compile(
     r"LINENO|CURRENT_LIST_LINE|\b(?:line|column|stringify)!|lineno|getsource|CallerLineNumber|getLineNumber"

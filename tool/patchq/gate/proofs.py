@@ -94,6 +94,8 @@ def judge_effect(effect: Effect, mutant: str = "") -> ProofResult:
         reason = f"{where}, {effect.reason}, so nothing else of it is shown to matter"
         return result(Proof.BROKEN, reason, _CARRIES_ITS_TEST)
     remedy = f"If a later patch needs this one, give that one a `Depends-On:` trailer. {_CARRIES_ITS_TEST}"
+    if effect.evidence is Evidence.STATUS:
+        remedy += " If the test did run, have the command write a report, or say when it finds no test."
     return result(Proof.BROKEN, f"{where}, {effect.reason}", _MEND_THE_MUTANT if mutant else remedy)
 
 
@@ -143,9 +145,9 @@ def plan_absence(trees: Trees, subject: Subject, whole: Trial, file: str, reduce
     back = "without its dependents" if reduced.dependents else f"{whole.variant.label}, again"
     changed = Variant(reduced.without, others, label)
     experiment = Experiment(subject, whole, changed, Variant(reduced.put_back, kept, back))
-    halfway = copy_paths(trees.store, reduced.without, reduced.put_back, _added_files(trees, reduced))
+    halfway = copy_paths(trees.store, reduced.without, reduced.put_back, _carried_files(trees, subject, reduced))
     if halfway not in (reduced.without, reduced.put_back):
-        experiment.halfway = Variant(halfway, others, f"{label}, but with the files that it adds")
+        experiment.halfway = Variant(halfway, others, f"{label}, but with its new files and its tests")
     if reduced.fallback:
         experiment.fallback = plan_absence(trees, subject, whole, file, reduced.fallback)
     return experiment
@@ -154,6 +156,14 @@ def plan_absence(trees: Trees, subject: Subject, whole: Trial, file: str, reduce
 def _added_files(trees: Trees, reduced: Reduced) -> list[bytes]:
     changed = trees.store.differences(reduced.without, reduced.put_back)
     return [path for path in changed if not trees.store.leaf(reduced.without, path)]
+
+
+def _carried_files(trees: Trees, subject: Subject, reduced: Reduced) -> list[bytes]:
+    """Return the files that a patch adds, and the tests that it changes: those named as tests, or by its `Test:`."""
+    named = {os.path.normpath(test.partition("::")[0]) for test in subject.tests}
+    changed = map(os.fsdecode, trees.store.differences(reduced.without, reduced.put_back))
+    tests = [os.fsencode(path) for path in changed if path in named or is_test_material(path)]
+    return [*_added_files(trees, reduced), *tests]
 
 
 def _plan(project: Project, trees: Trees, reducer: Reducer, patch: Metadata, whole: Trial) -> _Plan:

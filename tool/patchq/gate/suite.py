@@ -1,5 +1,6 @@
 """Compare upstream's own tests with the series and at the pin, and trace each one that got worse to its patch."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from patchq.lab.cache import Run
 from patchq.lab.experiment import trace
 from patchq.lab.inputs import Inputs
 from patchq.lab.junit import names_of, shown_names
+from patchq.lab.leave_out import Reducer
 from patchq.lab.misplaced import doubt_about_source, misplaced_in_settings
 from patchq.lab.outcome import FAILURES, Cause, Evidence, Outcome, Verdict
 from patchq.lab.rooms import Variant
@@ -23,6 +25,7 @@ from patchq.stack.store.base_tree import import_upstream
 WHOLE = "the suite as a whole"  # stands for a failure that no case of a report accounts for
 _OVERLAYS = "the overlays"
 _BATCH = 6  # runs of one tree, for a test that fails only sometimes
+_FAILS_FAST = re.compile(r"(?<!no)-(stop-on-failure|bail)\b|(?<!no-)fail[-_]?fast")
 _SYMPTOMS = {Cause.SKIPPED: "is skipped", Cause.NOT_FOUND: "is missing", Cause.NOT_STARTED: "cannot start"}
 
 
@@ -40,6 +43,8 @@ def fates(outcome: Outcome) -> dict[str, Cause]:
     found = dict.fromkeys(outcome.passed, Cause.PASSED) | dict.fromkeys(outcome.skipped, Cause.SKIPPED)
     found |= dict.fromkeys(outcome.failed, Cause.FAILED) | dict.fromkeys(outcome.unstarted, Cause.NOT_STARTED)
     is_unexplained = outcome.verdict is Verdict.FAILED and not outcome.failed and not outcome.unstarted
+    if outcome.is_cut_short:
+        return found | {WHOLE: Cause.CRASHED}
     is_idle = outcome.cause is Cause.SKIPPED and not outcome.cases
     return found | {WHOLE: outcome.cause if is_unexplained or is_idle else Cause.PASSED}
 
@@ -132,6 +137,8 @@ class SuiteComparison:
         if not any(test.fails for test in tests) and not run.passed:
             if not outcome.passed:
                 tests.append(_cannot_tell(outcome.cause, f"with the series no test passes: {outcome.reason}"))
+            elif _FAILS_FAST.search(self._subject.command):
+                tests.append(_cannot_tell(outcome.cause, "it stops at its first failure, so later tests have not run"))
             elif outcome.evidence is Evidence.PARTIAL:
                 reason = "it fails, and only GoogleTest's cases are known. Have it write a report to `{junit}`"
                 tests.append(_cannot_tell(outcome.cause, reason))
@@ -147,20 +154,14 @@ class SuiteComparison:
         return [run, self._run(self._start, 1)] if run.outcomes[0].failed else [run]
 
     def _run(self, position: int, repeat: int = 0) -> Run:
-        """Run the suite on a tree. The cache serves a first pass, and the pin's own failures. It serves no control."""
-        if (position, repeat) in self._runs:
-            return self._runs[position, repeat]
-        variant = self._variants[position]
-        occasion = f"suite {repeat}"
-        is_at_pin = variant.tree == self._variants[self._start].tree
-        run = self._bench.recall(variant, self._subject, occasion)
-        if not (run and (run.passed or is_at_pin)):
-            run = self._bench.run(variant, self._subject, occasion)
-        is_red_at_pin = is_at_pin and repeat <= 1 and bool(run.outcomes[0].failed)
-        if is_red_at_pin or (repeat == 0 and run.passed):
-            self._bench.keep([run])
-        self._runs[position, repeat] = run
-        return run
+        """Run the suite on a tree. The cache serves only a first pass: an old failure at the pin excuses nothing."""
+        if (position, repeat) not in self._runs:
+            variant = self._variants[position]
+            if repeat:
+                self._runs[position, repeat] = self._bench.run(variant, self._subject, f"suite {repeat}")
+            else:
+                self._runs[position, repeat] = self._bench.baseline(variant, self._subject)
+        return self._runs[position, repeat]
 
     def _fates_in(self, run: Run) -> dict[str, Cause]:
         if run.log not in self._fates:
@@ -180,13 +181,18 @@ class SuiteComparison:
         symptom = _SYMPTOMS.get(fate, "fails")
         at_pin = severity([wrong(self._start, repeat) for repeat in range(runs_at_pin)])
         if at_pin == 2 and case == WHOLE:
-            reason = f"it fails at the pin too, and no report says why: {self._run(self._end).outcomes[0].reason}"
+            reason = f"it fails at the pin too, and may hide more: {self._run(self._end).outcomes[0].reason}"
             return _cannot_tell(Cause.FAILS_AT_PIN, reason)
         if at_pin == 2:
             return SuiteTest(name, SuiteVerdict.UPSTREAM, "it fails at the pin too", cause=Cause.FAILS_AT_PIN)
         likely = {near for at in range(self._end + 1) if self._declared(at, case) for near in (at - 1, at)}
         if at_pin == 0 and wrong(self._end, 1) and (found := trace(self._start, self._end, wrong, likely)):
-            return self._blame(case, name, found, fate, f"it {symptom}")
+            if self._declared(found[1], case) and not self._passes_without(found[1], case):
+                # A later patch may have mended it, and a still later one broken it again.
+                mended = next((at for at in range(self._end - 1, found[1], -1) if wrong(at, 0) is False), None)
+                found = found if mended is None else trace(mended, self._end, wrong)
+            if found:
+                return self._blame(case, name, found, fate, f"it {symptom}")
 
         # It goes wrong only sometimes. That is upstream's affair only if it does so at the pin too.
         with_series = batch(self._end, 0)
@@ -207,6 +213,19 @@ class SuiteComparison:
             return self._blame(case, name, found, Cause.UNRELIABLE, often)
         reason = f"{often} with the series and less often at the pin, and that cannot be traced to a patch"
         return SuiteTest(name, SuiteVerdict.CANNOT_TELL, reason, cause=Cause.UNRELIABLE)
+
+    def _passes_without(self, position: int, case: str) -> bool:
+        """Whether the patch at a position is the last, or a case passes in the series that lacks only that patch."""
+        if position == self._end:
+            return True
+        depends = {file: self._linted.depends(file) for file in self._linted.metadata}
+        file = self._culprits[position]
+        reduced = Reducer(self._linted.trees, depends, keep=lambda _: False).leave_out(file)
+        if reduced.dependents:  # any of which may be the one that mends the test
+            return False
+        others = [other for other in self._linted.files if other.file != file]
+        run = self._bench.baseline(Variant(reduced.without, others, f"without {file}"), self._subject)
+        return self._fates_in(run).get(case) is Cause.PASSED
 
     def _blame(self, case: str, name: str, found: tuple[int, int], cause: Cause, symptom: str) -> SuiteTest:
         good, bad = found

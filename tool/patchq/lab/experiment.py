@@ -57,7 +57,7 @@ class Experiment:
     changed: Variant
     restored: Variant  # the same tree with the change taken back
     role: Role = Role.WITHOUT
-    # `changed`, but with the files that it lacks. A test can fail in silence for want of those alone.
+    # `changed`, but with the new files and the tests that it lacks. A test can fail for want of those alone.
     halfway: Variant | None = None
     fallback: "Experiment | None" = None  # which is tried if the tests do not pass on `restored`
     # What `conduct` finds.
@@ -103,7 +103,7 @@ def effect_of(passing: Run, runs: dict[Role, Run]) -> Effect:
         return Effect(Cause.UNRELIABLE, f"they passed with the whole series, and then did not: {reason}")
 
     if Role.ADDED_FILES in runs and _passes(runs[Role.ADDED_FILES], passing, repeated):
-        return Effect(Cause.CARRIES_TEST, "its tests lack only the files that it adds")
+        return Effect(Cause.CARRIES_TEST, "its tests lack only the files that it adds or its changes to tests")
     return Effect(seen.cause, seen.reason, seen.evidence, sorted(case for _, case in repeated if case))
 
 

@@ -71,6 +71,9 @@ class Inputs:
         self._listed = None if config.test.inputs is None else matcher(config.test.inputs)
         self._named = {test: self._named_by(test) for patch in patches for test in patch.tests}
         self._tests = {path for paths in self._named.values() for path in paths}
+        self.has_tests_in_tree = any(
+            is_surely_a_file(named_path(test, config.test.command)) and not paths for test, paths in self._named.items()
+        )
         commands = (config.build.command, config.test.prepare, config.test.command, config.test.suite)
         self._scripts = {path for command in commands for path in self.files_in(command)}
         self._build_project = self._existing([config.build.project])

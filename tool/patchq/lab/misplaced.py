@@ -60,6 +60,8 @@ def doubt_about_source(project: Project, inputs: Inputs, key: str = "command") -
     if readers := _readers(project, inputs, filter(inputs.is_run_directly, files)):
         return f"{readers[0]} names the work tree, which proofs leave as it is. {_READ_THE_SOURCE}"
     commands = " ".join(_commands(project, key).values()).encode()
+    if key == "command" and inputs.has_tests_in_tree:
+        return ""
     if not any(map(_NAMES_THE_SOURCE.search, itertools.chain([commands], map(inputs.text_of, files)))):
         return f"Nothing in the build or the tests names the tree under test. {_READ_THE_SOURCE}"
     return ""

@@ -11,6 +11,7 @@ from patchq.process import describe_status
 
 # What a shell exits with when a program is missing or cannot be run, and what Automake's tests do to be skipped.
 _SHOW_NOTHING = (126, 127, 77)
+_GAVE_UP = re.compile(r"^!+ .*(stopping after \d+ failures|Interrupted: )", re.MULTILINE)  # pytest's words
 _UNCOUNTED = "the only cases that fail do not pass on the whole series either"
 
 
@@ -78,6 +79,7 @@ class Outcome:
     failed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     unstarted: list[str] = field(default_factory=list)
+    is_cut_short: bool = False  # cases failed, and then the runner died or gave up, so there may be more
     # Where there is no report.
     obstacles: list[str] = field(default_factory=list)  # the lines that tell of something missing or not compiled
     is_like_absent: bool = False  # it failed, and the command does the same for a name that cannot exist
@@ -123,7 +125,8 @@ def judge_report(status: int, cases: list[Case], output: str, evidence: Evidence
     passed, failed, unstarted, skipped = map(having, CaseStatus)
 
     def outcome(cause: Cause, reason: str) -> Outcome:
-        return Outcome(cause, reason, evidence, passed, failed, skipped, unstarted)
+        is_cut_short = bool(failed or unstarted) and (_is_crash(status) or bool(_GAVE_UP.search(output)))
+        return Outcome(cause, reason, evidence, passed, failed, skipped, unstarted, is_cut_short)
 
     if failed:
         reason = f"{len(failed) + len(unstarted)} of {len(cases)} failed, first {names_of(failed[0])[-1]}"

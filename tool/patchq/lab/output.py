@@ -43,14 +43,16 @@ _COUNTS = [
         r"^\W*pass (\d+)$",
         r"\b(?:ran|running|executed) (\d+) (?:test|spec)",
         r"\b(\d+) (?:tests?|examples?|runs?)(?:,| ran\b| run\b)",
-        r"\btests run: (\d+)",
+        r"\btests(?: run: |=)(\d+),",
         r"^1\.\.(\d+)\b",
     )
 ]
 _ALL_SKIPPED = re.compile(r"^Ran (\d+) tests? in .*\s+OK \(skipped=\1\)", re.MULTILINE)
-# What ctest and go print for each test.
-_ONE_SKIPPED = re.compile(r"\*\*\*(Skipped|Not Run)|^\s*--- SKIP: ", re.MULTILINE)
-_ONE_PASSED = re.compile(r" Passed +\d+\.\d+ sec|^\s*--- PASS: |^ok +\t(?!.*no tests to run)", re.MULTILINE)
+# What ctest, go and TAP print for each test.
+_ONE_SKIPPED = re.compile(r"(?m)\*\*\*(Skipped|Not Run)|^\s*--- SKIP: |^ok \d+.*# *(?i:skip)")
+_ONE_PASSED = re.compile(
+    r"(?m) Passed +\d+\.\d+ sec|^\s*--- PASS: |^ok +\t(?!.*no tests to run)|^ok \d+(?!.*# *(?i:skip))"
+)
 
 # What differs between two runs of one command: addresses, times and temporary names.
 _NOISE = re.compile(r"0x[0-9a-f]+|\d+(?:[.:]\d+)+ ?[a-zµ]*|\d+ ?(?:[mnuµ]?s|sec|seconds?)\b|\btmp\.?\w{6,}")

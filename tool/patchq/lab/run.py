@@ -232,9 +232,7 @@ class Tester:
 
 def _asking_for_reports(env: dict[str, str], folder: Path, max_failures: int) -> dict[str, str]:
     """Return the environment in which pytest and GoogleTest write a report, even if the command asks for none."""
-    options = [f"--junitxml={folder / 'reports/pytest.xml'}"]
-    if max_failures:
-        options.append(f"--maxfail={max_failures}")
+    options = [f"--junitxml={folder / 'reports/pytest.xml'}", f"--maxfail={max_failures}"]  # 0 undoes an ini's `-x`
     # A sanitizer may find a leak after the report is written, and that must show as a crash.
     aborting = {name: f"abort_on_error=1:{env.get(name, '')}" for name in _SANITIZER_OPTIONS}
     return {
