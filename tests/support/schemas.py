@@ -82,7 +82,6 @@ def random_text(model, grammar, seed):
     logits = np.full(model.n_vocab, -1.5, np.float32)
     logits[:2] = -np.inf
     logits[3 : 3 + 128] = 0
-    logits[[3 + 0xE0, 3 + 0xF0]] = -np.inf  # they can begin an overlong form, which is the engine's to refuse
     for characters, logit in ((b'"', 3.5), (b"]},", 2), (b"ab\\09{[", 1.5), (b" \t\n", -1)):
         logits[[3 + byte for byte in characters]] = logit
     sampler = Sampler(model, Dist(seed), grammar=grammar)
