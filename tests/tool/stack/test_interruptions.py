@@ -84,11 +84,11 @@ class Trial:
             assert state_of(scene) == self.undone
 
 
-@pytest.mark.parametrize("count", [1, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [2, pytest.param(60, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", USES)
 def test_a_command_that_is_cut_off_is_finished_by_the_next(tmp_path, name, count):
     trial, seeded = Trial(tmp_path, name), random.Random(name)
-    faults = seeded.sample(["SIGKILL", "SIGINT", "full"], 3) * count
+    faults = (seeded.sample(["SIGKILL", "SIGINT", "full"], 3) * count)[:count]
     for index, fault in enumerate(faults):
         # Most points are git commands that only read, and the writing is at the end.
         point = 1 + int(((index + seeded.random()) / len(faults)) ** 0.5 * trial.points)

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from patchq.stack.store.surprises import clashing_names
-from support.queue import FILES, Link, Queue, commit, content_of, git, git_line, numbers, snapshot, write
+from support.queue import FILES, Executable, Link, Queue, commit, content_of, git, git_line, numbers, snapshot, write
 
 INTO = ("source", "--into", "lib/engine")
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{7:064}\nsize 5000\n"
@@ -49,6 +49,23 @@ def test_a_commit_that_upstream_lacks_is_refused(queue, tmp_path, kind):
     before = state_of(checkout)
     assert "upstream does not have" in queue.run(*INTO, code=4).stderr
     assert state_of(checkout) == before
+
+
+def test_another_projects_submodule_is_refused_without_a_checkout_too(queue):
+    git(queue.root, "init", "--quiet")
+    git(queue.root, "update-index", "--add", "--cacheinfo", f"160000,{'7' * 40},lib/engine")
+    queue.run(*INTO, code=4)
+    git(queue.root, "update-index", "--cacheinfo", f"160000,{queue.commit},lib/engine")
+    queue.run(*INTO)
+
+
+def test_a_mode_is_the_users_unless_a_patch_gave_it(queue):
+    checkout = clone(queue)
+    queue.add("0001-mode", {"src/a.c": Executable(b"int a;\n")})
+    queue.run(*INTO)
+    queue.run(*INTO, "--off")
+    (checkout / "src/b.c").chmod(0o755)
+    assert "src/b.c" in queue.run(*INTO, code=4).stderr
 
 
 def test_undo_takes_back_head_index_and_record(queue):

@@ -150,7 +150,7 @@ def assert_delivered(scene, folder):
         assert content_of(scene.root / folder / name) == scene.read(name)
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 30))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 30))])
 def test_no_command_loses_what_the_user_wrote(tmp_path, seed):
     scene = Scene(tmp_path)
     user = User(scene, random.Random(seed))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchq.config import FILE_NAME
-from patchq.enclosing import ask_git, ask_paths, git_agrees, is_repository
+from patchq.enclosing import ask_git, ask_paths, git_agrees, gitlink_at, is_repository, top_folder
 from patchq.errors import MachineError, WouldLoseWorkError
 from patchq.git import Git, GitError
 from patchq.series.model import SUBMODULE
@@ -44,6 +44,12 @@ class Checkout:
                 files[self.prefix + os.fsencode(path)] = object_id
         return files
 
+    def changed_modes(self) -> list[bytes]:
+        """Return the files whose mode differs from HEAD's. git knows whether this file system keeps modes."""
+        options = ("--porcelain=v2", "--no-renames", "--ignore-submodules", "--untracked-files=no")
+        rows = [line.split(" ", 8) for line in ask_paths(self.top, "status", *options) if line.startswith("1 ")]
+        return [self.prefix + os.fsencode(row[8]) for row in rows if {row[3], row[5]} == {"100644", "100755"}]
+
     def submodules(self) -> dict[bytes, str]:
         """Return the commit that HEAD has for each submodule, by its path in this checkout."""
         links = {}
@@ -59,14 +65,19 @@ def find_checkouts(change: Transaction, folder: Path, last_pin: str, *, is_known
 
     `last_pin` is the commit that the folder was last brought to, and `is_known` says that it has been written before.
     """
+    project = change.project
+    upstream = project.config.upstream
+    location = locate(project.root, upstream.git)
     head = head_of(folder)
     if not head.commit:
         if is_repository(folder):
             git_dir_of(folder)  # which raises if git cannot read it, as when it is another user's
+        top = top_folder(folder)
+        # It may be a submodule that is not checked out.
+        recorded = gitlink_at(top, os.path.relpath(folder, top)) if top != folder else ""
+        if location and recorded not in ("", upstream.commit) and not (is_known or _was_a_pin(project.root, recorded)):
+            _require_on_a_branch(change, folder, recorded, GitSource(location, upstream.commit))
         return []
-    project = change.project
-    upstream = project.config.upstream
-    location = locate(project.root, upstream.git)
     tree = import_pin(project, Git(change.store.git_dir), change.reporter)
     if location:
         is_upstreams = head.commit in (upstream.commit, last_pin) or _was_a_pin(project.root, head.commit)
@@ -123,15 +134,18 @@ def _require_upstreams(change: Transaction, top: Path, commit: str, source: GitS
     """Raise unless upstream has the commit. What the checkout knows comes first, as that needs no network."""
     if source.commit and git_agrees(top, "merge-base", "--is-ancestor", commit, source.commit):
         return
-    if source.location:
-        for remote in _remotes_at(top, source.location):
-            if ask_git(top, "for-each-ref", "--count=1", "--contains", commit, f"refs/remotes/{remote}/"):
-                return
-        with reading(f"git {source.location}"):
-            if is_on_a_branch(source, commit, change.reporter):
-                return
+    for remote in _remotes_at(top, source.location):
+        if ask_git(top, "for-each-ref", "--count=1", "--contains", commit, f"refs/remotes/{remote}/"):
+            return
+    _require_on_a_branch(change, top, commit, source)
+
+
+def _require_on_a_branch(change: Transaction, top: Path, commit: str, source: GitSource) -> None:
+    with reading(source.name):
+        if source.location and is_on_a_branch(source, commit, change.reporter):
+            return
     raise WouldLoseWorkError(
-        f"{top} is a checkout of commit {commit[:12]}, which upstream does not have",
+        f"{top} is at commit {commit[:12]}, which upstream does not have",
         hint="Nothing has changed. If it is another project's checkout, give another folder. If it has commits of\n"
         "yours, make patches of them, and check out the pin there. Then run the command again.",
     )

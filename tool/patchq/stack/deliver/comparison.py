@@ -6,8 +6,8 @@ from pathlib import Path
 
 from patchq.errors import WouldLoseWorkError, listing
 from patchq.readings import note_input
-from patchq.series.model import SYMLINK, Blob, blob_id
-from patchq.stack.deliver.checkouts import Files
+from patchq.series.model import EXECUTABLE, SYMLINK, Blob, blob_id
+from patchq.stack.deliver.checkouts import Checkout, Files
 from patchq.stack.deliver.conversions import ATTRIBUTES, Conversions
 from patchq.stack.deliver.written import Written, by_path
 from patchq.stack.store import disk
@@ -19,12 +19,14 @@ Versions = dict[bytes, set[str]]  # the ids at which each path may be overwritte
 
 
 class FolderComparison:
-    def __init__(self, store: Store, tree: str, folder: Path, conversions: Conversions, *, is_copy: bool) -> None:
+    def __init__(
+        self, store: Store, tree: str, folder: Path, conversions: Conversions, checkouts: list[Checkout]
+    ) -> None:
         self._store = store
         self._tree = tree
         self._folder = folder
         self._conversions = conversions
-        self._is_copy = is_copy
+        self._checkouts = checkouts
         self.found: dict[bytes, Blob] = {}
 
     def changes(self, wanted: Files, earlier: list[Files], last: Written | None) -> dict[bytes, Blob | None]:
@@ -46,7 +48,7 @@ class FolderComparison:
             if old is None or (old.mode, old.data) != (blob.mode, blob.data):
                 changes[path] = blob
         edited = [path for path in changes if path in ids and not self._is_known(path, ids[path], versions[path])]
-        self._refuse(edited, changes)
+        self._refuse(edited + self._with_own_mode(changes, last), changes)
         for path in changes.keys() & self.found.keys():
             note_input(self.found[path].data, self._folder / os.fsdecode(path))
         return dict(sorted(changes.items()))
@@ -77,13 +79,27 @@ class FolderComparison:
         """Whether a file is one of these versions. A copy may have come through a git that changed its line ends."""
         if object_id in versions:
             return True
-        if not self._is_copy:
+        if self._checkouts:
             return False
         with_lf = self.found[path].data.replace(b"\r\n", b"\n")
         if blob_id(with_lf) in versions:
             return True
         stored = [self._store.data(version) for version in versions if self._store.has(version)]
         return any(data.replace(b"\r\n", b"\n") == with_lf for data in stored)
+
+    def _with_own_mode(self, changes: dict[bytes, Blob | None], last: Written | None) -> list[bytes]:
+        """Return the files of a checkout that the user has made executable, or not, and that would lose that."""
+        if not changes or (last and last.executable is None):
+            return []
+        paths = []
+        for path in (path for checkout in self._checkouts for path in checkout.changed_modes()):
+            new = changes.get(path)
+            if new is None or path not in self.found or new.mode == self.found[path].mode:
+                continue
+            is_executable = self.found[path].mode == EXECUTABLE
+            if last is None or is_executable != (os.fsdecode(path) in (last.executable or ())):
+                paths.append(path)
+        return paths
 
     def _refuse(self, edited: list[bytes], changes: dict[bytes, Blob | None]) -> None:
         in_the_way = []

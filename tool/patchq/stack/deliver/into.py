@@ -12,7 +12,7 @@ from patchq.errors import MachineError, PatchError, PatchqError, UsageError, Wou
 from patchq.git import GitError
 from patchq.reporter import Reporter
 from patchq.series.folder import read_series
-from patchq.series.model import SUBMODULE, blob_id
+from patchq.series.model import EXECUTABLE, SUBMODULE, Blob, blob_id
 from patchq.stack.deliver.checkouts import Files, find_checkouts, moves
 from patchq.stack.deliver.comparison import FolderComparison
 from patchq.stack.deliver.conversions import Conversions
@@ -60,16 +60,14 @@ def bring_into(project: Project, folder: Path, tree: str | None, reporter: Repor
         earlier = [_files_of(store, upstream), *(checkout.files() for checkout in checkouts)]
         earlier += _earlier_series(change, folder, records, is_committed=bool(enclosing))
         repositories = [enclosing] if enclosing else [checkout.top for checkout in checkouts]
-        comparison = FolderComparison(store, tree, folder, Conversions(folder, repositories), is_copy=not checkouts)
+        comparison = FolderComparison(store, tree, folder, Conversions(folder, repositories), checkouts)
         changes = comparison.changes(wanted, earlier, last)
         _refuse_own_files(project, [folder / os.fsdecode(path) for path in changes])
         others = [] if last else _other_files(folder, {*wanted, *comparison.found}, is_in_git=bool(repositories))
         _refuse_files_of_old_patches(project, folder, others)
 
         on_disk = {path: blob for path, blob in (comparison.found | changes).items() if blob and path in wanted}
-        converted = {path: blob_id(blob.data) for path, blob in on_disk.items()}
-        converted = {path: object_id for path, object_id in converted.items() if object_id != wanted[path]}
-        written = Written(project.config.upstream.commit, by_name(wanted), by_name(converted), owner_of(project))
+        written = _record_of(project, wanted, on_disk)
         contents: Contents = {}
         for path, blob in changes.items():
             contents[folder / os.fsdecode(path)] = project_file(blob.mode, blob.data) if blob else None
@@ -92,13 +90,15 @@ def bring_into(project: Project, folder: Path, tree: str | None, reporter: Repor
 
 def _own_folders(project: Project) -> list[Path]:
     overlays = [project.path(overlay.folder) for overlay in project.config.upstream.overlays]
-    return [project.worktree, project.patches, project.root / ".patchq", top_folder(project.root) / ".git", *overlays]
+    return [project.worktree, project.patches, project.root / ".patchq", *overlays]
 
 
 def _check_folder(project: Project, folder: Path) -> None:
     holds_any = project.root.is_relative_to(folder) or project.worktree.is_relative_to(folder)
     if holds_any or any(map(folder.is_relative_to, _own_folders(project))):
         raise UsageError(f"{folder} is, holds or lies in the project, its patches or the work tree")
+    if ".git" in folder.parts:
+        raise UsageError(f"{folder} is git's own")
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is not a folder")
 
@@ -161,6 +161,13 @@ def _earlier_series(change: Transaction, folder: Path, records: WrittenRecords, 
     if is_committed:
         found.append(_last_committed(change, folder))
     return found
+
+
+def _record_of(project: Project, wanted: Files, on_disk: dict[bytes, Blob]) -> Written:
+    ids = {path: blob_id(blob.data) for path, blob in on_disk.items()}
+    converted = {path: object_id for path, object_id in ids.items() if object_id != wanted[path]}
+    executable = sorted(os.fsdecode(path) for path, blob in on_disk.items() if blob.mode == EXECUTABLE)
+    return Written(project.config.upstream.commit, by_name(wanted), by_name(converted), owner_of(project), executable)
 
 
 def _last_committed(change: Transaction, folder: Path) -> Files:

@@ -26,6 +26,7 @@ class Written:
     files: dict[str, str]  # each file's id, by its path
     converted: dict[str, str] = field(default_factory=dict)  # the id of the bytes on disk, where that is another
     owner: str = ""
+    executable: list[str] | None = None  # None in a record that does not say
 
 
 def by_path(files: dict[str, str]) -> dict[bytes, str]:

@@ -15,6 +15,7 @@ from patchq.stack.replay.model import Purpose, Replay
 from patchq.stack.replay.replay import advance, picks_of
 from patchq.stack.store.apply_series import base_commit
 from patchq.stack.store.objects import StoredCommit
+from patchq.stack.store.record import pin_of
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.worktree.worktree import APPLIED
 from patchq.stack.writeback.overlay_edits import with_overlay_edits_apart
@@ -32,6 +33,9 @@ def export(project: Project, reporter: Reporter) -> SeriesReport:
         report = conclude(change, advance(change.store, replay, files), files, [replay.start.files])
         if left_out:
             reporter.warn("not committed, and so not exported:\n" + listing(f"  {show(path)}" for path in left_out))
+        record = change.worktree.read_record()
+        if replay.overlaid and record and record.pin != pin_of(change.project):
+            reporter.warn("git changes the line ends of an overlay's new text, so `patchq apply` will give other ones")
         return report
 
 
