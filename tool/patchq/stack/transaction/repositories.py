@@ -57,7 +57,9 @@ def read_commit_entries(top: Path, commit: str) -> IndexEntries:
 
 def fetch_into(checkout: Path, source: GitSource) -> None:
     """Give a checkout the source's commit, if it lacks it. Only objects are added."""
-    if git_agrees(checkout, "cat-file", "-e", f"{source.commit}^{{commit}}"):
+    # A fetch that was cut off may have left the commit without its files.
+    is_whole = ("rev-list", "--objects", "--quiet", "--missing=allow-promisor", source.commit, "--not", "--all")
+    if git_agrees(checkout, "cat-file", "-e", source.commit) and git_agrees(checkout, *is_whole):
         return
     options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"]
     if ask_git(checkout, "rev-parse", "--is-shallow-repository").strip() == b"true":
