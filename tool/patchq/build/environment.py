@@ -114,11 +114,9 @@ class Environment:
         if not self.isolated:
             self.install_wheel(wheel, requirements)
             return
-        from patchq.build.unpack import unpack  # late, as only tests need it
-
         self.require([*_dependencies(wheel), *requirements])
         write_state(self._stamp, replace(self._read_stamp(), wheel=""))
-        unpack(wheel, self.scheme(), self.python)
+        _unpack(wheel, self.scheme(), self.python)
         write_state(self._stamp, replace(self._read_stamp(), wheel=mark))
 
     def holds(self, mark: str) -> bool:
@@ -162,3 +160,32 @@ def _dependencies(wheel: Path) -> list[str]:
             name for name in archive.namelist() if name.count("/") == 1 and name.endswith(".dist-info/METADATA")
         )
         return [str(value) for value in BytesParser().parsebytes(archive.read(name)).get_all("Requires-Dist", [])]
+
+
+def _unpack(wheel: Path, scheme: dict[str, str], python: Path) -> None:
+    """Install a wheel's files in place of those of its last version. The imports are late, as only tests need them."""
+    from importlib.metadata import Distribution
+
+    import installer
+    from installer.destinations import SchemeDictionaryDestination
+    from installer.sources import WheelFile
+
+    with WheelFile.open(wheel) as source:
+        for old in list(Distribution.discover(name=source.distribution, path=[scheme["platlib"]])):
+            _uninstall([Path(str(file.locate())) for file in old.files or ()], Path(str(old.locate_file(""))))
+        destination = SchemeDictionaryDestination(scheme, str(python), "posix", overwrite_existing=True)
+        try:
+            installer.install(source, destination, {})
+        except ValueError as error:
+            raise MachineError(f"cannot install {wheel.name}: {error}") from None
+
+
+def _uninstall(files: list[Path], site: Path) -> None:
+    """Remove the files, their bytecode, and the folders that this leaves empty, which Python could still import."""
+    for file in files:
+        file.unlink(missing_ok=True)
+    folders = {folder for file in files for folder in file.parents if site in folder.parents and ".." not in file.parts}
+    for folder in sorted(folders, reverse=True):
+        remove(folder / "__pycache__")
+        if folder.is_dir() and not any(folder.iterdir()):
+            folder.rmdir()

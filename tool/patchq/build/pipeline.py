@@ -3,17 +3,21 @@
 import json
 import os
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchq.build.devices import examine_devices
+from patchq.build import incremental
 from patchq.build.identity import build_inputs, compilers_id, configuration_id, list_sources, wheel_id
 from patchq.build.runner import run_step
+from patchq.build.toolchain.tools import examine_devices
+from patchq.build.wheel.steps import Command, shell_words, wheel_steps
 from patchq.build.workspace import Workspace
 from patchq.errors import UsageError
-from patchq.files import write_whole
+from patchq.files import digest_of, write_whole
 from patchq.json_state import read_state, write_state
 from patchq.listing import Listing
+from patchq.stack.store.objects import Store
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,9 @@ def build(workspace: Workspace) -> Built:
     settings = workspace.project.config.build
     write_info(workspace)
     if settings.project:
-        return _build_project(workspace, project_folder(workspace))
+        return _build_project(workspace, _project_folder(workspace))
     if settings.command:
-        begin(workspace)
+        _begin(workspace)
         workspace.environment.require(settings.requires)
         workspace.reporter.step(f"Building for {workspace.options.target} (log: {workspace.log})")
         run_step(workspace, workspace.words(settings.command), workspace.project.root)
@@ -59,14 +63,14 @@ def write_info(workspace: Workspace) -> None:
     write_whole(workspace.folder / "info.json", json.dumps(workspace.as_json(), indent=2).encode() + b"\n")
 
 
-def project_folder(workspace: Workspace) -> Path:
+def _project_folder(workspace: Workspace) -> Path:
     folder = workspace.project.path(workspace.project.config.build.project)
     if not (folder / "pyproject.toml").is_file():
         raise UsageError(f"there is no {folder / 'pyproject.toml'}", hint="Correct `build.project` in patchq.toml.")
     return folder
 
 
-def begin(workspace: Workspace) -> None:
+def _begin(workspace: Workspace) -> None:
     """Start a new log, and see to it that nothing stale in the build folder passes for current.
 
     If options or CMake's files have changed, CMake forgets its cache. Objects that they do not affect are kept.
@@ -122,11 +126,76 @@ def _build_project(workspace: Workspace, project_dir: Path) -> Built:
     if last and (last.id, last.compilers) == (identity, compilers) and (workspace.dist / last.wheel).is_file():
         return Built(workspace.dist / last.wheel, rebuilt=False)
 
-    from patchq.build.wheel import build_wheel
+    from patchq.build.wheel.make import build_wheel
 
     stamp.unlink(missing_ok=True)  # from here on, the build folder no longer matches the old wheel
     (workspace.folder / "quick.json").unlink(missing_ok=True)  # nor the last quick build
-    begin(workspace)
+    _begin(workspace)
     wheel = build_wheel(workspace, project_dir, inputs)
     write_state(stamp, _LastWheel(identity, wheel.name, compilers))
     return Built(wheel, rebuilt=True)
+
+
+@dataclass(frozen=True)
+class _LastBuild:
+    tree: str
+
+
+def build_quickly(workspace: Workspace, suspects: Iterable[bytes] = ()) -> None:
+    """Build `build.project`, and install it with the tests' requirements. `suspects` are as for `rebuild`."""
+    project_dir, inputs = _project_folder(workspace), build_inputs(workspace)
+    requires, stamp = workspace.project.config.test.requires, workspace.folder / "quick.json"
+    mark = f"quick {digest_of(inputs, configuration_id(workspace), requires)}"
+    write_info(workspace)
+    _begin(workspace)
+    last = read_state(stamp, _LastBuild)
+    can_go_on = last and workspace.environment.holds(mark) and _is_incremental(workspace, last.tree)
+    if can_go_on and (steps := incremental.read_steps(workspace)):
+        workspace.reporter.step(f"Building for {workspace.options.target} (log: {workspace.log})")
+        incremental.rebuild(workspace, steps, suspects)
+        return
+
+    from patchq.build.wheel.make import plain_wheel  # late, as the build front end is slow to load
+
+    stamp.unlink(missing_ok=True)
+    with plain_wheel(workspace, project_dir, inputs) as wheel:
+        workspace.environment.unpack_wheel(wheel, [*workspace.toolchain.dependencies, *requires], mark)
+    write_state(stamp, _LastBuild(workspace.source.tree))
+
+
+def _is_incremental(workspace: Workspace, last_tree: str) -> bool:
+    """Whether CMake alone can bring the backend's last build, which was of that tree, up to date."""
+    if not workspace.project.config.build.incremental:
+        return False
+    store = Store(workspace.source.path / ".git")
+    return last_tree in store.repository and incremental.only_sources_differ(store, last_tree, workspace.source.tree)
+
+
+@dataclass(frozen=True)
+class BuildPlan:
+    target: str
+    components: list[str]
+    options: dict[str, str | bool]
+    missing: list[str]
+    defines: dict[str, str]
+    dependencies: list[str]
+    environment: dict[str, str | None]  # what differs from the user's; None is unset
+    commands: list[list[str]]  # each word is quoted for a shell
+
+
+def plan(workspace: Workspace) -> BuildPlan:
+    settings, toolchain, env = workspace.project.config.build, workspace.toolchain, workspace.variables()
+    steps: list[Command] = (
+        wheel_steps(workspace, "ID").all if settings.project else [[*workspace.words(settings.command)]]
+    )
+    changed = {name: env.get(name) for name in sorted({*env, *os.environ}) if env.get(name) != os.environ.get(name)}
+    return BuildPlan(
+        target=workspace.options.target,
+        components=workspace.components,
+        options=toolchain.values,
+        missing=toolchain.missing,
+        defines=workspace.defines(),
+        dependencies=toolchain.dependencies,
+        environment=changed,
+        commands=[shell_words(step) for step in steps],
+    )

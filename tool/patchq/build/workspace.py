@@ -11,8 +11,8 @@ from patchq import posix
 from patchq.build import flags
 from patchq.build.environment import Environment
 from patchq.build.options import Options
-from patchq.build.probe import fill
-from patchq.build.toolchain import Toolchain, discover
+from patchq.build.toolchain.probe import fill
+from patchq.build.toolchain.tools import Toolchain, discover
 from patchq.config import Project
 from patchq.errors import UsageError
 from patchq.files import locked

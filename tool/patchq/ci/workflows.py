@@ -7,7 +7,7 @@ import re
 import shlex
 from pathlib import Path, PurePosixPath
 
-from patchq.build.target import option_values, require_table, target_table, tools_for
+from patchq.build.toolchain.target import option_values, require_table, target_table, tools_for
 from patchq.config import Project
 from patchq.enclosing import top_folder
 from patchq.errors import WouldLoseWorkError

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
-from patchq.build.pipeline import build
-from patchq.build.quick import build_quickly
+from patchq.build.pipeline import build, build_quickly
 from patchq.build.workspace import Workspace
 from patchq.config import Project
 from patchq.config.gate import DEFAULT_TIMEOUT

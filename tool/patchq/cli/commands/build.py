@@ -13,7 +13,7 @@ from patchq.errors import UsageError
 from patchq.series.folder import read_series
 
 if TYPE_CHECKING:
-    from patchq.build.plan import BuildPlan
+    from patchq.build.pipeline import BuildPlan
 
 
 @click.command("build")
@@ -36,8 +36,7 @@ def command(console: Console, /, dry_run: bool, as_json: bool, **options: Any) -
       patchq build --target metal --dry-run
     """
     from patchq.build.options import Options
-    from patchq.build.pipeline import build
-    from patchq.build.plan import plan
+    from patchq.build.pipeline import build, plan
     from patchq.build.workspace import open_workspace, plan_workspace
 
     project = find_project(Path.cwd())

@@ -11,7 +11,7 @@ from patchq.config import Config, find_project
 from patchq.errors import MachineError, UsageError
 
 if TYPE_CHECKING:
-    from patchq.build.doctor import Item, TargetHealth
+    from patchq.build.toolchain.doctor import Item, TargetHealth
 
 
 @click.command("doctor")
@@ -26,8 +26,8 @@ def command(target: str | None, values: dict[str, str], as_json: bool) -> None:
       patchq doctor
       patchq doctor --target sycl -o onednn=on
     """
-    from patchq.build.doctor import common_tools, examine
     from patchq.build.options import Options
+    from patchq.build.toolchain.doctor import common_tools, examine
 
     if values and not target:
         raise UsageError("--option needs --target")

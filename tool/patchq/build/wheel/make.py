@@ -3,20 +3,21 @@
 import os
 import re
 import shutil
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
+from fnmatch import fnmatch
+from pathlib import Path, PurePosixPath
 
 import build
 
-from patchq.build import contents
 from patchq.build.identity import list_sources, wheel_id
 from patchq.build.incremental import HEADERS, SOURCES
-from patchq.build.repair import repair, warn_of_new_glibc
 from patchq.build.runner import run_step
-from patchq.build.sbom import write_sbom
-from patchq.build.steps import Command, WheelSteps, arguments, backend_settings, version_form, wheel_steps
+from patchq.build.wheel.repair import drop_build_paths, repair, warn_of_new_glibc
+from patchq.build.wheel.sbom import write_sbom
+from patchq.build.wheel.steps import Command, WheelSteps, arguments, backend_settings, version_form, wheel_steps
 from patchq.build.workspace import Workspace
 from patchq.errors import BuildError, MachineError, PatchqError, UsageError
 from patchq.files import content_of, digest_of
@@ -40,11 +41,11 @@ def build_wheel(workspace: Workspace, project_dir: Path, inputs: str) -> Path:
         is_repaired = bool(steps.repair) and repair(workspace, steps)
         _run(workspace, steps, steps.unpack)
         root = steps.result("unpack")
-        contents.declare_dependencies(workspace, root)
+        _declare_dependencies(workspace, root)
         if is_repaired and workspace.toolchain.system == "linux":
-            contents.drop_build_paths(workspace, root)
+            drop_build_paths(workspace, root)
         write_sbom(workspace, root)
-        contents.normalize_modes(root)
+        _normalize_modes(root)
         (steps.stage / "pack").mkdir()
         _run(workspace, steps, steps.pack)
         return _publish(workspace, steps.result("pack"))
@@ -69,7 +70,7 @@ def _built(workspace: Workspace, project_dir: Path, steps: WheelSteps, inputs: s
             warn_of_new_glibc(workspace)
         workspace.reporter.step(f"Building for {workspace.options.target} (log: {workspace.log})")
         _run(workspace, steps, steps.build)
-        contents.require_members(workspace, steps.result("build"))
+        _require_members(workspace, steps.result("build"))
         yield
     finally:
         shutil.rmtree(steps.stage, ignore_errors=True)
@@ -140,3 +141,30 @@ def _publish(workspace: Workspace, wheel: Path) -> Path:
         if other != published and re.fullmatch(rf"{name}-[^-+]+\+{target}\.b[0-9a-f]{{11}}-.*\.whl", other.name):
             other.unlink()
     return published
+
+
+def _require_members(workspace: Workspace, wheel: Path) -> None:
+    """Raise if the wheel lacks a file that its target must have, as when CMake has left a backend out."""
+    with zipfile.ZipFile(wheel) as archive:
+        files = [PurePosixPath(name) for name in archive.namelist()]
+    members = {str(path) for file in files for path in (file, *file.parents[:-1])}
+    for pattern in workspace.toolchain.table.contains:
+        if not any(fnmatch(member, pattern) for member in members):
+            raise BuildError(
+                f"the build gave no {pattern}, so it is no wheel for {workspace.options.target}",
+                hint=f"Look for a define that turns the backend off, and for warnings in {workspace.log}.",
+            )
+
+
+def _declare_dependencies(workspace: Workspace, root: Path) -> None:
+    """Add the target's dependencies to METADATA. They go in as text, as the email package would refold the rest."""
+    metadata = next(root.glob("*.dist-info/METADATA"))
+    first, *rest = metadata.read_bytes().splitlines(keepends=True)
+    added = [f"Requires-Dist: {dependency}\n".encode() for dependency in workspace.toolchain.dependencies]
+    metadata.write_bytes(b"".join([first, *added, *rest]))
+
+
+def _normalize_modes(root: Path) -> None:
+    """Give each file the mode that git would, so that the builder's umask does not show in the wheel."""
+    for path in root.rglob("*"):
+        path.chmod(0o755 if path.is_dir() or path.stat().st_mode & 0o100 else 0o644)

@@ -1,14 +1,15 @@
-"""What this machine has of the tools that a target needs, and the defines and dependencies that follow."""
+"""What this machine has of a target's tools and devices, and the defines and dependencies that follow."""
 
 import platform
+import re
 import sys
 from dataclasses import dataclass, replace
 
 from patchq.build.options import Options
-from patchq.build.probe import Found, fill, find, toolchain_folder
-from patchq.build.target import option_defines, option_values, require_table, target_table, tools_for
+from patchq.build.toolchain.probe import Found, fill, find, toolchain_folder
+from patchq.build.toolchain.target import option_defines, option_values, require_table, target_table, tools_for
 from patchq.config import Project
-from patchq.config.build import Defines, Target, Tool
+from patchq.config.build import Defines, Device, Minimum, Target, Tool
 from patchq.errors import MachineError, UsageError
 
 SYSTEM = {"darwin": "macos"}.get(sys.platform, sys.platform)
@@ -120,3 +121,51 @@ def _check_dependencies(dependencies: list[str]) -> None:
             Requirement(dependency)
         except InvalidRequirement as error:
             raise UsageError("one of a tool's `dependencies` is not a requirement:", detail=str(error)) from None
+
+
+@dataclass(frozen=True)
+class DeviceState:
+    found: Found | None
+    problems: list[str]
+
+    @property
+    def is_usable(self) -> bool:
+        return self.found is not None and not self.problems
+
+
+def examine_devices(toolchain: Toolchain) -> dict[str, DeviceState]:
+    states = {}
+    for name, device in toolchain.table.devices.items():
+        found = None if toolchain.wrong_system else find(device, toolchain.placeholders)
+        states[name] = DeviceState(found, _problems(name, device, found, toolchain) if found else [])
+    return states
+
+
+def _problems(name: str, device: Device, found: Found, toolchain: Toolchain) -> list[str]:
+    """Say why no device of this kind can run the build. Before a tool is installed, any of its versions may serve."""
+    applying = []
+    for minimum in device.minimums:
+        tool = toolchain.found.get(minimum.tool)
+        if tool is None or tool.major == minimum.version:
+            applying.append(minimum)
+    units = [match.groupdict("") for match in re.finditer(device.fields, found.text)] or [{}]
+    pairs = [(minimum, _shortfalls(minimum, unit)) for minimum in applying for unit in units]
+    if not all(shortfalls for _, shortfalls in pairs):
+        return []
+    lines = (
+        f"{name}: {minimum.tool} {minimum.version} needs {', and '.join(shortfalls)}. {minimum.remedy}".rstrip()
+        for minimum, shortfalls in pairs
+    )
+    return list(dict.fromkeys(lines))
+
+
+def _shortfalls(minimum: Minimum, unit: dict[str, str]) -> list[str]:
+    return [
+        f"{field} {least} or later, where this has {unit.get(field) or 'none that can be read'}"
+        for field, least in minimum.least.items()
+        if _numbers(unit.get(field, "")) < _numbers(least)
+    ]
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)]

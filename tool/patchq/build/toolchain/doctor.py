@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchq.build.devices import examine_devices
 from patchq.build.options import Options
-from patchq.build.probe import Found, find
-from patchq.build.toolchain import discover
+from patchq.build.toolchain.probe import Found, find
+from patchq.build.toolchain.tools import discover, examine_devices
 from patchq.config import Project
 from patchq.config.build import Option, Probe, Tool
 

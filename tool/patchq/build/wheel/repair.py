@@ -1,12 +1,14 @@
 """Repair a wheel, or keep it for this machine alone where no manylinux tag fits it."""
 
+import os
 import platform
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 from patchq.build.runner import run_step
-from patchq.build.steps import WheelSteps, arguments
+from patchq.build.wheel.steps import WheelSteps, arguments
 from patchq.build.workspace import Workspace
 from patchq.errors import BuildError, MachineError
 from patchq.process import log_lines
@@ -53,3 +55,22 @@ def repair(workspace: Workspace, steps: WheelSteps) -> bool:
 
 def _demanded_tag(workspace: Workspace) -> str:
     return workspace.variables().get("AUDITWHEEL_PLAT", "")
+
+
+def drop_build_paths(workspace: Workspace, root: Path) -> None:
+    """Remove the build machine's folders from each library's search path, which auditwheel may leave there."""
+    env = workspace.variables()
+    for path in filter(_is_elf, sorted(root.rglob("*"))):
+        printed = subprocess.run(["patchelf", "--print-rpath", path], capture_output=True, env=env).stdout
+        entries = os.fsdecode(printed).strip()  # empty for a static program, too
+        kept = ":".join(entry for entry in entries.split(":") if entry.startswith(("$ORIGIN", "${ORIGIN}")))
+        if kept != entries:
+            change = ["--force-rpath", "--set-rpath", kept] if kept else ["--remove-rpath"]
+            run_step(workspace, ["patchelf", *change, str(path)], root)
+
+
+def _is_elf(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"

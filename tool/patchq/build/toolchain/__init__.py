@@ -1,0 +1,1 @@
+"""What a target asks of a machine: its options, tools and devices."""

@@ -1,0 +1,1 @@
+"""From a scikit-build-core project to the wheel in dist/."""
