@@ -61,23 +61,29 @@ def own_series(work: Path) -> Iterator[Path]:
     yield folder
 
 
-def bumps(work: Path, project: Path, clone: Path) -> Iterator[Path]:
-    def pin_at(commit: str) -> str:
-        text = run(project, "git", "show", f"{commit}:Makefile.sync", codes=(0, 128)).decode()
-        match = re.search(r"^FETCH_HEAD=(\S+)", text, re.MULTILINE)
-        return (
-            run(clone, "git", "rev-parse", "-q", "--verify", match[1], codes=(0, 1)).decode().strip() if match else ""
-        )
+def pin_at(project: Path, clone: Path, commit: str) -> str:
+    """The commit of upstream that Ollama pinned at one of its own, if the clone has it."""
+    text = run(project, "git", "show", f"{commit}:Makefile.sync", codes=(0, 128)).decode()
+    match = re.search(r"^FETCH_HEAD=(\S+)", text, re.MULTILINE)
+    if not match:
+        return ""
+    return run(clone, "git", "rev-parse", "-q", "--verify", f"{match[1]}^{{commit}}", codes=(0, 1)).decode().strip()
 
+
+def patches_at(project: Path, commit: str) -> dict[str, bytes]:
+    names = git(project, "ls-tree", "--name-only", f"{commit}:llama/patches").splitlines()
+    return {n: run(project, "git", "show", f"{commit}:llama/patches/{n}") for n in names if n.endswith(".patch")}
+
+
+def bumps(work: Path, project: Path, clone: Path) -> Iterator[Path]:
     for commit in git(project, "log", "--reverse", "--format=%h", "-G^FETCH_HEAD", "--", "Makefile.sync").split():
-        old, new, folder = pin_at(f"{commit}^"), pin_at(commit), work / commit
+        old, new, folder = pin_at(project, clone, f"{commit}^"), pin_at(project, clone, commit), work / commit
         if old and new and not folder.exists():
             upstream, patches = new_case(folder)
             add_version(upstream, "old", clone, old)
             add_version(upstream, "new", clone, new)
-            for name in git(project, "ls-tree", "--name-only", f"{commit}^:llama/patches").splitlines():
-                if name.endswith(".patch"):
-                    (patches / name).write_bytes(run(project, "git", "show", f"{commit}^:llama/patches/{name}"))
+            for name, data in patches_at(project, f"{commit}^").items():
+                (patches / name).write_bytes(data)
         if old and new:
             yield folder
 

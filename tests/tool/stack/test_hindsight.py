@@ -66,6 +66,10 @@ LATER = {
     "edited": ([("Tidy", numbers(_9="nine, tidied", _30="line 30\nnewer code"), {})], None),
     "moved away": ([("Move", numbers(_9="nine"), {"src/a.c": "int a;\nnine\nnew code\n"})], None),
     "reverted, and edited": ([("Take it back", NUMBERS, {}), ("Edit", numbers(_9="other"), {})], "Take it back"),
+    "reverted beside an edit": (
+        [("Edit", FIXED.replace(b"line 10", b"ten"), {}), ("Back", numbers(_10="ten", _30="line 30\nnew code"), {})],
+        "Back",
+    ),
     "reverted in part": ([("Half", numbers(_9="nine"), {})], "Half"),
     "reverted in other words": ([("Undo\n\nThis reverts commit {}.", numbers(_9="9", _30="30"), {})], "Undo"),
     "made again": ([("Back", NUMBERS, {}), ("Again", FIXED, {}), ("Tidy", numbers(_9="9", _30="30"), {})], None),
@@ -84,6 +88,15 @@ def test_a_backport_goes_once_the_pin_has_it_unless_it_was_reverted(queue, name)
         assert (patch["conflict_kinds"], subjects(patch)) == ({"numbers.txt": "reverted upstream"}, [revert])
     else:
         assert (patch["outcome"], queue.series()) == ("upstream", {})
+
+
+def test_a_backport_that_upstreams_merge_left_out_is_not_dropped(queue):
+    fix = change(queue, "Fix", FIXED)
+    git(queue.upstream, "checkout", "--quiet", "-b", "other", "HEAD^")
+    git(queue.upstream, "merge", "--quiet", "--no-ff", "--strategy=ours", "--message=Merge", fix)
+    queue.run("pick", fix)
+    change(queue, "Edit", numbers(_9="other", _30="other"))
+    assert subjects(queue.json("rebase", "other", code=1)["patches"][0]) == ["Merge"]
 
 
 def test_a_backport_goes_with_its_revert(queue):

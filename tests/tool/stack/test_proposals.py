@@ -9,13 +9,15 @@ from support.queue import NUMBERS, git, numbers, write
 # The base, upstream's side, the patch's, and what is proposed.
 CLASHES = {
     "both insert": ("", "a\n", "b\n", "a\nb\n"),
-    "neighbouring lines": ("a\nb\n", "A\nb\n", "a\nB\n", "A\nB\n"),
+    "neighbouring lines": ("a 1\nb 1\n", "a 2\nb 1\n", "a 1\nb 3\n", "a 2\nb 3\n"),
     "different tokens": ("f(x, 1);\r\n", "g(x, 1);\r\n", "f(x, 2);\r\n", "g(x, 2);\r\n"),
     "one word": ("size_t n;\n", "ssize_t n;\n", "size_type n;\n", None),
     "one operator": ("a < b\n", "a <= b\n", "a << b\n", None),
     "one string": ('p("a b c");\n', 'p("A b c");\n', 'p("a b C");\n', None),
     "arguments at one place": ("f(x);\n", "f(x, y);\n", "f(x, z);\n", None),
     "the same insertion, and more": ("", "a();\nb();\n", "a();\n", None),
+    "a name that upstream changes": ("f(old);\n", "f(new);\n", "f(old);\ng(old);\n", None),
+    "beside what upstream removes": ("a();\n", "", "a();\nb();\n", None),
     "a line that upstream removes": ("f(x);\n", "", "f(y);\n", None),
     "two last lines with no end": ("", "a", "b", None),
 }

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from patchq.series.cursor import source_lines
+from patchq.series.cursor import source_lines, split_lines
 from patchq.series.model import SUBMODULE, Blob
 from patchq.stack.replay.already_upstream import compare
 from patchq.stack.replay.stretches import changed_ranges, lines_of
@@ -23,6 +23,11 @@ _COMMIT_ID = re.compile(r"\b[0-9a-f]{7,40}\b")
 def named_commits(message: str) -> list[str]:
     """Return the ids of the commits that a message says it is a backport of, the last first. They may be in URLs."""
     return [name for line in reversed(_NAMED.findall(message)) for name in _COMMIT_ID.findall(line.lower())]
+
+
+def revert_line(commit: str) -> str:
+    """Return how the message of `git revert` begins to name a commit."""
+    return f"This reverts commit {commit[:7]}"
 
 
 class Backport:
@@ -55,10 +60,12 @@ class Backport:
         return False
 
     def _has_only_its_lines(self, old: Entry, own: Entry, step: FileStep) -> bool:
-        """Whether a change that was fitted to an older file adds and removes only what the original does."""
+        """Whether a change that was fitted to an older file has only the original's lines, in their places."""
         store = self._store
         sides = [side for side in (old, own, step.before, step.after) if side and is_text(store, side)]
         if len(sides) < 4 or sides[1][0] not in (sides[0][0], sides[3][0]):
+            return False
+        if self._would_change(old, own, step.after):
             return False
         own_removed, own_added = _changed_lines(*(store.data(side[1]) for side in sides[:2]))
         removed, added = _changed_lines(*(store.data(side[1]) for side in sides[2:]))
@@ -71,36 +78,49 @@ class Backport:
         return self._reverts_by_message(self.original, pin) or self._reverts_by_content(pin)
 
     def _reverts_by_message(self, commit: str, pin: str) -> list[str]:
-        search = "--fixed-strings", f"--grep=This reverts commit {commit[:7]}"
+        search = "--fixed-strings", f"--grep={revert_line(commit)}"
         found = self._history.git.line("rev-list", "--reverse", *search, f"{commit}..{pin}").split()
         return [revert for revert in found if not self._reverts_by_message(revert, pin)]
 
     def _reverts_by_content(self, pin: str) -> list[str]:
-        """Return the commits since which some of the original's changes could be made again."""
-        git, span = self._history.git, f"{self.original}..{pin}"
+        """Return the commits since which some of the original's changes are gone from their files."""
+        git = self._history.git
+        span = f"{self.original}..{pin}"
         descendants = set(git.line("rev-list", "--ancestry-path", span).split())
-        line = [
-            commit
-            for commit in git.line("rev-list", "--reverse", "--first-parent", span).split()
-            if commit in descendants
+        rows = [
+            row.split() for row in git.line("rev-list", "--reverse", "--first-parent", "--parents", span).splitlines()
         ]
+        line = [row for row in rows if row[0] in descendants]
+        steps = self._stored(self._history.steps([row[0] for row in line], self._paths))
         reverts: dict[bytes, str] = {}
-        for step in self._stored(self._history.steps(line, self._paths)):
+        if line and line[0][1] != self.original:  # a merge brought it, which may have left some of it out
+            brought = {step.path for step in steps if step.commit == line[0][0]}
+            reverts = {path: line[0][0] for path in self._paths if path not in brought}
+        for step in steps:
             original = self._steps[step.path]
-            if step.after == original.before or self._could_change(original, step.after):
-                if step.path not in reverts and step.path not in self.moved_from:
-                    if self._is_moved_by(step.commit, original):
-                        self.moved_from.add(step.path)
-                    else:
-                        reverts[step.path] = step.commit
-            elif self._is_whole_in(original, step.after):
+            if self._is_whole_in(original, step.after):
                 reverts.pop(step.path, None)
+            elif step.path not in {*reverts, *self.moved_from} and self._takes_back(step, original):
+                if self._is_moved_by(step.commit, original):
+                    self.moved_from.add(step.path)
+                else:
+                    reverts[step.path] = step.commit
         return list(dict.fromkeys(reverts.values()))
+
+    def _takes_back(self, step: FileStep, original: FileStep) -> bool:
+        """Whether a step does the very opposite of one of the original's changes, or leaves room to make one again."""
+        if step.after == original.before or self._would_change(original.before, original.after, step.after):
+            return True
+        opposites = {(added, removed) for removed, added in _edits(*self._texts(original))}
+        return any(edit in opposites and re.search(rb"\w", b"".join(edit)) for edit in _edits(*self._texts(step)))
+
+    def _texts(self, step: FileStep) -> list[bytes]:
+        sides = step.before, step.after
+        return [self._store.data(side[1]) if side and is_text(self._store, side) else b"" for side in sides]
 
     def _is_moved_by(self, commit: str, original: FileStep) -> bool:
         """Whether a commit that takes the original's new lines out of their file puts them all into others."""
-        texts = (self._store.data(side[1]) if side else b"" for side in (original.before, original.after))
-        added = {line.strip() for line in _changed_lines(*texts)[1]} - {b""}
+        added = {line.strip() for line in _changed_lines(*self._texts(original))[1]} - {b""}
         steps = [step for step in self._history.steps([commit]) if step.path != original.path]
         sides = (side for step in steps for side in (step.before, step.after) if side and side[0] != SUBMODULE)
         files = self._history.read_files(object_id for _, object_id in sides)
@@ -110,13 +130,12 @@ class Backport:
             gained.update(line.strip() for line in _changed_lines(*texts)[1])
         return bool(added) and added <= gained
 
-    def _could_change(self, original: FileStep, version: Entry) -> bool:
+    def _would_change(self, before: Entry, after: Entry, version: Entry) -> bool:
+        """Whether some of the change from `before` to `after` merges into this version of the file, and alters it."""
         store = self._store
-        if not (original.before and original.after and version):
+        if not (before and after and version and all(is_text(store, side) for side in (before, after, version))):
             return False
-        if not all(is_text(store, side) for side in (original.before, original.after, version)):
-            return False
-        return our_way(merge_in_parts(store, original.before, version, original.after)) != store.data(version[1])
+        return our_way(merge_in_parts(store, before, version, after)) != store.data(version[1])
 
     def _is_whole_in(self, original: FileStep, version: Entry) -> bool:
         store = self._store
@@ -137,9 +156,16 @@ class Backport:
         return steps
 
 
+def _edits(old: bytes, new: bytes) -> list[tuple[bytes, bytes]]:
+    """Return the text that each run of changed lines removes, and that which it adds."""
+    before = lines_of(old)
+    after = lines_of(new)
+    ranges = changed_ranges(before, after)
+    return [(b"".join(before[a.start : a.stop]), b"".join(after[b.start : b.stop])) for a, b in ranges]
+
+
 def _changed_lines(old: bytes, new: bytes) -> tuple[Counter[bytes], Counter[bytes]]:
     """Count the lines that a change removes, and those that it adds."""
-    before, after = lines_of(old), lines_of(new)
-    ranges = changed_ranges(before, after)
-    removed = Counter(before[index] for indexes, _ in ranges for index in indexes)
-    return removed, Counter(after[index] for _, indexes in ranges for index in indexes)
+    edits = _edits(old, new)
+    removed = Counter(line for text, _ in edits for line in split_lines(text))
+    return removed, Counter(line for _, text in edits for line in split_lines(text))

@@ -10,6 +10,7 @@ from patchq.stack.store.clashes import Clash
 
 _TOKEN = re.compile(rb'"(?:[^"\\\n]|\\.)*"|[\w\x80-\xff]+|[-+*/%&|^<>=!:]+|[ \t]+|.', re.DOTALL)
 _WORD = re.compile(rb"\w+")
+_NAME = re.compile(rb"\b[A-Za-z_]\w*")
 _MOST_LINES = 20  # of a change that is compared token by token
 
 
@@ -27,7 +28,10 @@ def combine(clash: Clash) -> tuple[bytes, Rule] | None:
     result = []
     rules = {Rule.NEIGHBOURS}
     done = 0
-    for group in _overlapping(base, ours, theirs):
+    groups = _overlapping(base, ours, theirs)
+    if _loses_its_neighbour(base, [change for group in groups if len(group) == 1 for change in group]):
+        return None
+    for group in groups:
         start = group[0].start
         stop = max(change.stop for change in group)
         old = base[start:stop]
@@ -40,17 +44,21 @@ def combine(clash: Clash) -> tuple[bytes, Rule] | None:
             new = our_new + their_new
             rules.add(Rule.INSERTIONS)
         else:
-            text = _by_tokens(old, our_new, their_new)
-            if text is None:
+            merged = _by_tokens(old, our_new, their_new)
+            if merged is None:
                 return None
-            new = [text]
+            new = [merged]
             rules.add(Rule.TOKENS)
         result += [*base[done:start], *new]
         done = stop
     result += base[done:]
     if not all(line.endswith(b"\n") for line in result[:-1]):  # a file's last line would run into another
         return None
-    return b"".join(result), max(rules, key=list(Rule).index)
+    text = b"".join(result)
+    # The patch's lines would go on using a name that upstream has renamed or removed here.
+    if not set(_NAME.findall(clash.base)).difference(_NAME.findall(clash.ours)).isdisjoint(_NAME.findall(text)):
+        return None
+    return text, max(rules, key=list(Rule).index)
 
 
 def _overlapping(base: list[bytes], ours: list[bytes], theirs: list[bytes], reach: int = 0) -> list[list[_Change]]:
@@ -77,6 +85,22 @@ def _changed(base: list[bytes], start: int, stop: int, group: list[_Change], is_
             result += [*base[start : change.start], *change.new]
             start = change.stop
     return result + base[start:stop]
+
+
+def _loses_its_neighbour(base: list[bytes], changes: list[_Change]) -> bool:
+    """Whether one of their changes touches a line that we have removed, or replaced by nothing like it.
+
+    What it belonged to has then gone elsewhere.
+    """
+    neighbours = {index for change in changes if not change.is_ours for index in (change.start - 1, change.stop)}
+    for change in changes:
+        if not change.is_ours or len(change.new) == change.stop - change.start:  # line for line is an edit in place
+            continue
+        for index in neighbours.intersection(range(change.start, change.stop)):
+            words = set(_WORD.findall(base[index]))
+            if words and not any(2 * len(words.intersection(_WORD.findall(line))) >= len(words) for line in change.new):
+                return True
+    return False
 
 
 def _share_text(ours: list[bytes], theirs: list[bytes]) -> bool:

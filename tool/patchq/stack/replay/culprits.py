@@ -1,4 +1,4 @@
-"""Find the commits of upstream that changed the lines on which a patch conflicts, by following those through each."""
+"""Find the commits of upstream that changed a patch's lines in its files in conflict, by following the lines."""
 
 import itertools
 import os
@@ -42,29 +42,25 @@ class _Watched:
 
 
 def culprits(store: Store, history: UpstreamHistory, span: tuple[str, str], pick: Pick, merged: Merged) -> list[str]:
-    """Return those commits between the two of `span`, oldest first. A merge comes after the commits that it brought."""
+    """Return those commits that only one end of `span` has, oldest first. A merge comes after what it brought."""
     commit = store.read_commit(pick.old)
     base = store.tree_of(commit.parent)
     changed = store.changes(commit)
     found = []
     for name in pick.conflicts:
-        old, ours, theirs = merged.sides(name)
+        old, _, theirs = merged.sides(name)
         # Under its old name too, if either side has renamed it.
         paths = [os.fsencode(name), *(path for path in changed if old and store.leaf(base, path) == old)]
         if name not in merged.conflicts:
             old, theirs = store.leaf(base, paths[0]), store.leaf(commit.tree, paths[0])
         watched = None
         if old and theirs and is_text(store, old) and is_text(store, theirs):
-            watched = _in_conflict(store.data(old[1]), store.data(ours[1]) if ours else b"", store.data(theirs[1]))
-        found += _touching(history, span, list(dict.fromkeys(paths)), watched)
-    order = history.git.line("rev-list", "--reverse", "--topo-order", f"{span[0]}..{span[1]}").split()
+            changes = changed_ranges(lines_of(store.data(old[1])), lines_of(store.data(theirs[1])))
+            watched = _Watched(store.data(old[1]), [lines for lines, _ in changes])
+        for ends in (span, (span[1], span[0])):  # a pin that goes back, or to another branch, loses commits
+            found += _touching(history, ends, list(dict.fromkeys(paths)), watched)
+    order = history.git.line("rev-list", "--reverse", "--topo-order", f"{span[0]}...{span[1]}").split()
     return [commit for commit in order if commit in found]
-
-
-def _in_conflict(old: bytes, ours: bytes, theirs: bytes) -> _Watched:
-    """Return the old lines that the patch changes and that upstream's changes touch, or all if they touch none."""
-    own, upstreams = ([lines for lines, _ in changed_ranges(lines_of(old), lines_of(side))] for side in (theirs, ours))
-    return _Watched(old, [lines for lines in own if any(_touch(lines, other) for other in upstreams)] or own)
 
 
 def _touch(one: range, other: range) -> bool:

@@ -7,7 +7,7 @@ from patchq.git import GitError
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile
 from patchq.series.metadata import settings_by_file
-from patchq.stack.replay.backports import Backport, named_commits
+from patchq.stack.replay.backports import Backport, named_commits, revert_line
 from patchq.stack.replay.culprits import culprits
 from patchq.stack.replay.model import ConflictKind, Pick, PickOutcome, UpstreamCommit
 from patchq.stack.store.merge import Merged
@@ -65,8 +65,9 @@ class Hindsight:
 
     def _as_backport(self, pick: Pick, backport: Backport, later: list[Pick]) -> Pick:
         reverts = backport.reverts(self._new)
-        held = [name for other in later for name in named_commits(self._store.read_commit(other.old).message)]
-        if all(revert.startswith(tuple(held)) for revert in reverts):
+        messages = "\n".join(self._store.read_commit(other.old).message for other in later)
+        held = tuple(named_commits(messages))
+        if revert_line(backport.original) in messages or all(revert.startswith(held) for revert in reverts):
             # A merge that would make the change again, with no revert or move to explain that, is left to a person.
             if reverts or backport.moved_from or pick.outcome == PickOutcome.CONFLICT:
                 return Pick(pick.old, pick.file, pick.index, outcome=PickOutcome.UPSTREAM)

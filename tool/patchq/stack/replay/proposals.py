@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from dataclasses import replace
+from functools import cached_property
 
 from patchq.series.cursor import source_lines, split_lines
 from patchq.series.model import Blob
@@ -14,7 +15,7 @@ from patchq.stack.replay.stretches import changed_ranges, lines_of, places_of
 from patchq.stack.store.clashes import Clash, merge_in_parts
 from patchq.stack.store.entry import Entry
 from patchq.stack.store.merge import OUR_LABEL, Merged, is_text
-from patchq.stack.store.objects import Store, StoredCommit
+from patchq.stack.store.objects import Store
 from patchq.treepath import show
 
 _WORD = re.compile(rb"\w")
@@ -22,20 +23,24 @@ _WORD = re.compile(rb"\w")
 
 def with_proposal(store: Store, pick: Pick, ours: str, merged: Merged) -> Pick:
     """Return a pick in conflict with its regions and any proposal. `merged` is its merge onto the tree `ours`."""
-    proposer = _Proposer(store, store.read_commit(pick.old), pick.file, ours, merged)
-    settled = [path for path in merged.conflicts if proposer.settle(path, pick.kinds[path])]
-    tree = proposer.tree() if any(region.rule for region in proposer.regions) else None
-    if tree is None or proposer.may_be_upstream_already() or ConflictKind.REVERTED in pick.kinds.values():
+    for follows_moves in (True, False):  # moved lines may turn out to have no place among the other proposals
+        proposer = _Proposer(store, pick, ours, merged, follows_moves)
+        settled = [path for path in merged.conflicts if proposer.settle(path, pick.kinds[path])]
+        if tree := proposer.tree():
+            break
+    if not (tree and any(region.rule for region in proposer.regions)) or ConflictKind.REVERTED in pick.kinds.values():
         return replace(pick, regions=[replace(region, rule=Rule.NONE, proposed="") for region in proposer.regions])
     unsettled = [path for path in pick.conflicts if path not in settled]
     return replace(pick, regions=proposer.regions, proposal=Proposal(tree, unsettled))
 
 
 class _Proposer:
-    def __init__(self, store: Store, commit: StoredCommit, label: str, ours: str, merged: Merged) -> None:
+    def __init__(self, store: Store, pick: Pick, ours: str, merged: Merged, follows_moves: bool) -> None:
+        commit = store.read_commit(pick.old)
         self._store = store
         self._commit = commit
-        self._label = label or commit.subject
+        self._label = pick.file or commit.subject
+        self._follows_moves = follows_moves
         self._base = store.tree_of(commit.parent)
         self._ours = ours
         self._merged = merged
@@ -71,6 +76,9 @@ class _Proposer:
             line += part.ours.count(b"\n")
             moves = self._moves_of(moved, base, theirs, part) if _has_lost_its_lines(part) else []
             combined = None if moves else combine(part)
+            if combined and self._may_be_upstream_already:
+                adds_nothing = _squeezed(combined[0]) == _squeezed(part.ours)
+                combined = (part.ours, combined[1]) if adds_nothing else None
             if moves:
                 texts.append(part.ours)
                 self._moves += moves
@@ -89,6 +97,8 @@ class _Proposer:
         self, moved: MovedLines, base: tuple[int, str], theirs: tuple[int, str], clash: Clash | None = None
     ) -> list[Move]:
         """Return the new place of each of the patch's changes to a file, or within a clash. None may be missing."""
+        if not self._follows_moves or self._may_be_upstream_already:
+            return []
         old, patched = (lines_of(self._store.data(entry[1])) for entry in (base, theirs))
         ranges = changed_ranges(old, patched)
         if clash:
@@ -138,8 +148,9 @@ class _Proposer:
             entries[path] = store.add_blob(Blob(entry[0], data)) if entry and data is not None else None
         return store.edit(self._merged.tree, entries)
 
-    def may_be_upstream_already(self) -> bool:
-        """Whether upstream has most of the patch's new lines. It may have taken the patch, and changed it since."""
+    @cached_property
+    def _may_be_upstream_already(self) -> bool:
+        """Whether upstream has most of the patch's new lines. Then nothing is proposed that adds to its text."""
         store = self._store
         new = found = 0
         for path in store.changes(self._commit):
@@ -168,6 +179,10 @@ def _moved(region: Region, moves: list[Move]) -> Region:
         rows += [b"-%s\n" % line for line in move.needle[move.changed.start : move.changed.stop]]
         rows += [b"+%s\n" % line.strip() for line in move.added]
     return replace(region, rule=Rule.MOVED, proposed=_shown(b"".join(rows)))
+
+
+def _squeezed(text: bytes) -> bytes:
+    return b"".join(text.split())
 
 
 def _shown(text: bytes) -> str:
