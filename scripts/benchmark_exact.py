@@ -18,7 +18,7 @@ from support import tiny_models
 
 CACHED = 600
 TURNS = {1: 20, 8: 6, 256: 1}  # in a round, by the rows in a batch
-TEXT = "".join(path.read_text() for path in sorted(Path(__file__).parents[1].glob("docs/*.md")))
+TEXT = "".join(path.read_text() for path in sorted(Path(__file__).parents[1].glob("docs/**/*.md")))
 
 PEAK_MEMORY = """
 import sys, pathlib, patchq_engine

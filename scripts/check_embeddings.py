@@ -10,7 +10,7 @@ from patchq_engine import Model, embed
 LEAST_COSINE = 0.9999
 
 texts = ["", "Größe, naïve café", "東京は日本の首都です。", "tabs\tand\nnew lines", "UPPER and lower"]
-for page in sorted(Path(__file__).parents[1].glob("docs/*.md"))[::3]:
+for page in sorted(Path(__file__).parents[1].glob("docs/**/*.md"))[::3]:
     texts += [paragraph for paragraph in page.read_text().split("\n\n") if paragraph.strip()]
 
 reference, model = SentenceTransformer(sys.argv[2], device="cpu"), Model(sys.argv[1])

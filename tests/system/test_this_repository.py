@@ -46,14 +46,16 @@ def test_each_patch_has_its_test_module_its_status_and_a_place_in_the_manual():
         assert ("\nTest: none (" in patch.read_text()) != (ROOT / module).exists()
         assert re.search(rf"\nTest: ({module}\n|none)", patch.read_text())
         assert "\nUpstream-Status: " in patch.read_text()
-        assert patch.stem in (ROOT / "docs/series.md").read_text()
+        assert patch.stem in (ROOT / "docs/reference/series.md").read_text()
 
 
 def test_the_wheel_works_alone(install, llama):
     assert_decodes(install(patchq(ROOT, "build")["wheel"]), llama)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/engine.md", "docs/json.md", "docs/speculation.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/how-to/engine.md", "docs/reference/json.md", "docs/how-to/speculation.md"]
+)
 def test_the_manuals_examples_run(page, llama, tmp_path):
     shutil.copy(llama.path, tmp_path / "model.gguf")
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

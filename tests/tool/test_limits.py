@@ -41,7 +41,7 @@ def binary_change(path, kind, size, data, header="new file mode 100644\n"):
 
 
 def test_the_manual_states_each_limit():
-    manual = (Path(__file__).parents[2] / "docs" / "patches.md").read_text().partition("## Limits")[2]
+    manual = (Path(__file__).parents[2] / "docs/reference/patches.md").read_text().partition("## Limits")[2]
     stated = [str(limit) for limit in vars(limits).values() if isinstance(limit, limits.Limit)]
     assert stated and [limit for limit in stated if limit not in manual] == []
 

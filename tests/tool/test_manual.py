@@ -22,14 +22,14 @@ from support.gate import Gated, message
 from support.queue import FILES, Executable, Queue, git, git_line, numbers, write
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES[1:])
 
 
 @pytest.mark.parametrize("name", main.list_commands(None))
 def test_each_command_has_an_example_and_is_in_the_manual(queue, name):
     assert re.search(rf"Examples?:\n.*patchq {name}", queue.run(name, "--help").stdout)
-    assert f"#patchq-{name})" in (ROOT / "docs/commands.md").read_text()
+    assert f"#patchq-{name})" in (ROOT / "docs/reference/commands.md").read_text()
     documented = {"--json", "--verbose"}.union(*(options_in(heading) for heading in [name, *BORROWED.get(name, ())]))
     for option in main.get_command(None, name).params:
         if isinstance(option, click.Option):
@@ -76,9 +76,9 @@ def test_each_link_and_script_in_the_manual_exists(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
-    for script in re.findall(r"\bscripts/[\w.-]*\w", page.read_text()):
+    for script in re.findall(r"\bscripts/[\w./-]*\w", page.read_text()):
         assert (ROOT / script).exists()
-    assert page.name == "README.md" or f"(docs/{page.name})" in (ROOT / "README.md").read_text()
+    assert page.name == "README.md" or f"({page.relative_to(ROOT)})" in (ROOT / "README.md").read_text()
 
 
 def keys(kind):
@@ -90,7 +90,7 @@ def keys(kind):
 
 def test_each_key_of_patchq_toml_is_in_the_manual():
     """In the section of its own table, on the one page."""
-    page = (ROOT / "docs/configuration.md").read_text()
+    page = (ROOT / "docs/reference/configuration.md").read_text()
     for table in dataclasses.fields(config.Config):
         if table.name == "preset":  # the one key that is in no table
             continue
@@ -103,7 +103,7 @@ def test_each_rule_is_in_the_manual_with_its_level():
 
 
 def test_each_cause_is_in_the_manual():
-    rows = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs/evidence.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs/explanation/evidence.md").read_text(), re.MULTILINE)
     assert {*re.findall(r"`(.*?)`", " ".join(rows))} == {*Cause}
 
 
@@ -163,7 +163,7 @@ def test_the_recipes(tmp_path):
         run_example(queue, recipe)
         return git_line(queue.worktree, "log", "--reverse", "--format=%s", "upstream..").split("\n")
 
-    split, squash, disable, backport, send = blocks("docs/recipes.md", "sh")
+    split, squash, disable, backport, send = blocks("docs/how-to/recipes.md", "sh")
     assert subjects_after(split) == ["One", "Widen a", "Widen b", "Three"]
     queue.assert_equals_fork()
     assert subjects_after(squash) == ["One", "Three"]
@@ -178,7 +178,7 @@ def test_the_recipes(tmp_path):
 
 
 def test_the_examples_of_editing(fork):
-    with_git, with_edit, completion = blocks("docs/editing.md", "sh")
+    with_git, with_edit, completion = blocks("docs/how-to/editing.md", "sh")
     write(fork.worktree, {"numbers.txt": numbers(_5="five")})
     run_example(fork, with_git)
     assert b"+five\n" in fork.series()["0004-described.patch"]
@@ -190,13 +190,13 @@ def test_the_examples_of_editing(fork):
 def test_the_example_of_moving_upstream(fork):
     new = fork.advance_upstream({"numbers.txt": numbers(_5="five")})
     git(fork.upstream, "branch", "--move", "master")
-    run_example(fork, *blocks("docs/upstream.md", "sh"))
+    run_example(fork, *blocks("docs/how-to/upstream.md", "sh"))
     assert fork.json("status")["pin"] == {"commit": new, "tree": git_line(fork.upstream, "rev-parse", "HEAD^{tree}")}
 
 
 def test_the_example_of_shards(fork):
     fork.commit_project()
-    run_example(fork, blocks("docs/ci.md", "sh")[0])
+    run_example(fork, blocks("docs/how-to/ci.md", "sh")[0])
     assert "3 proven" in (fork.root / "report.html").read_text()
 
 
@@ -206,6 +206,6 @@ def test_the_gates_example_is_what_it_prints(tmp_path):
     fork.fix("0001-round-up", {"a": "fixed\n"}, "test -e a")
     fork.fix("0002-clamp", {"b": "fixed\n"}, "true")
     fork.add("0003-typo", {"c": "fixed\n"}, message("Test: none (a comment)"))
-    assert blocks("docs/gate.md", "console") == [
+    assert blocks("docs/explanation/gate.md", "console") == [
         "$ patchq check --prove\n" + fork.run("check", "--prove", code=1).stdout
     ]

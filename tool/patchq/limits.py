@@ -1,4 +1,4 @@
-"""How large an input may be. Each limit is far above real use, and docs/patches.md lists them."""
+"""How large an input may be. Each limit is far above real use, and docs/reference/patches.md lists them."""
 
 from dataclasses import dataclass
 

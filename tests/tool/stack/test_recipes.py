@@ -12,7 +12,7 @@ import pytest
 from support.queue import commit, git
 
 ROOT = Path(__file__).parents[3]
-PAGE = (ROOT / "docs/own-build.md").read_text()
+PAGE = (ROOT / "docs/how-to/own-build.md").read_text()
 RECIPES = re.findall(r"(?s)\n### ([^\n]*).*?```cmake\n(.*?)```\s*```sh\n(.*?)```", PAGE)
 
 

@@ -1,4 +1,4 @@
-"""patchq.toml: what it may hold, and where a project's folders are. docs/configuration.md describes each key."""
+"""patchq.toml: what it may hold, and where a project's folders are."""
 
 import os
 import re

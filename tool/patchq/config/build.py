@@ -1,4 +1,4 @@
-"""The tables that say how to build. docs/writing-targets.md describes those of a target."""
+"""The tables of patchq.toml that say how to build."""
 
 import re
 from dataclasses import dataclass, field
