@@ -1,4 +1,4 @@
-"""`embed` gives each text the vector that it has alone. scripts/check-models compares it with sentence-transformers."""
+"""`embed` gives each text the vector that it has alone. scripts/checks/embeddings has an independent answer."""
 
 import random
 

@@ -1,4 +1,4 @@
-"""A verifier that lives long holds no more memory than a young one. scripts/sanitize runs the long form."""
+"""A verifier that lives long holds no more memory than a young one. scripts/checks/sanitize runs the long form."""
 
 import ctypes
 import gc

@@ -1,4 +1,4 @@
-"""A GPU wheel in a new environment, with an empty HOME and no toolchain on PATH. scripts/check-target runs these."""
+"""A GPU wheel in a new environment, with an empty HOME and no toolchain on PATH. scripts/checks/target runs these."""
 
 import ctypes.util
 import json
@@ -19,7 +19,7 @@ BUILD_ARGS = shlex.split(os.environ.get("PATCHQ_BUILD_ARGS", ""))
 SELECTOR = {name: value for name, value in os.environ.items() if name == "ONEAPI_DEVICE_SELECTOR"}
 NO_GPU = {"ONEAPI_DEVICE_SELECTOR": "level_zero:cpu", "CUDA_VISIBLE_DEVICES": ""}
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not BUILD_ARGS, reason="run scripts/check-target")]
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not BUILD_ARGS, reason="run scripts/checks/target")]
 
 
 def build():

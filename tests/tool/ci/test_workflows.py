@@ -1,4 +1,4 @@
-"""The workflows' own shell steps are run here. scripts/try-ci passes the files to actionlint."""
+"""The workflows' own shell steps are run here. scripts/checks/ci passes the files to actionlint."""
 
 import os
 import re

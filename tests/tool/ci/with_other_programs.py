@@ -1,4 +1,4 @@
-"""The gate with the programs around it. scripts/try-ci installs them and runs this file."""
+"""The gate with the programs around it. scripts/checks/ci installs them and runs this file."""
 
 import json
 import os

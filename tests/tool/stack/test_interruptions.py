@@ -1,4 +1,4 @@
-"""Signals and a full disk at seeded points of each command that writes. scripts/faults runs the long forms."""
+"""Signals and a full disk at seeded points of each command that writes. scripts/checks/faults runs the long forms."""
 
 import os
 import random
@@ -105,7 +105,7 @@ def test_a_command_that_is_cut_off_is_finished_by_the_next(tmp_path, name, count
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not SMALL_DISK, reason="needs a small file system, which scripts/faults mounts")
+@pytest.mark.skipif(not SMALL_DISK, reason="needs a small file system, which scripts/checks/faults mounts")
 @pytest.mark.parametrize("name", USES)
 def test_a_disk_that_fills_up(name):
     folder = Path(SMALL_DISK, name)
