@@ -1,4 +1,4 @@
-# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 5c41e9d9c687
+# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 0d1dbfbf354b
 name: patchq nightly
 
 on:
@@ -19,8 +19,9 @@ env:
   PATCHQ_INSTALL: "."
 
 jobs:
-  rebase:
-    name: rebase
+  # This job runs upstream's code, so it can only read. It fails where something stands in the way.
+  bump:
+    name: bump
     runs-on: ${{ matrix.runner }}
     timeout-minutes: ${{ matrix.minutes }}
     strategy:
@@ -28,6 +29,8 @@ jobs:
       matrix:
         include:
           - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "", "variables": ""}
+    outputs:
+      moved: ${{ steps.pack.outputs.moved }}
     steps:
       - uses: actions/checkout@v6
         with:
@@ -37,12 +40,6 @@ jobs:
           python-version: "3.12"
       - name: Install patchq
         run: python -m pip install -- "${PATCHQ_INSTALL:?Set this repository variable, or ci.install in patchq.toml}"
-      - name: Try the series on upstream's head
-        id: trial
-        run: patchq rebase HEAD --dry-run
-      - name: Find the first commit that it does not apply to
-        if: failure() && steps.trial.outcome == 'failure'
-        run: patchq bisect --upstream HEAD
       - name: Install ccache
         continue-on-error: true
         run: command -v ccache || brew install ccache || { sudo apt-get update && sudo apt-get install --yes ccache; }
@@ -59,16 +56,97 @@ jobs:
       - uses: actions/cache/restore@v5
         with:
           path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
-          key: patchq-rebase/${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: patchq-rebase/
-      - name: Build and test it there
-        run: patchq rebase HEAD && patchq test
-
+          key: patchq-bump/${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: patchq-bump/
+      - name: Move the pin as far as all holds
+        env:
+          TAGS: ""
+        run: |
+          # Until this token comes again, the runner obeys no command in a log.
+          token=$(python -c 'import secrets; print(secrets.token_hex())')
+          echo "::stop-commands::$token"
+          trap 'echo "::$token::"' EXIT
+          patchq bump ${TAGS:+"--tags=$TAGS"} --markdown "$RUNNER_TEMP/bump/text.md" 2>&1
+      - name: Pack the change
+        id: pack
+        if: ${{ !cancelled() }}
+        env:
+          PATCHES: "patches"
+        run: |
+          test -e "$RUNNER_TEMP/bump/text.md" || exit 0
+          cat "$RUNNER_TEMP/bump/text.md" >>"$GITHUB_STEP_SUMMARY"
+          test ! -d .patchq/attempts || cp -R .patchq/attempts "$RUNNER_TEMP/bump/"
+          git diff --quiet HEAD -- patchq.toml && exit 0
+          git add --update :/
+          test ! -d "$PATCHES" || git --literal-pathspecs add --all -- "$PATCHES"
+          git diff-index --cached --patch --binary HEAD >"$RUNNER_TEMP/bump/change.diff"
+          echo moved=true >>"$GITHUB_OUTPUT"
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: bump
+          path: ${{ runner.temp }}/bump
+          if-no-files-found: ignore
+          overwrite: true
       - uses: actions/cache/save@v5
         if: always() && github.event_name != 'pull_request' && github.event_name != 'merge_group'
         with:
           path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
-          key: patchq-rebase/${{ github.run_id }}-${{ github.run_attempt }}
+          key: patchq-bump/${{ github.run_id }}-${{ github.run_attempt }}
+
+  # This job can write, so it runs nothing but git and gh.
+  pull-request:
+    needs: bump
+    # A schedule runs on the default branch. A run by hand on another leaves the pull request alone.
+    if: >-
+      !cancelled() && needs.bump.outputs.moved == 'true'
+      && (github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch)
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    concurrency: patchq-pull-request
+    permissions:
+      contents: write
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          token: ${{ secrets.PATCHQ_TOKEN || github.token }}
+      - uses: actions/download-artifact@v7
+        with:
+          name: bump
+          path: ${{ runner.temp }}/bump
+      - name: Open or update the pull request
+        env:
+          GH_TOKEN: ${{ secrets.PATCHQ_TOKEN || github.token }}
+          BASE: ${{ github.ref_name }}
+        run: |
+          cd "$(git rev-parse --show-toplevel)"
+          branch=patchq-bump
+          text=$RUNNER_TEMP/bump/text.md
+          title=$(sed -n '1s/^## //p' "$text")
+          bot='41898282+github-actions[bot]@users.noreply.github.com'
+          last=$(git ls-remote origin "refs/heads/$branch" | cut -f 1)
+          if [ -n "$last" ]; then
+            git fetch --quiet --depth=1 origin "refs/heads/$branch"
+            if [ "$(git log -1 --format=%ce "$last")" != "$bot" ]; then
+              echo "::error::Someone has worked on $branch, so it is left alone. Merge it and delete it."
+              exit 1
+            fi
+          fi
+          git apply --index --whitespace=nowarn "$RUNNER_TEMP/bump/change.diff"
+          GIT_AUTHOR_NAME='github-actions[bot]' GIT_AUTHOR_EMAIL=$bot \
+            GIT_COMMITTER_NAME='github-actions[bot]' GIT_COMMITTER_EMAIL=$bot git commit --quiet --message="$title"
+          if [ -z "$last" ] || ! git diff --quiet "$last" HEAD; then
+            git push --force-with-lease="refs/heads/$branch:$last" origin "HEAD:refs/heads/$branch"
+          fi
+          # A fork may have a branch of the same name.
+          number=$(gh pr list --head "$branch" --base "$BASE" --json number,isCrossRepository \
+            --jq 'map(select(.isCrossRepository | not))[0].number // empty')
+          if [ -n "$number" ]; then
+            gh pr edit "$number" --title "$title" --body-file "$text"
+          else
+            gh pr create --head "$branch" --base "$BASE" --title "$title" --body-file "$text"
+          fi
 
   # Each target's proofs, and upstream's own tests. Exit status 1 is left to the job below.
   prove:

@@ -187,6 +187,11 @@ def _(scene):
     return ["rebase", "--abort"]
 
 
+@use("bump")
+def _(scene):
+    return ["bump", scene.new_release()]
+
+
 @use("pick")
 def _(scene):
     return ["pick", scene.new_release({f"picked{scene.number()}.c": "x\n"})]

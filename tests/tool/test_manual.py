@@ -41,6 +41,7 @@ BORROWED = {
     "test": ["build"],
     "check": ["build", "Reports"],
     "bisect": ["build"],
+    "bump": ["build"],
     "report": ["Reports"],
     "rebase": ["Conflicts"],
 }
@@ -144,6 +145,14 @@ def test_the_tutorial(tmp_path):
     steps = ["bash", "-euc", "".join(blocks("docs/tutorial.md", "sh"))]
     printed = subprocess.check_output(steps, cwd=tmp_path / "empty", env=env, text=True)
     assert printed.endswith(*blocks("docs/tutorial.md", "text"))
+
+
+def test_the_way_to_a_nightly_pull_request(tmp_path):
+    env = os.environ | {"PATH": f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["bash", "-euc", "".join(blocks("docs/how-to/nightly.md", "sh"))], cwd=tmp_path, env=env, check=True)
+    blocker, _, resolution = (tmp_path / "pull-request.md").read_text().partition("### Resolved by a proposal")
+    assert "` Triple `" in blocker and "${1:-0} / 2" in resolution
+    assert "patchq-nightly.yml" in git_line(tmp_path / "fork", "ls-files")
 
 
 def test_the_recipes(tmp_path):

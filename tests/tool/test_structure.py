@@ -11,7 +11,7 @@ from support.writers import USES
 PACKAGE = Path(__file__).parents[2] / "tool" / "patchq"
 # Highest first. What a list does not name is below all that it names.
 LAYERS = {
-    "patchq": ["__main__", "cli", "gate", "ci", "lab", "build", "stack", "series", "upstream"],
+    "patchq": ["__main__", "cli", "bump", "gate", "ci", "lab", "build", "stack", "series", "upstream"],
     "patchq.stack": ["adopt", "deliver", "operations", "transaction", "writeback", "replay", "worktree", "store"],
 }
 MODULES = {
@@ -86,6 +86,9 @@ MAY_WRITE = {
     "patchq.build": "works in .patchq and dist",
     "patchq.lab": "works in .patchq",
     "patchq.gate": "works in .patchq and in temporary folders",
+    "patchq.bump.resolver": "works in .patchq and in temporary folders",
+    "patchq.bump.account": "saves attempts in .patchq",
+    "patchq.cli.commands.bump": "writes an output",
     "patchq.ci": "writes workflows as outputs, unless they were edited",
     "patchq.cli.reports": "writes reports as outputs",
     "patchq.stack.store": "writes objects, caches and temporary files",

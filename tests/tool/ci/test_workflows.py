@@ -15,7 +15,7 @@ from patchq.ci.workflows import write_workflows
 from patchq.config import find_project
 from patchq.errors import UsageError, WouldLoseWorkError
 from support.gate import TABLES, Gated
-from support.queue import git, git_line
+from support.queue import Executable, commit, git, git_line, write
 
 
 @pytest.fixture
@@ -33,8 +33,8 @@ def run_step(queue, job, name, context):
     (step,) = (step for step in job["steps"] if step.get("name") == name)
     assert "${{" not in step["run"]
     variables = job.get("env", {}) | step.get("env", {})
-    env = {key: str(context[re.fullmatch(r"\$\{\{ (.*) }}", value)[1]]) for key, value in variables.items()}
-    env["GITHUB_ENV"] = str(queue.root.parent / "exported")
+    env = {key: re.sub(r"^\$\{\{ (.*) }}$", lambda m: str(context[m[1]]), value) for key, value in variables.items()}
+    env |= {"GITHUB_ENV": str(queue.root.parent / "exported"), "GITHUB_OUTPUT": str(queue.root.parent / "outputs")}
     env |= {"RUNNER_TEMP": str(queue.root.parent / "temp"), "GITHUB_STEP_SUMMARY": str(queue.root.parent / "summary")}
     env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     return subprocess.run(
@@ -131,13 +131,52 @@ def test_check_warns_of_a_workflow_that_no_longer_matches(queue):
     assert queue.findings() == []
 
 
-def test_nightly_tests_the_series_on_upstreams_head(queue):
+# Stands in for GitHub's command line, and has a pull request once it has been asked to create one.
+GH = b"""#!/bin/sh
+if [ "$2" = list ]; then test ! -e "$RUNNER_TEMP/../asked" || echo 7; exit; fi
+echo "$2 $3" >> "$RUNNER_TEMP/../asked"
+for last; do :; done; cp "$last" "$RUNNER_TEMP/../body"
+"""
+
+
+def test_nightly_opens_and_updates_a_pull_request_and_leaves_a_persons_commits_alone(queue, tmp_path, monkeypatch):
     queue.fix("1-a", {"a": "x\n"}, "test -e a && test ! -e regression")
-    job = workflows(queue)["nightly"]["jobs"]["rebase"]
-    for change, code in (({"harmless": "x\n"}, 0), ({"regression": "x\n"}, 1)):
-        queue.advance_upstream(change)
-        assert run_step(queue, job, "Try the series on upstream's head", {}) == 0
-        assert run_step(queue, job, "Build and test it there", {}) == code
+    queue.fix("2-taken", {"b": "x\n"}, "test -e b")
+    nightly = workflows(queue)["nightly"]
+    bump, opening = nightly["jobs"]["bump"], nightly["jobs"]["pull-request"]
+    assert (
+        nightly["permissions"] == {"contents": "read"} and "permissions" not in bump and "{{ secrets" not in str(bump)
+    )
+    queue.commit_project()
+    base, origin = git_line(queue.root, "rev-parse", "HEAD"), tmp_path / "origin"
+    git(tmp_path, "clone", "--quiet", "--bare", queue.root, origin)
+    git(queue.root, "remote", "add", "origin", origin)
+    write(tmp_path, {"bin/gh": Executable(GH)})
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+
+    def night():
+        codes = []
+        for job, names in (
+            (bump, ["Move the pin as far as all holds", "Pack the change"]),
+            (opening, ["Open or update the pull request"]),
+        ):
+            git(queue.root, "reset", "--quiet", "--hard", base)
+            context = {"secrets.PATCHQ_TOKEN || github.token": "token", "github.ref_name": "main"}
+            codes += [run_step(queue, job, name, context) for name in names]
+        return codes
+
+    first = queue.advance_upstream({"b": "x\n"})
+    assert night() == [0, 0, 0] and first in git_line(origin, "show", "patchq-bump:patchq.toml")
+    assert git_line(origin, "ls-tree", "--name-only", "patchq-bump:patches") == "1-a.patch"
+    second = queue.advance_upstream({"harmless": "x\n"})
+    commit(queue.upstream, {"regression": "x\n"}, "$(touch ../ran) @all")
+    assert night() == [1, 0, 0] and second in git_line(origin, "show", "patchq-bump:patchq.toml")
+    assert (tmp_path / "asked").read_text() == "create --head\nedit 7\n" and not (tmp_path / "ran").exists()
+    assert "` $(touch ../ran) @all `" in (tmp_path / "body").read_text()
+
+    git(queue.root, "commit", "--quiet", "--allow-empty", "--message=Mine")
+    git(queue.root, "push", "--quiet", "origin", "HEAD:patchq-bump")
+    assert night() == [1, 0, 1] and git_line(origin, "log", "-1", "--format=%s", "patchq-bump") == "Mine"
 
 
 RELEASE = """

@@ -1,12 +1,14 @@
 """Show what a command did to the series."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from patchq.cli.console import Console, count, say, say_json
+from patchq.cli.console import Console, count, nearby, say, say_json
 from patchq.errors import listing
 
 if TYPE_CHECKING:
+    from patchq.bump.account import BlockerEntry
     from patchq.stack.operations.series_report import Carried, SeriesReport
 
 RESOLVED = "Resolved and staged. Go on with git: `git commit`, or `git rebase --continue`."
@@ -34,6 +36,22 @@ def show_report(console: Console, report: "SeriesReport", as_json: bool, closing
         raise report.error
     if not as_json:
         say(closing)
+
+
+def show_blocker(blocker: "BlockerEntry") -> None:
+    if blocker.commit:
+        say(f"{blocker.commit} {blocker.subject}", label="Blocker: ", colour="red")
+    else:
+        say(f"no commit is blamed, as {blocker.doubt}.", label="Blocker: ", colour="red")
+    say(f"  {blocker.summary}")
+    if len(blocker.candidates) > 1:
+        say(f"  The commits before it from {blocker.candidates[0][:12]} on fail in another way, so one may bring it.")
+    if blocker.log:
+        say(f"  Log: {nearby(Path(blocker.log))}")
+    for attempt in blocker.attempts:
+        say(f"  The {attempt.by}'s attempt is saved in {nearby(Path(attempt.saved))}")
+    if blocker.commit:
+        say(f"  To work on it, run `patchq rebase {blocker.commit}`.")
 
 
 def changed_files(report: "SeriesReport") -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from patchq.config import schema
 from patchq.config.build import Build, Component, Target
-from patchq.config.gate import Check, Ci, PatchSettings, Test
+from patchq.config.gate import Bump, Check, Ci, PatchSettings, Test
 from patchq.config.pin import Queue, Upstream
 from patchq.config.presets import with_preset
 from patchq.config.values import require
@@ -25,6 +25,7 @@ class Config:
     build: Build = field(default_factory=Build)
     test: Test = field(default_factory=Test)
     check: Check = field(default_factory=Check)
+    bump: Bump = field(default_factory=Bump)
     ci: Ci = field(default_factory=Ci)
     targets: dict[str, Target] = field(default_factory=dict)
     components: dict[str, Component] = field(default_factory=dict)

@@ -72,9 +72,20 @@ class Check:
 
 
 @dataclass
+class Bump:
+    resolver: str = ""
+    timeout: int = DEFAULT_TIMEOUT
+
+    def __post_init__(self) -> None:
+        check_command("bump.resolver", self.resolver)
+        require(self.timeout > 0, "`bump.timeout` must be at least 1 second")
+
+
+@dataclass
 class Ci:
     install: str = ""
     shards: int = 1
+    bump_tags: str = ""
 
     def __post_init__(self) -> None:
         require(1 <= self.shards <= 256, "`ci.shards` must be from 1 to 256")

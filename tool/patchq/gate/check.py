@@ -1,21 +1,28 @@
 """The gate from start to end: lint, choose the patches, prove them, and write it all down."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchq.build.options import Options
 from patchq.config import Project
 from patchq.enclosing import top_folder
-from patchq.errors import PatchqError, UsageError, suggest
+from patchq.errors import PatchqError, UsageError
 from patchq.gate.hunks import HunkResult, HunkVerdict, try_hunks
 from patchq.gate.lint import Linted, lint, with_rule_levels
 from patchq.gate.lint.finding import Finding
 from patchq.gate.proofs import Proof, ProofResult, mark_fixed_upstream, prove
 from patchq.gate.report.entries import describe_patch, describe_suite
 from patchq.gate.report.model import Report
-from patchq.gate.selection import deal, excuse, expected_cost, require_test_command
+from patchq.gate.selection import (
+    deal,
+    excuse,
+    expected_cost,
+    require_known,
+    require_known_options,
+    require_test_command,
+)
 from patchq.gate.since import Impact, find_change, fork_point
 from patchq.gate.suite import run_suite
 from patchq.lab.bench import open_bench
@@ -53,9 +60,8 @@ class _Proofs:
 
 def check(project: Project, request: Request, options: Options, reporter: Reporter) -> Report:
     config = project.config
-    _require_known("target", [options.target], config.targets)
-    _require_known("component", [*options.components, *config.test.suite_components], config.components)
-    _require_known("target or component", request.needing, [*config.targets, *config.components])
+    require_known_options(config, options)
+    require_known("target or component", request.needing, [*config.targets, *config.components])
     if request.prove:
         require_test_command(config)
     if request.suite and not config.test.suite:
@@ -137,12 +143,6 @@ def _series_diff(project: Project, linted: Linted, revision: str, reporter: Repo
     except PatchqError as error:
         reporter.warn(f"the series cannot be compared with that of {revision}: {error.message}")
         return None
-
-
-def _require_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise UsageError(f"patchq.toml has no {kind} `{name}`", hint=suggest(name, known))
 
 
 def _unproved(linted: Linted, file: str, reason: str) -> ProofResult:

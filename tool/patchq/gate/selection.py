@@ -1,9 +1,11 @@
 """Which patches a run takes: those whose needs are met, dealt to shards by their expected cost."""
 
+from collections.abc import Collection, Iterable
+
 from patchq.build.incremental import HEADERS
 from patchq.build.options import Options
 from patchq.config import Config, Project
-from patchq.errors import UsageError
+from patchq.errors import UsageError, suggest
 from patchq.gate.lint import Linted
 from patchq.lab.outcome import Cause, Outcome
 from patchq.lab.trees import find_mutants
@@ -60,3 +62,14 @@ def require_test_command(config: Config) -> None:
     if not config.test.command:
         hint = 'Set `command` under [test], such as "pytest {tests}".'
         raise UsageError("patchq.toml does not say how to test", hint=hint)
+
+
+def require_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise UsageError(f"patchq.toml has no {kind} `{name}`", hint=suggest(name, known))
+
+
+def require_known_options(config: Config, options: Options) -> None:
+    require_known("target", [options.target], config.targets)
+    require_known("component", [*options.components, *config.test.suite_components], config.components)

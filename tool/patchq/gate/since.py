@@ -98,7 +98,7 @@ def _changed_paths(root: Path, base: str) -> dict[str, bool]:
 
 def _bearing_on_proofs(tables: dict[str, Any]) -> dict[str, Any]:
     """Return the tables that bear on every proof. Of [ci], that is the key which says which patchq runs them."""
-    kept = {name: table for name, table in tables.items() if name not in ("patches", "check", "ci")}
+    kept = {name: table for name, table in tables.items() if name not in ("patches", "check", "bump", "ci")}
     return kept | {"ci": tables.get("ci", {}).get("install")}
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from patchq.cli.changes import show_blocker
 from patchq.cli.complete import patch_names
 from patchq.cli.console import Console, count, nearby, say, say_json
 from patchq.cli.options import build_options, json_option, pass_console, verbose_option
@@ -23,8 +24,8 @@ _COLOURS = {"good": "green", "bad": "red"}
 def command(console: Console, /, reference: str | None, revision: str | None, as_json: bool, **options: Any) -> None:
     """Find the first patch that breaks PATCH's tests, or the first upstream commit that breaks the series.
 
-    With PATCH, parts of the series are built apart from your work tree. With --upstream nothing is built. The exit
-    status is 0 whatever is found.
+    Trees are built apart from your work tree. With --upstream, a series that does not apply to REV needs no build.
+    The exit status is 0 whatever is found.
 
     \b
     Examples:
@@ -35,7 +36,7 @@ def command(console: Console, /, reference: str | None, revision: str | None, as
     if reference is not None and revision is None:
         _search_patches(console, find_project(Path.cwd()), reference, as_json, options)
     elif revision is not None and reference is None:
-        _search_upstream(console, find_project(Path.cwd()), revision, as_json)
+        _search_upstream(console, find_project(Path.cwd()), revision, as_json, options)
     else:
         raise click.UsageError("Give either PATCH or --upstream REV.")
 
@@ -68,19 +69,24 @@ def _search_patches(console: Console, project: Project, reference: str, as_json:
     say(f"Log: {nearby([step.log for step in result.steps if step.mark == 'bad'][-1])}")
 
 
-def _search_upstream(console: Console, project: Project, revision: str, as_json: bool) -> None:
-    from patchq.gate.bisect import bisect_upstream
+def _search_upstream(console: Console, project: Project, revision: str, as_json: bool, options: dict[str, Any]) -> None:
+    from patchq.build.options import Options
+    from patchq.bump.bisect import bisect_upstream
 
-    found = bisect_upstream(project, revision, console)
+    found = bisect_upstream(project, revision, Options(**options), console)
     error = found.error
     console.clear()
     if as_json:
         where = error and {"file": error.file, "line": error.line, "message": error.message}
-        searched = {"revision": found.revision, "commits": found.commits, "last_good": found.last_good}
-        say_json({"first": found.commit or None, "subject": found.subject or None, "error": where, **searched})
+        blocker = asdict(found.blocker) if found.blocker else None
+        blamed = {"first": found.commit or None, "subject": found.subject or None, "error": where, "blocker": blocker}
+        say_json({**blamed, "revision": found.revision, "commits": found.commits, "last_good": found.last_good or None})
     elif error:
         say(f"{found.commit} is the first commit that the series does not apply to: {found.subject}")
         say(textwrap.indent(f"{error.message}\n{error.detail}".strip(), "  "))
         say(f"It applies up to {found.last_good[:12]}. To go further, run `patchq rebase {found.commit}`.")
+    elif found.blocker:
+        show_blocker(found.blocker)
     else:
-        say(f"The series applies to {found.revision[:12]}, {count(found.commits, 'commit')} after the pin.")
+        place = f"{found.revision[:12]}, {count(found.commits, 'commit')} after the pin"
+        say(f"The series applies to {place}, and no build or test fails there.")

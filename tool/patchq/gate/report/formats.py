@@ -74,11 +74,10 @@ def junit(report: Report) -> str:
 
 def markdown(report: Report) -> str:
     """Write the summary. One that is too long loses its diffs, and then the rows that matter least."""
-    filters: dict[str, Callable[[str], str]] = {"text": _markdown_text, "block": _markdown_block}
-    text = render("patchq.gate.report", "summary.md", filters, report=report)
+    text = render("patchq.gate.report", "summary.md", MARKDOWN_FILTERS, report=report)
     if len(text.encode()) <= _MAX_SUMMARY_BYTES:
         return text
-    filters = {"text": lambda text: _markdown_text(text[:_MAX_WIDTH]), "block": lambda _: ""}
+    filters = MARKDOWN_FILTERS | {"text": lambda text: _markdown_text(text[:_MAX_WIDTH]), "block": lambda _: ""}
     patches = sorted(report.patches, key=lambda patch: not report.fails(patch))
     findings = sorted(report.findings, key=lambda finding: finding.level != "error")
     text = render(
@@ -103,6 +102,9 @@ def _markdown_block(text: str) -> str:
         shown.append(f"... and {len(lines) - _MAX_LINES} more lines")
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return "\n".join([f"{fence}diff", *shown, fence])
+
+
+MARKDOWN_FILTERS: dict[str, Callable[..., str]] = {"text": _markdown_text, "block": _markdown_block}
 
 
 def html(report: Report) -> str:

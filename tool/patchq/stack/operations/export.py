@@ -6,7 +6,7 @@ from patchq.config import Project
 from patchq.errors import ConflictError, PatchqError, WouldLoseWorkError, listing
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, read_series
-from patchq.stack.operations.finish_replay import conclude, plan_series
+from patchq.stack.operations.finish_replay import conclude
 from patchq.stack.operations.rebase import resume
 from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.replay.conflict import read_conflict, refuse_conflict
@@ -19,6 +19,7 @@ from patchq.stack.store.record import pin_of
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.worktree.worktree import APPLIED
 from patchq.stack.writeback.overlay_edits import with_overlay_edits_apart
+from patchq.stack.writeback.series_plan import plan_series
 from patchq.treepath import show
 
 

@@ -1,12 +1,11 @@
 """End a replay: write its commits as the series, or leave its conflict in the work tree."""
 
-import os
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from patchq.config import FILE_NAME, Project
+from patchq.config import FILE_NAME
 from patchq.errors import listing
 from patchq.series.folder import PatchFile
 from patchq.stack.operations.series_report import SeriesReport, carried
@@ -15,37 +14,17 @@ from patchq.stack.replay.model import Pick, Position, Purpose, Replay
 from patchq.stack.replay.remembered import with_remembered
 from patchq.stack.replay.replay import merge_pick
 from patchq.stack.store.apply_series import commit_series, refuse_changes_to
-from patchq.stack.store.objects import Store
 from patchq.stack.store.record import Record, pin_of
 from patchq.stack.transaction.rescue import keep_commit
 from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction
 from patchq.stack.worktree.worktree import conflict_style
 from patchq.stack.writeback.merged_folder import paths_to_stage
-from patchq.stack.writeback.other_pins import moved_files, moved_submodules
+from patchq.stack.writeback.other_pins import moved_submodules
 from patchq.stack.writeback.overlay_edits import overlays_after
-from patchq.stack.writeback.patch_folder import FolderChange, FolderPlan, named, plan
-from patchq.stack.writeback.patch_text import Wishes, render
+from patchq.stack.writeback.patch_folder import FolderPlan
 from patchq.stack.writeback.project_file import read_project_file
-
-
-def plan_series(project: Project, store: Store, replay: Replay, files: list[PatchFile]) -> FolderPlan:
-    old = project.config.upstream
-    moves_pin = replace(replay.upstream, rev=old.rev) != old
-    known = set(replay.series.offsets) if moves_pin or replay.purpose is Purpose.RESOLVE else None
-    wishes = Wishes(replay.series.levels, project.config.queue.strip, known, replay.refreshed)
-    rendered = render(store, replay.picks, files, wishes)
-    new = plan(project, files, named(project, files, rendered), replay.upstream if replay.upstream != old else None)
-    overlaid = overlays_after(project, store, replay)[1]
-    changes = [
-        FolderChange(
-            "removed" if not file else "changed" if os.path.lexists(path) else "new",
-            os.path.relpath(path, project.patches),
-        )
-        for path, file in overlaid.items()
-    ]
-    other_pins = moved_files(project, replay.upstream) if replay.purpose.moves_pin else {}
-    return replace(new, contents=new.contents | overlaid | other_pins, changes=new.changes + changes)
+from patchq.stack.writeback.series_plan import plan_series
 
 
 def conclude(

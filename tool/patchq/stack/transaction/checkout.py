@@ -2,6 +2,7 @@
 
 import os
 
+from patchq.git import Git
 from patchq.json_state import write_state
 from patchq.stack.replay.model import Position
 from patchq.stack.store.objects import Store
@@ -27,9 +28,7 @@ def check_out(worktree: WorkTree, store: Store, step: Step, to: Position, slot: 
     if step.is_undoable and step.before:
         updates[f"{UNDO}/{slot}"] = step.before.files
     if conflict:  # as in git's own rebase, HEAD leaves the branch, which stays where it was
-        paths = dict.fromkeys(stage.partition("\t")[2] for stage in conflict.stages)
-        lines = [*(f"0 {'0' * 40}\t{path}" for path in paths), *conflict.stages]
-        git.run("update-index", "-z", "--index-info", stdin=b"".join(os.fsencode(line) + b"\0" for line in lines))
+        stage_conflicts(git, conflict.stages)
         git.run("update-ref", "--no-deref", "HEAD", to.head)
         updates |= {REPLAYED: conflict.series.head, f"{UNDO}/start": conflict.start.files, f"{UNDO}/marked": to.files}
     else:
@@ -46,6 +45,13 @@ def check_out(worktree: WorkTree, store: Store, step: Step, to: Position, slot: 
     if to.record:
         write_record(worktree, to.record)
     git.run("update-ref", "-d", PENDING)
+
+
+def stage_conflicts(git: Git, stages: list[str]) -> None:
+    """Give the index these unmerged entries, in place of those that their paths have."""
+    paths = dict.fromkeys(stage.partition("\t")[2] for stage in stages)
+    lines = [*(f"0 {'0' * 40}\t{path}" for path in paths), *stages]
+    git.run("update-index", "-z", "--index-info", stdin=b"".join(os.fsencode(line) + b"\0" for line in lines))
 
 
 def write_record(worktree: WorkTree, record: Record) -> None:
