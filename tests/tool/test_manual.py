@@ -1,12 +1,11 @@
 """The manual against the code: its references are complete, and its examples run."""
 
-import dataclasses
 import os
 import re
 import subprocess
+import sys
 import sysconfig
 import tomllib
-import typing
 from pathlib import Path
 
 import click
@@ -27,30 +26,19 @@ MANUAL = "\n".join(page.read_text() for page in PAGES[1:])
 
 
 @pytest.mark.parametrize("name", main.list_commands(None))
-def test_each_command_has_an_example_and_is_in_the_manual(queue, name):
-    assert re.search(rf"Examples?:\n.*patchq {name}", queue.run(name, "--help").stdout)
-    assert f"#patchq-{name})" in (ROOT / "docs/reference/commands.md").read_text()
-    documented = {"--json", "--verbose"}.union(*(options_in(heading) for heading in [name, *BORROWED.get(name, ())]))
-    for option in main.get_command(None, name).params:
-        if isinstance(option, click.Option):
-            assert max(option.secondary_opts or option.opts, key=len) in documented
+def test_each_command_has_an_example_and_help_for_each_option(name):
+    command = main.get_command(None, name)
+    assert re.search(rf"Examples?:\n.*patchq {name}", command.help)
+    assert all(option.help for option in command.params if isinstance(option, click.Option))
 
 
-# The other sections that a command's own refers to for its options.
-BORROWED = {
-    "test": ["build"],
-    "check": ["build", "Reports"],
-    "bisect": ["build"],
-    "bump": ["build"],
-    "report": ["Reports"],
-    "rebase": ["Conflicts"],
-}
+def test_the_reference_is_what_the_code_gives():
+    subprocess.run([sys.executable, ROOT / "scripts/lib/reference.py", "--check"], check=True)
 
 
-def options_in(heading):
-    """The whole options that one section has as code. There must be exactly one such section."""
-    (section,) = re.findall(rf"(?ms)^## (?:`patchq {heading}`|{heading})\n(.*?)(?=^## |\Z)", MANUAL)
-    return set(re.findall(r"(?<![\w-])--?[\w-]+", " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", section))))
+def test_the_site_builds_with_every_page_and_no_broken_link(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    assert "vacuous" in (tmp_path / "search/search_index.json").read_text()
 
 
 def test_the_manuals_commands_and_options_exist():
@@ -80,23 +68,6 @@ def test_each_link_and_script_in_the_manual_exists(page):
     for script in re.findall(r"\bscripts/[\w./-]*\w", page.read_text()):
         assert (ROOT / script).exists()
     assert page.name == "README.md" or f"({page.relative_to(ROOT)})" in (ROOT / "README.md").read_text()
-
-
-def keys(kind):
-    """Of a table and all below it. A key that holds tables is documented by a heading, so it is left out."""
-    if not dataclasses.is_dataclass(kind):
-        return {key for inner in typing.get_args(kind) for key in keys(inner)}
-    return {key for field in dataclasses.fields(kind) for key in keys(field.type) or [field.name]}
-
-
-def test_each_key_of_patchq_toml_is_in_the_manual():
-    """In the section of its own table, on the one page."""
-    page = (ROOT / "docs/reference/configuration.md").read_text()
-    for table in dataclasses.fields(config.Config):
-        if table.name == "preset":  # the one key that is in no table
-            continue
-        (section,) = re.findall(rf"(?ms)^## `\[{table.name}\b.*?(?=^## )", page)
-        assert keys(table.type) <= set(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE))
 
 
 def test_each_rule_is_in_the_manual_with_its_level():

@@ -26,6 +26,8 @@ _WORTH_A_COPY = 16  # tokens. With separate caches, to copy a sequence copies it
 
 @dataclass(frozen=True)
 class Piece:
+    """A generated token, and the text that comes with it. Text that is held back comes with a later piece."""
+
     token: int
     text: str  # empty for a control token, and while the text ends in part of a character or of a stop string
     logprobs: Logprobs | None = None

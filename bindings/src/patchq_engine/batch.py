@@ -24,6 +24,8 @@ class Row:
 
 @dataclass
 class Batch:
+    """The rows that one call of `decode` or `encode` evaluates."""
+
     rows: list[Row] = field(default_factory=list)
 
     @classmethod

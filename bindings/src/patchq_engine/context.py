@@ -263,6 +263,7 @@ class Context(Native):
         self._set_sampler(seq, new_chain(stages, self.model))
 
     def detach_sampler(self, seq: int) -> None:
+        """Take the sequence's sampler off, so that its outputs have logits again."""
         self._set_sampler(seq, None)
 
     def _set_sampler(self, seq: int, chain: Any) -> None:

@@ -18,6 +18,8 @@ _OLD_CPU = "this CPU lacks instructions that the build uses; build with `-o cpu=
 
 @dataclass(frozen=True)
 class Device:
+    """A CPU or GPU that the engine has found. `Model(path, device=...)` takes its `name`."""
+
     name: str
     description: str
     kind: str  # cpu, gpu, or accelerator for one that only helps the CPU
@@ -26,6 +28,8 @@ class Device:
 
 @dataclass(frozen=True)
 class Backend:
+    """One of ggml's backend modules. `problem` says why it has no device."""
+
     name: str
     loaded: bool
     problem: str | None  # why it has no device

@@ -13,6 +13,7 @@ from patchq_engine.model import Model
 # From the tokens so far and a limit, to at most that many guesses. With two windows in flight, the tokens may end in
 # earlier guesses, which a later call may not have.
 Drafter = Callable[[Sequence[int], int], Sequence[int]]
+"""Any function from the tokens so far, and a limit, to a list of guesses."""
 
 
 class NgramDrafter:

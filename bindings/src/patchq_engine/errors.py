@@ -12,15 +12,15 @@ class EngineError(Exception):
 
 
 class DeviceError(EngineError):
-    """The machine has no device that this wheel can use."""
+    """A GPU wheel has no GPU and the CPU was not asked for, or the CPU is too old for the build."""
 
 
 class ModelError(EngineError):
-    """The file is not a model that the engine can load."""
+    """A model's or an adapter's file is not GGUF, or is truncated or damaged."""
 
 
 class InputError(EngineError, ValueError):
-    """An argument is out of range or does not suit the model. Nothing has changed."""
+    """A token, position, sequence or option is out of range, or does not suit the model. Nothing has changed."""
 
 
 class OutputError(EngineError, LookupError):
@@ -28,7 +28,7 @@ class OutputError(EngineError, LookupError):
 
 
 class DecodeError(EngineError):
-    """The engine failed on a batch. `status` is what `llama_process` returned."""
+    """The engine failed on a batch. Ask `context.memory` what was kept. `status` is what `llama_process` returned."""
 
     def __init__(self, message: str, status: int = -1) -> None:
         super().__init__(message)
@@ -44,7 +44,7 @@ class AbortedError(DecodeError):
 
 
 class SamplerError(EngineError):
-    """A grammar cannot be parsed or does not allow a token, or no token can be picked."""
+    """A grammar cannot be parsed or forbids the token, a schema cannot be enforced, or no token can be picked."""
 
 
 class HistoryError(EngineError):
@@ -52,11 +52,11 @@ class HistoryError(EngineError):
 
 
 class ClosedError(EngineError):
-    """The object, or the model behind it, has been closed."""
+    """The object, or the model behind it, has been closed, or a generation has failed or lost its sequence."""
 
 
 class BusyError(EngineError):
-    """Another thread is using the object."""
+    """Another thread is in a call on the object. Threads may share a model, each with its own context."""
 
 
 def in_range(name: str, value: SupportsIndex, low: int, high: int) -> int:

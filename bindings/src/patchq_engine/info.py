@@ -11,6 +11,8 @@ from patchq_engine.raw import INCLUDE_DIR, LIB_DIR
 
 @dataclass(frozen=True)
 class BuildInfo:
+    """What the wheel was built from, and the devices that it finds on this machine."""
+
     version: str
     target: str
     components: list[str]
@@ -26,6 +28,7 @@ class BuildInfo:
 
 
 def build_info() -> BuildInfo:
+    """Describe the installed wheel, as `python -m patchq_engine info` does."""
     return BuildInfo(
         metadata.version("patchq-engine"),
         **{key: value for key, value in RECORDED.items() if key != "gpu_backends"},

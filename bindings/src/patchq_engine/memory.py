@@ -11,6 +11,8 @@ from patchq_engine.raw import ffi, lib
 
 
 class Memory:
+    """What a context's sequences hold. It is `context.memory`."""
+
     def __init__(self, handle: Handle, ledger: Ledger, n_seq_max: int, sliding_window: int) -> None:
         self._handle = handle
         self._ledger = ledger
@@ -23,7 +25,10 @@ class Memory:
             return int(lib.llama_memory_seq_pos_max(lib.llama_get_memory(context), self._seq(seq))) + 1
 
     def tokens(self, seq: int = 0) -> list[int | None]:
-        """Return what the sequence holds at each position. None is an embedding, or a token that is not known."""
+        """Return what the sequence holds at each position. None is an embedding, or a token that is not known.
+
+        Once `Context.raw` has been read, no token is known.
+        """
         with self._handle.use():
             return list(self._ledger.held(self._seq(seq)))
 
@@ -56,6 +61,7 @@ class Memory:
                 lib.llama_memory_seq_cp(lib.llama_get_memory(context), source, target, -1, -1)
 
     def clear(self) -> None:
+        """Forget every sequence."""
         with self._handle.use() as context:
             lib.llama_memory_clear(lib.llama_get_memory(context), True)
 

@@ -14,6 +14,8 @@ _MAX_LOOK_BACK = 1 << 24
 
 
 class Stage(ABC):
+    """One step of a sampler. The last one must pick the token: `Greedy`, `Dist` or `AdaptiveP`."""
+
     picks = False  # whether it chooses the token, which only a chain's last stage does
     _watches = False  # whether it must see the model's own logits
 
@@ -89,6 +91,8 @@ class Dry(Stage):
 
 @dataclass(frozen=True)
 class TopK(Stage):
+    """Keeps the `k` likeliest tokens."""
+
     k: int
 
     def _native(self, model: Model) -> Any:
@@ -97,6 +101,8 @@ class TopK(Stage):
 
 @dataclass(frozen=True)
 class TopP(Stage):
+    """Keeps the fewest likeliest tokens whose probabilities add up to `p`."""
+
     p: float
 
     def _native(self, model: Model) -> Any:
@@ -105,6 +111,8 @@ class TopP(Stage):
 
 @dataclass(frozen=True)
 class MinP(Stage):
+    """Keeps the tokens that are at least `p` times as likely as the likeliest."""
+
     p: float
 
     def _native(self, model: Model) -> Any:
@@ -113,6 +121,8 @@ class MinP(Stage):
 
 @dataclass(frozen=True)
 class Temperature(Stage):
+    """Divides the logits by `value`. With 0, only the likeliest token is left."""
+
     value: float
 
     def _native(self, model: Model) -> Any:

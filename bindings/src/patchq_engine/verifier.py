@@ -37,6 +37,8 @@ except ModuleNotFoundError:  # built without the verifier's patch
 
 @dataclass(frozen=True)
 class Counts:
+    """How many tokens were guessed, how many guesses were right, and how many tokens were evaluated again."""
+
     drafted: int = 0  # submitted tokens that were guesses
     accepted: int = 0  # guesses that were right
     replayed: int = 0  # tokens evaluated again to restore a recurrent state
@@ -44,6 +46,8 @@ class Counts:
 
 @dataclass(frozen=True, eq=False)
 class Window:
+    """Tokens that were submitted together, and wait to be committed."""
+
     id: int
     tokens: tuple[int, ...]
 

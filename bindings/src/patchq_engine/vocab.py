@@ -23,6 +23,8 @@ def _filled(kind: str, size: int, fill: Callable[[Any, int], int]) -> Any:
 
 
 class Vocab:
+    """A model's tokenizer. It is `model.vocab`."""
+
     def __init__(self, model: Handle) -> None:
         self._model = model
         with model.use() as pointer:

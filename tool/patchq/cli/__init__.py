@@ -60,9 +60,10 @@ def main() -> None:
 
     \b
     Exit codes:
-      0  done
-      1  the series or a test is at fault, or a conflict waits
-      2  wrong usage or configuration
-      3  the machine lacks something: a tool, a source, disk space
-      4  refused, because work would be lost
+      0    done
+      1    a patch, the build, a test or the gate fails, a conflict waits, or a bump is blocked
+      2    wrong usage or configuration, or a source gives another tree than the pinned one
+      3    the machine lacks something: a tool, a package, a source, disk space
+      4    refused, because work would be lost
+      130  interrupted
     """

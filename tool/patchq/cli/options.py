@@ -77,7 +77,9 @@ def build_options(command: F) -> F:
             help=f"Compile with sanitizers: {', '.join(_SANITIZERS)}.",
         ),
         click.option("--debug", is_flag=True, help="Compile without optimisation, and keep the symbols."),
-        click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Run N compilers at once."),
+        click.option(
+            "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Run N compilers at once, not one for each core."
+        ),
         click.option(
             "-D", "defines", multiple=True, metavar="NAME=VALUE", callback=_parse_defines, help="Set a CMake variable."
         ),

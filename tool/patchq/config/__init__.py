@@ -31,6 +31,7 @@ class Config:
     components: dict[str, Component] = field(default_factory=dict)
     patches: dict[str, PatchSettings] = field(default_factory=dict)
     preset: str = ""
+    """A preset, whose settings fill in those that the file leaves out. See docs/reference/configuration.md#presets."""
 
     def __post_init__(self) -> None:
         self.targets = {"cpu": Target()} | self.targets

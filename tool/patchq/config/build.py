@@ -17,11 +17,23 @@ def _check_pattern(key: str, pattern: str) -> None:
 
 @dataclass
 class Build:
+    """How the patched tree is built."""
+
     project: str = ""
+    """The folder of a scikit-build-core project, which is built into a wheel."""
     command: str = ""
+    """Or any other build command. It runs on every `build` and `test`, and need not make a wheel."""
     requires: list[str] = field(default_factory=list)
+    """More Python packages for the build."""
     repair: bool = False
+    """Runs auditwheel, or delocate on macOS. That copies in the libraries that the platform does not promise, drops
+    search paths into the build machine, and tags the wheel for that machine's glibc or later. See
+    docs/how-to/wheels.md#systems-that-are-too-new.
+    """
     incremental: bool = False
+    """Set it if your build notices every change to a C or C++ file. Proofs and `test --quick` are then much faster. See
+    docs/explanation/gate.md#incremental-builds.
+    """
 
     def __post_init__(self) -> None:
         require(not (self.project and self.command), "`build` takes `project` or `command`, not both")
@@ -34,10 +46,19 @@ class Probe:
     """Something to look for on this machine: the first program or file that exists and says what is expected."""
 
     program: list[str] = field(default_factory=list)
+    """Places to look, in order: a name on PATH, `$VARIABLE`, or a path with `~`, variables and wildcards. Of a
+    wildcard's matches, the highest version comes first.
+    """
     file: list[str] = field(default_factory=list)
+    """Or such places for a file, such as a header."""
     args: list[str] = field(default_factory=lambda: ["--version"])
+    """The program's arguments."""
     match: str = ""
+    """A regular expression that the program's output, or the file's first MiB, must match. Its groups, joined by dots,
+    are the version.
+    """
     help: str = ""
+    """What `doctor` and errors say of it."""
 
     def __post_init__(self) -> None:
         require(bool(self.program) != bool(self.file), "a tool or device takes exactly one of `program` and `file`")
@@ -49,18 +70,35 @@ class MajorVersion:
     """What is different for one major version of a tool."""
 
     defines: Defines = field(default_factory=dict)
+    """CMake variables that are added to the tool's."""
     dependencies: list[str] | None = None
+    """Requirements that replace the tool's."""
 
 
 @dataclass
 class Tool(Probe):
+    """A program or file that the target's build needs.
+
+    These placeholders are filled in later tools' places, in defines, `env` and dependencies, and in the build and test
+    commands: `{TOOL}` (its path), `{TOOL.dir}`, `{TOOL.root}` (the folder above that), `{TOOL.version}`,
+    `{TOOL.major}`, `{TOOL.minor}`, `{toolchains}`, `{project}`, `{machine}` (such as `x86_64`), and the three of the
+    pin. Any other text in braces stays as it is.
+    """
+
     install: str = ""
+    """The command that installs it, if that is not the target's `setup`."""
     option: str = ""
+    """The tool is needed only when this option is set."""
     replaces: list[str] = field(default_factory=list)
+    """Tools that are not needed while this one is."""
     defines: Defines = field(default_factory=dict)
+    """CMake variables, which override the target's."""
     env: dict[str, str] = field(default_factory=dict)
+    """Variables for the build and test commands."""
     dependencies: list[str] = field(default_factory=list)
+    """Requirements that are added to the wheel's."""
     otherwise: Defines | None = None
+    """Makes the tool optional. When it is missing, these defines apply in place of `defines`."""
     major: dict[str, MajorVersion] = field(default_factory=dict)
 
 
@@ -69,14 +107,24 @@ class Minimum:
     """What one major version of a tool asks of a device."""
 
     tool: str
+    """The tool's name."""
     version: str
+    """Its major version."""
     least: dict[str, str]
+    """The least version for each of the device's `fields`, such as `{ driver = "580" }`."""
     remedy: str = ""
+    """What to tell a user whose device falls short."""
 
 
 @dataclass
 class Device(Probe):
+    """Something that the target runs on, such as a GPU.
+
+    `doctor` says that a target can run if one of its devices is found and meets its minimums, or if it lists none.
+    """
+
     fields: str = ""
+    """A regular expression with named groups. It matches once for each such device, in the same text as `match`."""
     minimums: list[Minimum] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -88,11 +136,18 @@ class Device(Probe):
 
 @dataclass
 class Option:
+    """A setting of the target, which `-o NAME=VALUE` changes."""
+
     default: str | bool = ""
+    """A string, or true or false for a switch."""
     help: str = ""
+    """What `doctor` and errors say of it."""
     define: str = ""
+    """A CMake variable that gets the value, unless that is empty."""
     pattern: str = ""
+    """A regular expression that a value must match."""
     choices: dict[str, Defines] = field(default_factory=dict)
+    """For each allowed value, a table of defines."""
 
     def __post_init__(self) -> None:
         _check_pattern("pattern", self.pattern)
@@ -104,12 +159,16 @@ class Option:
 
 @dataclass
 class Jobs:
-    """How the generated workflows treat a target."""
+    """How the generated workflows treat a target. It does not take this table from the target that it extends."""
 
     release_options: dict[str, str] = field(default_factory=dict)
+    """The options of released wheels. The job also runs the `install` of each tool that they call for."""
     release_components: list[str] = field(default_factory=list)
+    """The components of released wheels."""
     env: dict[str, str] = field(default_factory=dict)
+    """Variables for the target's jobs, such as one that picks a device."""
     minutes: int = 120
+    """Each job's time limit."""
 
     def __post_init__(self) -> None:
         require(1 <= self.minutes <= 360, "a target's `ci.minutes` must be from 1 to 360")
@@ -120,15 +179,26 @@ class Jobs:
 
 @dataclass
 class Target:
+    """One kind of build. `cpu` always exists. See docs/how-to/targets.md."""
+
     extends: str = ""
+    """Another target, whose keys this one adds to or overrides."""
     without: list[str] = field(default_factory=list)
+    """Options of that target which this one lacks, with their tools."""
     system: str = ""
+    """`linux` or `macos`. By default any system will do."""
     runner: str = ""
+    """The GitHub runner for workflows. The default is `ubuntu-24.04`, or `macos-15`."""
     setup: str = ""
+    """The command that installs the toolchain. It is shown, and put into workflows, but never run."""
     defines: Defines = field(default_factory=dict)
+    """CMake variables. A tool's override them, then an option's, a component's and `-D`."""
     env: dict[str, str] = field(default_factory=dict)
+    """Variables for the build and test commands. An empty value unsets one."""
     external: list[str] = field(default_factory=list)
+    """Libraries that `build.repair` leaves out: patterns for auditwheel, substrings for delocate."""
     contains: list[str] = field(default_factory=list)
+    """Patterns that members of the wheel must match, or the build fails. So a CPU wheel cannot pass for another."""
     options: dict[str, Option] = field(default_factory=dict)
     tools: dict[str, Tool] = field(default_factory=dict)
     devices: dict[str, Device] = field(default_factory=dict)
@@ -141,4 +211,10 @@ class Target:
 
 @dataclass
 class Component:
+    """An optional part of the build, which `--with NAME` adds.
+
+    It is built in the target's folder, so nothing else is compiled again.
+    """
+
     defines: Defines = field(default_factory=dict)
+    """CMake variables, which override the target's."""

@@ -41,15 +41,31 @@ def _one_of(key: str, value: str, choices: Iterable[str], what: str) -> None:
 
 @dataclass
 class Test:
+    """How a patch's tests and upstream's own are run. Patterns are read as in `.gitignore`."""
+
     command: str = ""
+    """Runs once for each of a patch's tests, such as `pytest {tests}`. See docs/explanation/evidence.md#with-a-report.
+    """
     prepare: str = ""
+    """Compiles or collects before each test. See docs/explanation/evidence.md#prepare."""
     requires: list[str] = field(default_factory=list)
+    """Python packages for the tests."""
     keep: list[str] = field(default_factory=list)
+    """Patterns of upstream's paths whose changes stay when their patch is left out. See
+    docs/explanation/gate.md#leaving-a-patch-out.
+    """
     inputs: list[str] | None = None
+    """Patterns of the shared files that cached verdicts depend on, such as `["tests/conftest.py", "../common"]`. The
+    default is all of the repository. See docs/explanation/gate.md#the-cache.
+    """
     variables: list[str] = field(default_factory=list)
+    """Variables that count for the cache although they change with each run, such as `GITHUB_REF`."""
     timeout: int | None = None
+    """Seconds for one run, in place of the default limits. See docs/explanation/evidence.md#time-limits."""
     suite: str = ""
+    """The command that runs upstream's own tests. See docs/how-to/suite.md."""
     suite_components: list[str] = field(default_factory=list)
+    """The components that the suite's build needs."""
 
     def __post_init__(self) -> None:
         check_command("test.command", self.command)
@@ -61,8 +77,14 @@ class Test:
 
 @dataclass
 class Check:
+    """The settings of the gate's rules. An adopted series can start with some rules off. See
+    docs/explanation/gate.md#rules.
+    """
+
     rules: dict[str, str] = field(default_factory=dict)
+    """`error`, `warning` or `off` for any rule, such as `{ no-test = "warning", no-status = "off" }`."""
     siblings: list[list[str]] = field(default_factory=list)
+    """Lists of upstream's folders that do the same work, such as `[["ggml/src/ggml-cuda", "ggml/src/ggml-sycl"]]`."""
 
     def __post_init__(self) -> None:
         for rule, level in self.rules.items():
@@ -73,8 +95,12 @@ class Check:
 
 @dataclass
 class Bump:
+    """The settings of `patchq bump`."""
+
     resolver: str = ""
+    """A command that resolves conflicts. It runs as the build command does. See docs/how-to/bump.md#a-resolver."""
     timeout: int = DEFAULT_TIMEOUT
+    """The seconds that the resolver gets for one conflict."""
 
     def __post_init__(self) -> None:
         check_command("bump.resolver", self.resolver)
@@ -83,9 +109,16 @@ class Bump:
 
 @dataclass
 class Ci:
+    """The settings of the generated workflows. See docs/how-to/ci.md#github-workflows."""
+
     install: str = ""
+    """What pip installs to get patchq, which is on no index: a path, or `git+URL@COMMIT`. The default is the
+    repository's variable `PATCHQ_INSTALL`.
+    """
     shards: int = 1
+    """How many runners share the gate's proofs."""
     bump_tags: str = ""
+    """A pattern such as `v*`, for the nightly `bump --tags`. By default the nightly follows upstream's head."""
 
     def __post_init__(self) -> None:
         require(1 <= self.shards <= 256, "`ci.shards` must be from 1 to 256")
@@ -98,16 +131,31 @@ class Ci:
 
 @dataclass
 class PatchSettings:
+    """Stands in for a patch's trailers, where you would rather not edit it. See docs/reference/patches.md#trailers.
+
+    `NAME` is the patch's number, its name with or without the number, or a prefix of its name.
+    """
+
     tests: str | list[str] | None = None
+    """A `Test:` value, or a list of them."""
     status: str | None = None
+    """Its `Upstream-Status:`."""
     needs: list[str] | None = None
+    """Its `Test-Needs:`."""
     kind: str | None = None
+    """Its `Kind:`."""
     depends: list[str] | None = None
+    """Its `Depends-On:`."""
     mutants: list[str] = field(default_factory=list)
+    """Its mutants: files, or shell patterns of files. See docs/explanation/gate.md#mutants."""
     allow: list[str] = field(default_factory=list)
+    """Rules whose findings do not count for this patch."""
     untested_hunks: list[str] = field(default_factory=list)
+    """More `Untested-Hunk:` values."""
     changes_tests: list[str] = field(default_factory=list)
+    """More `Changes-Test:` values."""
     strip: int | None = None
+    """Its `-p` level, which overrides that of a `series` file."""
 
     def __post_init__(self) -> None:
         check_strip("patches.NAME.strip", self.strip)

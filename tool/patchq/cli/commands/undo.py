@@ -15,7 +15,8 @@ from patchq.errors import listing
 def command(console: Console, as_json: bool) -> None:
     """Take back the last change to pin, series and work tree.
 
-    That is the last apply, edit, export, rebase, renumber or drop. Run it again for the one before.
+    That is the last command that changed one of them, or the folder of `source --into`. Run it again for the one
+    before. Your own edits and `init` are never taken back.
 
     \b
     Example:
