@@ -23,7 +23,8 @@ from patchq.stack.replay.model import Purpose, Replay
 from patchq.stack.replay.replay import advance
 from patchq.stack.replay.versions import layers_at
 from patchq.stack.store.apply_series import base_commit
-from patchq.stack.store.merge import has_markers, merge_bytes
+from patchq.stack.store.line_merge import merge_bytes
+from patchq.stack.store.merge import has_markers
 from patchq.stack.store.merge_sides import BASE, OURS, THEIRS, find_sides, read_stages
 from patchq.stack.store.project_history import Past, file_at, project_at
 from patchq.stack.store.record import AppliedPatch

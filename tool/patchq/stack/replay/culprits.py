@@ -77,14 +77,21 @@ def _touching(
     sides = (side for step in steps for side in (step.before, step.after))
     files = history.read_files(side[1] for side in sides if side and side[0] != SUBMODULE) if watched else {}
     found = []
+    at_start = None  # the watched lines before the first commit, until the changes since then first touch them
     for commit, group in itertools.groupby(steps, lambda step: step.commit):
         before, after = _versions(list(group), files)
         if watched and before is not None:
             watched = watched.followed_to(before)[0]
         earlier = watched
+        if commit == steps[0].commit:
+            at_start = watched
         is_touched = True
         if watched and after is not None:
             watched, is_touched = watched.followed_to(after)
+            # A merge compares with the start, and where lines repeat it may pair them otherwise than each commit does.
+            if at_start and at_start.followed_to(after)[1]:
+                is_touched = True
+                at_start = None
         if is_touched:
             for branch in parents[commit][1:]:
                 found += _touching(history, (parents[commit][0], branch), paths, earlier)

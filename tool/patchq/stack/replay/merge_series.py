@@ -18,7 +18,8 @@ from patchq.stack.replay.model import Pick
 from patchq.stack.replay.versions import pair_by_lines, pair_up
 from patchq.stack.store.apply_series import commit_series
 from patchq.stack.store.layers import Layer, layers_of
-from patchq.stack.store.merge import merge, merge_bytes
+from patchq.stack.store.line_merge import merge_bytes
+from patchq.stack.store.merge import merge
 from patchq.stack.store.objects import Store, StoredCommit
 from patchq.stack.store.renames import Renames
 

@@ -12,7 +12,8 @@ from patchq.stack.store.objects import Store
 # The lines of context above and below a change with which it is looked for, the surest first.
 _CONTEXTS = [(12, 12), (6, 6), (3, 3), (6, 0), (0, 6), (1, 1), (3, 0), (0, 3)]
 _LEAST_LINES = 3  # with a word in them, so that a match means something
-_MOST_FILES = 150
+_MOST_NEW_FILES = 150
+_MOST_CHANGED_FILES = 12
 _WORD = re.compile(rb"\w")
 
 
@@ -75,17 +76,22 @@ class MovedLines:
 
     @cached_property
     def _files(self) -> dict[bytes, bytes]:
-        """The content of the likeliest files: new ones of the same type first, and then by how near they are."""
+        """The content of the nearest files that upstream has added, and of the nearest that it has changed."""
         store = self._store
-        suffix = self._source.rpartition(b".")[2]
-
-        def distance(path: bytes) -> tuple[bool, int]:
-            is_new = path.endswith(suffix) and not store.leaf(self._base, path)
-            return not is_new, -_shared_length(path, self._source)
-
-        paths = [path for path in store.differences(self._base, self._ours) if store.leaf(self._ours, path)]
-        entries = ((path, store.leaf(self._ours, path)) for path in sorted(paths, key=distance)[:_MOST_FILES])
+        paths = self._changed_nearby()
+        new = [path for path in paths if not store.leaf(self._base, path)][:_MOST_NEW_FILES]
+        changed = [path for path in paths if store.leaf(self._base, path)][:_MOST_CHANGED_FILES]
+        entries = ((path, store.leaf(self._ours, path)) for path in new + changed)
         return {path: store.data(entry[1]) for path, entry in entries if entry and is_text(store, entry)}
+
+    def _changed_nearby(self) -> list[bytes]:
+        """Return the files that upstream has added or changed, nearest first. Of many, only those in its top folder."""
+        store = self._store
+        paths = [path for path in store.differences(self._base, self._ours) if store.leaf(self._ours, path)]
+        if len(paths) > _MOST_NEW_FILES:
+            top = self._source[: self._source.find(b"/") + 1]
+            paths = [path for path in paths if path.startswith(top)]
+        return sorted(paths, key=lambda path: -_shared_length(path, self._source))
 
 
 def _shared_length(one: bytes, other: bytes) -> int:

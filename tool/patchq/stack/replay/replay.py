@@ -13,7 +13,7 @@ from patchq.stack.replay.model import ConflictKind, Pick, PickOutcome, Replay
 from patchq.stack.replay.proposals import with_proposal
 from patchq.stack.store.apply_series import base_commit, offsets_giving, patched
 from patchq.stack.store.diffs import stat_and_diff
-from patchq.stack.store.merge import Merged, merge
+from patchq.stack.store.merge import ANY_STYLE, Merged, merge
 from patchq.stack.store.objects import Store, StoredCommit
 from patchq.stack.store.record import Record
 from patchq.stack.store.renames import Renames
@@ -47,7 +47,8 @@ def advance(
             replay = _settle(store, replay, position, old.tree, PickOutcome.CLEAN)
             continue
         text = by_name[pick.file].parse(levels[pick.file]).commits[pick.index] if pick.file else None
-        tried, merged = _try(store, replay, position, text, renames)
+        merged = merge_pick(store, replay, pick, style=ANY_STYLE if past_conflicts else "merge", renames=renames)
+        tried, merged = _try(store, replay, position, text, merged, renames)
         if review and tried.outcome not in (PickOutcome.UPSTREAM, PickOutcome.SKIPPED):
             tried = review(tried, replay.picks[position + 1 :], merged)
         if tried.outcome == PickOutcome.UPSTREAM:
@@ -117,13 +118,14 @@ def _commit_like(store: Store, model: str, tree: str, parent: str) -> str:
     return store.commit(tree, parent, commit.message, commit.author)
 
 
-def _try(store: Store, replay: Replay, position: int, text: Commit | None, renames: Renames) -> tuple[Pick, Merged]:
+def _try(
+    store: Store, replay: Replay, position: int, text: Commit | None, merged: Merged, renames: Renames
+) -> tuple[Pick, Merged]:
     """Return a pick with its outcome, and the files that it gives. `text` is its patch, if it has one."""
     pick = replay.picks[position]
     old = store.read_commit(pick.old)
     base = store.tree_of(old.parent)
     ours = store.tree_of(replay.head)
-    merged = merge_pick(store, replay, pick, renames=renames)
     if replay.purpose.mixes_upstreams:
         comparison = compare(store, base, ours, old.tree, merged)
         later = _trees_built_on(store, old.tree, replay.picks[position + 1 :])

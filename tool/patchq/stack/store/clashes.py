@@ -1,11 +1,13 @@
 """A text file's merge as a list of parts: text that has merged, and the places where the two sides clash."""
 
-import re
+import itertools
+import os
 from dataclasses import dataclass
 
-from patchq.stack.store.objects import LONG_MARKER, Store
+from patchq.stack.store.line_merge import LONG_MARKER, merge_bytes
+from patchq.stack.store.objects import Store
 
-_MARKER = re.compile(rb"^[<|=>]{%d}(?: .*|\r)?\n" % LONG_MARKER, re.MULTILINE)
+_MARKERS = [sign * LONG_MARKER for sign in (b"<", b"|", b"=", b">")]
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,8 @@ class Clash:
 
     def with_markers(self, our_label: str, their_label: str) -> bytes:
         sides = (side if side.endswith(b"\n") or not side else side + b"\n" for side in (self.ours, self.theirs))
-        return f"<<<<<<< {our_label}\n".encode() + b"=======\n".join(sides) + f">>>>>>> {their_label}\n".encode()
+        middle = b"=======\n".join(sides)
+        return b"<<<<<<< %s\n%s>>>>>>> %s\n" % (os.fsencode(our_label), middle, os.fsencode(their_label))
 
 
 Parts = list[bytes | Clash]
@@ -24,16 +27,31 @@ Parts = list[bytes | Clash]
 
 def merge_in_parts(store: Store, base: tuple[int, str], ours: tuple[int, str], theirs: tuple[int, str]) -> Parts:
     """Merge three text files. Text, which may be empty, lies above and below each clash."""
-    pieces = _MARKER.split(store.merge_lines(base, ours, theirs, ("ours", "theirs"), True)[0])
+    text, has_conflicts = merge_bytes(store.data(base[1]), store.data(ours[1]), store.data(theirs[1]), shows_base=True)
+    pieces = []
+    done = 0
+    for marker in itertools.cycle(_MARKERS) if has_conflicts else ():
+        start = text.find(marker, done)
+        if start < 0:
+            break
+        pieces.append(text[done:start])
+        done = text.index(b"\n", start) + 1
+    pieces.append(text[done:])
     if len(pieces) > 1 and not pieces[-1]:  # a marker needs a line end above it, which the file may not have
         for index, entry in zip((-4, -3, -2), (ours, base, theirs), strict=True):
             if not (data := store.data(entry[1])).endswith(b"\n"):
                 bare = pieces[index].removesuffix(b"\n")
                 pieces[index] = bare if data.endswith(b"\r") else bare.removesuffix(b"\r")
-    parts: Parts = [pieces[0]]
+    parts: Parts = []
+    above = pieces[0]
     for index in range(1, len(pieces), 4):
-        parts += [Clash(pieces[index + 1], pieces[index], pieces[index + 2]), pieces[index + 3]]
-    return parts
+        our_side, old, their_side, below = pieces[index : index + 4]
+        if our_side == their_side:  # the same text, by other changes
+            above += our_side + below
+        else:
+            parts += [above, Clash(old, our_side, their_side)]
+            above = below
+    return [*parts, above]
 
 
 def our_way(parts: Parts) -> bytes:

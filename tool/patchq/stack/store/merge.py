@@ -16,12 +16,14 @@ from patchq.series.model import EXECUTABLE, REGULAR, Blob
 from patchq.stack.store import disk
 from patchq.stack.store.clashes import merge_in_parts, their_way
 from patchq.stack.store.entry import Entry
+from patchq.stack.store.line_merge import merge_bytes
 from patchq.stack.store.objects import Store
 from patchq.stack.store.renames import Renames
 from patchq.treepath import parents
 
 _SETTINGS = ("-c", "merge.directoryRenames=true", "-c", "merge.renameLimit=0")
 OUR_LABEL = "upstream and the patches before"
+ANY_STYLE = ""  # of markers that nobody will edit, which need not be drawn as tightly as git's
 _BINARY_PROBE = 8000  # the bytes in which git looks for a NUL
 _MERGE_ATTRIBUTE = re.compile(rb"^[ \t]*([^#\s]\S*)[ \t].*(?:merge|binary|conflict-marker-size)", re.MULTILINE)
 _PLACEHOLDER = b".patchq-folder"
@@ -122,14 +124,19 @@ class _Merge:
             labels = OUR_LABEL, self.label
             if target != path:
                 labels = f"{OUR_LABEL}:{os.fsdecode(target)}", f"{self.label}:{os.fsdecode(path)}"
-            data, has_conflicts = store.merge_lines(old, own, new, labels, False)
-            if has_conflicts and self.favour_theirs:
-                data = their_way(merge_in_parts(store, old, own, new))
-                has_conflicts = False
+            parts = merge_in_parts(store, old, own, new)
+            has_conflicts = len(parts) > 1 and not self.favour_theirs
+            if not has_conflicts:
+                data = their_way(parts)
+            elif self.style == ANY_STYLE:
+                data = b"".join(part if isinstance(part, bytes) else part.with_markers(*labels) for part in parts)
+            else:
+                texts = store.data(old[1]), store.data(own[1]), store.data(new[1])
+                data = merge_bytes(*texts, labels=(os.fsencode(labels[0]), os.fsencode(labels[1])))[0]
             files[target] = store.add_blob(Blob(new[0] if own[0] == old[0] else own[0], data))
             if has_conflicts:
                 conflicts[target] = old, own, new
-        if conflicts and self.style != "merge":
+        if conflicts and self.style not in ("merge", ANY_STYLE):
             return None
         stages = [
             f"{entry[0]:o} {entry[1]} {side}\t{os.fsdecode(path)}"
@@ -226,7 +233,7 @@ class _Merge:
             git = Git(store.git_dir, folder)
             git.run("read-tree", ours, index=index)
             labels = {f"GITHEAD_{ours}": OUR_LABEL, f"GITHEAD_{theirs}": self.label}
-            settings = (*_SETTINGS, "-c", f"merge.conflictStyle={self.style}")
+            settings = (*_SETTINGS, "-c", f"merge.conflictStyle={self.style or 'merge'}")
             options = ["--diff-algorithm=myers"]  # newer releases default to histogram, which has other conflicts
             if self.favour_theirs:
                 options.append("--theirs")
@@ -253,18 +260,6 @@ class _Merge:
 
 def _attribute_files(path: bytes) -> list[bytes]:
     return [b".gitattributes", *(parent + b"/.gitattributes" for parent in parents(path))]
-
-
-def merge_bytes(base: bytes, ours: bytes, theirs: bytes, *, union: bool = False) -> tuple[bytes, bool]:
-    """Merge three texts by lines, and say whether they conflict. With `union`, a conflict keeps both sides."""
-    with tempfile.TemporaryDirectory() as name:
-        paths = [Path(name, side) for side in ("ours", "base", "theirs")]
-        for path, data in zip(paths, (ours, base, theirs), strict=True):
-            path.write_bytes(data)
-        options = ["--union"] if union else []
-        with Git(Path(name, "none")).start("merge-file", "--stdout", *options, *map(str, paths)) as process:
-            merged = process.communicate()[0]
-    return merged, process.returncode != 0
 
 
 def has_markers(data: bytes) -> bool:

@@ -1,6 +1,5 @@
 """Trees and commits in a repository's object store."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,10 +15,8 @@ from patchq.stack.store.entry import Entry
 if TYPE_CHECKING:
     import pygit2
 
-LONG_MARKER = 83  # a length that no source has
-_DIFF3_STYLE = 2  # GIT_MERGE_FILE_STYLE_DIFF3
 _TREE = 0o40000
-_CACHED_FILES = 64
+_CACHED_FILES = 256
 _CACHED_COMMITS = 1024
 _COMMIT = re.compile(rb"tree (\w+)\n(?:parent (\w+))?")
 _ENCODING = re.compile(rb"^encoding ([ -~]+)", re.MULTILINE)
@@ -73,7 +70,6 @@ class Store:
         self.repository = open_repository(git_dir)
         self.data = lru_cache(_CACHED_FILES)(self._read)
         self.read_commit = lru_cache(_CACHED_COMMITS)(self._read_commit)
-        self.merge_lines = lru_cache(_CACHED_FILES)(self._merge_lines)
         self._folders: dict[str, dict[bytes, tuple[int, str]]] = {"": {}}
 
     def ref(self, name: str) -> str:
@@ -104,7 +100,7 @@ class Store:
         return self.repository.odb.exists(object_id)
 
     def write_out(self, *object_ids: str) -> None:
-        """Make sure that git and libgit2 can read these files and trees. This store writes them at once."""
+        """Make sure that git can read these files and trees. This store writes them at once."""
 
     def _read_commit(self, commit: str) -> StoredCommit:
         """Read a commit, or a tag's, from its raw text, as pygit2 trims the punctuation from an author's name."""
@@ -208,38 +204,6 @@ class Store:
     def only(self, tree: str, paths: Iterable[bytes]) -> str:
         """Return a tree with those of these files that the given one has."""
         return self.edit("", {path: entry for path in paths if (entry := self.leaf(tree, path))})
-
-    def _merge_lines(
-        self,
-        base: tuple[int, str],
-        ours: tuple[int, str],
-        theirs: tuple[int, str],
-        labels: tuple[str, str],
-        has_base: bool,
-    ) -> tuple[bytes, bool]:
-        """Merge three text files, and say whether they conflict. `labels` name our side and theirs in the markers.
-
-        With `has_base` the conflicts show the base too, between markers of LONG_MARKER characters.
-
-        This calls libgit2 itself, as pygit2's wrapper takes no options and fails on what is not UTF-8.
-        """
-        from pygit2.errors import check_error
-        from pygit2.ffi import C, ffi
-
-        self.write_out(base[1], ours[1], theirs[1])
-        library = self._library
-        entries = [library.IndexEntry("file", library.Oid(hex=id_), mode)._to_c() for mode, id_ in (base, ours, theirs)]
-        names = [ffi.new("char[]", os.fsencode(label)) for label in labels]
-        fields = {"version": 1, "our_label": names[0], "their_label": names[1]}
-        if has_base:
-            fields |= {"flags": _DIFF3_STYLE, "marker_size": LONG_MARKER}
-        options = ffi.new("git_merge_file_options *", fields)
-        result = ffi.new("git_merge_file_result *")
-        with self._reading(ours[1]):
-            check_error(C.git_merge_file_from_index(result, self.repository._repo, *(e[0] for e in entries), options))
-        merged = ffi.buffer(result.ptr, result.len)[:], not result.automergeable
-        C.git_merge_file_result_free(result)
-        return merged
 
     def commit(self, tree: str, parent: str, message: str, author: Author = Author()) -> str:  # noqa: B008
         """Write a commit. The author is the committer too, so that the id depends on nothing but the arguments."""

@@ -1,4 +1,4 @@
-"""A store for one command's use, which writes an object only when git or libgit2 is about to read it."""
+"""A store for one command's use, which writes an object only when git is about to read it."""
 
 import hashlib
 import zlib
@@ -39,7 +39,9 @@ class TemporaryStore(Store):
     def _write(self, kind: str, data: bytes) -> str:
         if kind == "blob" and self._size > _MOST_HELD:
             return super()._write(kind, data)
-        object_id = hashlib.sha1(_header(kind, data) + data, usedforsecurity=False).hexdigest()
+        digest = hashlib.sha1(_header(kind, data), usedforsecurity=False)
+        digest.update(data)
+        object_id = digest.hexdigest()
         self._held[object_id] = kind, data
         self._size += len(data)
         return object_id

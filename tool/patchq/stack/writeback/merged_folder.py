@@ -24,7 +24,8 @@ from patchq.series.model import blob_id
 from patchq.series.names import in_order, usual_width
 from patchq.series.quilt import SERIES, read_entry, rewrite_series
 from patchq.stack.replay.merge_series import MergedFolder, MergedPatch, MergedSeries
-from patchq.stack.store.merge import has_markers, merge_bytes
+from patchq.stack.store.line_merge import merge_bytes
+from patchq.stack.store.merge import has_markers
 from patchq.stack.store.merge_sides import unmerged_paths
 from patchq.stack.store.project_history import Past
 from patchq.stack.writeback.patch_folder import follow, top_of
