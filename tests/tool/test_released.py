@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 from support.gate import Gated, numbers
 from support.queue import Link, git, write
@@ -32,6 +34,16 @@ def queue(tmp_path):
     queue.fix("2-five", numbers(_5="five"), "grep five numbers.txt")
     queue.fix("4-b", {"src/b.c": "our b\n"}, "grep our src/b.c")
     return queue
+
+
+def test_both_packages_have_one_version_above_every_release():
+    def version(text):
+        return Version(tomllib.loads(text)["project"]["version"])
+
+    now = version((ROOT / "pyproject.toml").read_text())
+    assert version((ROOT / "bindings/pyproject.toml").read_text()) == now
+    for release in RELEASES:
+        assert version(git(ROOT, "show", f"{release}:pyproject.toml").decode()) < now
 
 
 @pytest.mark.parametrize("ending", ["--continue", "--skip", "--abort"])
