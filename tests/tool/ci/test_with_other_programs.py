@@ -32,15 +32,25 @@ system = "macos"
 """
 
 
+pytestmark = pytest.mark.slow
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}; see scripts/checks/ci")
+
+
 @pytest.fixture
 def queue(tmp_path):
     return Gated(tmp_path)
 
 
+@needs("actionlint")
 def test_this_repositorys_workflows_pass_actionlint():
     subprocess.run(["actionlint"], cwd=ROOT, check=True)
 
 
+@needs("actionlint")
 @pytest.mark.parametrize(("tables", "count"), [("", 2), (TABLES, 2), (TARGETS, 3)], ids=["pin", "scripts", "targets"])
 def test_other_projects_workflows_pass_actionlint(queue, tmp_path, tables, count):
     git(tmp_path, "init", "--quiet")
@@ -52,6 +62,7 @@ def test_other_projects_workflows_pass_actionlint(queue, tmp_path, tables, count
     subprocess.run(["actionlint", *files], cwd=tmp_path, check=True)
 
 
+@needs("chromium")
 def test_the_page_in_chromium(queue, tmp_path):
     queue.fix("1-proven", numbers(_5="five"), "grep five numbers.txt", subject="Spell the fifth line out")
     queue.fix("2-vacuous", numbers(_5="five!"), MARKUP_LOG, subject=MARKUP_SUBJECT)
@@ -84,6 +95,7 @@ def redis(tmp_path):
         server.terminate()
 
 
+@needs("sccache", "redis-server")
 def test_a_second_runner_compiles_nothing_that_the_first_put_into_redis(tmp_path, redis):
     sources = {f"{name}.c": f"int {name}(void) {{ return 1; }}\n" for name in "abcd"}
     sources["main.c"] = "int a(void), b(void);\nint main(void) { return a() + b(); }\n"
@@ -113,6 +125,7 @@ def test_a_second_runner_compiles_nothing_that_the_first_put_into_redis(tmp_path
     assert runner() == [9, 0]
 
 
+@needs("pre-commit")
 def test_the_pre_commit_hook(queue, tmp_path):
     def hook():
         env = os.environ | {"PRE_COMMIT_HOME": str(tmp_path / "hooks")}
