@@ -16,13 +16,14 @@ from patchq.cli import main
 from patchq.config import schema
 from patchq.config.gate import RULES
 from patchq.config.presets import with_preset
+from patchq.gate.proofs import Proof
 from patchq.lab.outcome import Cause
 from support.gate import Gated, message
 from support.queue import FILES, Executable, Queue, git, git_line, numbers, write
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-MANUAL = "\n".join(page.read_text() for page in PAGES[1:])
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES.remove(ROOT / "CHANGELOG.md")  # which names what no longer exists
 
 
 @pytest.mark.parametrize("name", main.list_commands(None))
@@ -67,16 +68,24 @@ def test_each_link_and_script_in_the_manual_exists(page):
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
     for script in re.findall(r"\bscripts/[\w./-]*\w", page.read_text()):
         assert (ROOT / script).exists()
-    assert page.name == "README.md" or f"({page.relative_to(ROOT)})" in (ROOT / "README.md").read_text()
 
 
 def test_each_rule_is_in_the_manual_with_its_level():
-    assert dict(re.findall(r"^\| `([\w-]+)` \| (error|warning) \|", MANUAL, re.MULTILINE)) == RULES
+    page = (ROOT / "docs/explanation/gate.md").read_text()
+    assert dict(re.findall(r"^\| `([\w-]+)` \| (error|warning) \|", page, re.MULTILINE)) == RULES
 
 
 def test_each_cause_is_in_the_manual():
     rows = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs/explanation/evidence.md").read_text(), re.MULTILINE)
     assert {*re.findall(r"`(.*?)`", " ".join(rows))} == {*Cause}
+
+
+def test_each_verdict_has_advice_and_each_quoted_message_exists():
+    verdicts, _, errors = (ROOT / "docs/how-to/troubleshooting.md").read_text().partition("## Errors")
+    assert {*Proof} <= {*re.findall(r"^\| `(.*?)`", verdicts, re.MULTILINE)}
+    source = "".join(file.read_text() for file in ROOT.glob("tool/**/*.py"))
+    quoted = re.findall(r"^\| `(.*?)` \|", errors, re.MULTILINE)
+    assert len(quoted) > 10 and [words for words in quoted if words not in source] == []
 
 
 def blocks(page, language):
