@@ -22,6 +22,9 @@ match = 'ENGINE=(\\S+)'
 [[upstream.overlays]]
 folder = "extra"
 to = "extra"
+[test]
+command = "sh suite.sh {tests}"
+suite = "sh suite.sh"
 """
 
 
@@ -214,6 +217,20 @@ def _(scene):
             git(scene.root, "reset", "--quiet", "--soft", "HEAD~", check=False)
     git(scene.root, "merge", tips[0], check=False)
     return ["resolve"]
+
+
+@use("discover --write")
+def _(scene):
+    """The suite's one test fails without the newest patch."""
+    number = scene.number()
+    name = f"{100 + number:04}-found{number}.patch"
+    write(scene.patches, {name: f"--- /dev/null\n+++ b/found{number}\n@@ -0,0 +1 @@\n+x\n"})
+    suite = (
+        f'test -e "$PATCHQ_SOURCE/found{number}" || failure="<failure/>"\n'
+        'echo "<testsuite><testcase name=\'one\'>$failure</testcase></testsuite>" > "$PATCHQ_JUNIT"\n'
+    )
+    write(scene.root, {"suite.sh": suite})
+    return ["discover", "--write", name]
 
 
 @use("undo")

@@ -119,12 +119,14 @@ def run_example(fork, example):
     subprocess.run(["bash", "-euo", "pipefail", "-c", example], cwd=fork.root, env=env, check=True)
 
 
-def test_the_tutorial(tmp_path):
+@pytest.mark.parametrize("part", [0, 1])
+def test_the_tutorial(tmp_path, part):
+    text = (ROOT / "docs/tutorial.md").read_text().split("\n# Part 2")[part]
     env = os.environ | {"PATCHQ": str(ROOT), "PATH": f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"}
     (tmp_path / "empty").mkdir()
-    steps = ["bash", "-euc", "".join(blocks("docs/tutorial.md", "sh"))]
+    steps = ["bash", "-euc", "".join(re.findall(r"(?s)```sh\n(.*?)```", text))]
     printed = subprocess.check_output(steps, cwd=tmp_path / "empty", env=env, text=True)
-    assert printed.endswith(*blocks("docs/tutorial.md", "text"))
+    assert printed.endswith("".join(re.findall(r"(?s)```text\n(.*?)```", text)))
 
 
 def test_the_way_to_a_nightly_pull_request(tmp_path):

@@ -1,9 +1,10 @@
-"""What any target gets through the compilers' environment: a compiler cache and sanitizers."""
+"""What any target gets through the compilers' environment: a compiler cache, sanitizers and coverage."""
 
 import os
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 # These two runtimes must be the first library of a process, which they are not in Python.
@@ -46,6 +47,39 @@ def sanitizer_flags(env: Mapping[str, str], sanitizers: Sequence[str]) -> dict[s
         return {}
     flags = f"-fsanitize={','.join(sorted(sanitizers))} -fno-sanitize-recover=all -fno-omit-frame-pointer"
     return {name: f"{env.get(name, '')} {flags}".strip() for name in ("CFLAGS", "CXXFLAGS", "LDFLAGS")}
+
+
+def compilers_in(env: Mapping[str, str], defines: Mapping[str, str]) -> dict[str, str]:
+    """Return the paths of the C and C++ compilers that a build will use, each under the variable of its flags."""
+    commands = {
+        "CFLAGS": defines.get("CMAKE_C_COMPILER") or env.get("CC") or "cc",
+        "CXXFLAGS": defines.get("CMAKE_CXX_COMPILER") or env.get("CXX") or "c++",
+    }
+    found = {}
+    for name, command in commands.items():
+        for word in [*command.split(), command]:  # the last program, as a launcher may come first
+            if path := shutil.which(word, path=env["PATH"]):
+                found[name] = path
+    return found
+
+
+def coverage_flags(env: Mapping[str, str], defines: Mapping[str, str]) -> dict[str, str]:
+    """Return the flags with which gcc and clang count each line that runs, and list the files that they read.
+
+    An inlined function could vanish into its caller and seem never to run. Threads could lose each other's counts.
+    """
+    flags = {"LDFLAGS": "--coverage"}
+    for name, compiler in compilers_in(env, defines).items():
+        flags[name] = "--coverage -fprofile-update=atomic -fno-inline -MD"
+        if _is_gcc(compiler):
+            flags[name] += " -fprofile-abs-path"
+    return {name: f"{env.get(name, '')} {words}".strip() for name, words in flags.items()}
+
+
+@cache
+def _is_gcc(compiler: str) -> bool:
+    said = subprocess.run([compiler, "--version"], stdin=subprocess.DEVNULL, capture_output=True).stdout
+    return b"Free Software Foundation" in said
 
 
 def sanitizer_runtime(env: Mapping[str, str], sanitizers: Sequence[str]) -> dict[str, str]:

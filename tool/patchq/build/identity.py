@@ -28,6 +28,8 @@ def _settings(workspace: Workspace) -> list[object]:
     """Return the build's settings, without this machine's paths unless the user gave some."""
     toolchain, variables = workspace.toolchain, {name: os.environ.get(name) for name in _VARIABLES}
     chosen = [workspace.defines(filled=False), sorted(workspace.options.sanitizers), toolchain.unfilled_env]
+    if workspace.options.coverage:
+        chosen.append("coverage")
     return [*chosen, toolchain.versions, variables, sysconfig.get_config_var("SOABI")]
 
 

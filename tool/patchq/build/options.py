@@ -14,4 +14,5 @@ class Options:
     values: Mapping[str, str] = field(default_factory=dict)  # of the target's own options
     debug: bool = False
     sanitizers: tuple[str, ...] = ()
+    coverage: bool = False
     area: str = "targets"  # any other has folders of its own, and leaves the user's build and dist/ alone

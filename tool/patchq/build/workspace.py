@@ -87,6 +87,10 @@ class Workspace:
         if self.is_for_proofs:
             env = flags.without_cache_shortcuts(env, self.folder / "salt" / self.cache_salt)
         env |= flags.sanitizer_flags(env, self.options.sanitizers)
+        if self.options.coverage:
+            env |= flags.coverage_flags(env, self.defines())
+            env.pop("CCACHE_BASEDIR", None)  # with which ccache would hand the compiler relative paths
+            env["GCOV_PREFIX"] = str(self.folder / "counts-of-the-build")  # so that only tests' counts are read
         if self.options.jobs:
             env["CMAKE_BUILD_PARALLEL_LEVEL"] = str(self.options.jobs)
         return env | {
@@ -103,6 +107,8 @@ class Workspace:
     def test_variables(self) -> dict[str, str]:
         """Return the test command's environment. For a wheel, that preloads any sanitizer's runtime."""
         env, makes_wheel = self.variables(), self.project.config.build.project
+        if self.options.coverage:
+            del env["GCOV_PREFIX"]
         return env | (flags.sanitizer_runtime(env, self.options.sanitizers) if makes_wheel else {})
 
     def words(self, command: str, **values: str) -> list[str]:

@@ -25,6 +25,20 @@ verbose_option = click.option(
 )
 
 
+def _parse_shard(_context: click.Context, _: click.Parameter, value: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", value)) or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter(f"{value!r} is not K/N with K from 1 to N, such as 2/3")
+    return int(match[1]), int(match[2])
+
+
+shard_option = click.option(
+    "--shard", default="1/1", metavar="K/N", callback=_parse_shard, help="Take the Kth of N shares."
+)
+cache_option = click.option(
+    "--cache/--no-cache", "reuse", default=True, help="Use earlier runs' results (the default), or run again."
+)
+
+
 def _parse_defines(_context: click.Context, _: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     defines = {}
     for value in values:

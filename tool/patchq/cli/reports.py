@@ -1,4 +1,4 @@
-"""The options and the output that `check` and `report` share."""
+"""The options and the output that `check`, `discover` and `report` share."""
 
 import secrets
 import textwrap
@@ -13,8 +13,10 @@ import click
 
 from patchq.cli.console import Console, nearby, say, say_json
 from patchq.cli.options import F, json_option
+from patchq.files import write_whole
 
 if TYPE_CHECKING:
+    from patchq.gate.discover.report import Discovery
     from patchq.gate.report.model import PatchEntry, Report
 
 # Each is a function in `gate.report.formats`.
@@ -29,7 +31,16 @@ _LOG_LINES = 25
 
 def report_options(command: F) -> F:
     command = click.option("--github", is_flag=True, help="Print annotations for GitHub Actions, on stderr.")(command)
-    for name, (flag, text) in _FILES.items():
+    return _with_files(command, list(_FILES))
+
+
+def discovery_options(command: F) -> F:
+    return _with_files(command, ["saved", "html"])
+
+
+def _with_files(command: F, names: list[str]) -> F:
+    for name in names:
+        flag, text = _FILES[name]
         kind = click.Path(dir_okay=False, writable=True, path_type=Path)
         command = click.option(flag, name, type=kind, metavar="FILE", help=text)(command)
     return json_option(command)
@@ -50,10 +61,10 @@ class Output:
     @classmethod
     def take(cls, console: Console, options: dict[str, Any]) -> "Output":
         """Take the reports' options out of `options`, and make their folders now, so that a wrong path shows early."""
-        files = {name: file for name in _FILES if (file := options.pop(name))}
+        files = {name: file for name in _FILES if (file := options.pop(name, None))}
         for file in files.values():
             file.parent.mkdir(parents=True, exist_ok=True)
-        return cls(console, options.pop("as_json"), options.pop("github"), files)
+        return cls(console, options.pop("as_json"), options.pop("github", False), files)
 
     @contextmanager
     def as_plain_text(self) -> Iterator[None]:
@@ -84,6 +95,22 @@ class Output:
             say(line, err=True)
         if not report.ok:
             raise SystemExit(1)
+
+    def finish_discovery(self, discovery: "Discovery") -> None:
+        from patchq.gate.discover import report
+
+        for name, file in self.files.items():
+            write_whole(file, getattr(report, name)(discovery).encode())
+        self.console.clear()
+        if discovery.failing:
+            names = ", ".join(discovery.failing[:10])
+            self.console.warn(
+                f"{len(discovery.failing)} of the tests fail with the whole series, and show nothing: {names}"
+            )
+        if self.as_json:
+            say_json(report.as_json(discovery, texts=False))
+        else:
+            _show_rows(discovery)
 
     def _show_logs(self, report: "Report") -> None:
         """Print the logs of runs that should not have failed. One that patches share is printed once."""
@@ -121,7 +148,27 @@ def _show_table(report: "Report") -> None:
             where = f" for {suite.target}" if len(report.suites) > 1 else ""
             text = " ".join(f"{test.name}{where}: {test.reason}".split())
             say(text, label=f"{test.verdict:12}", colour="red" if test.fails else "yellow")
-    say(f"{report.summary} The gate {'passes' if report.ok else 'fails'}.")
+    caveat = " It proved nothing." if report.proved_nothing else ""
+    say(f"{report.summary} The gate {'passes' if report.ok else 'fails'}.{caveat}")
+
+
+def _show_rows(discovery: "Discovery") -> None:
+    width = max((len(patch.file) for patch in discovery.patches), default=0)
+    indent = 2 + max(map(len, discovery.counts), default=0)
+    for patch in discovery.patches:
+        colour = "green" if patch.verdict in ("found", "needed to build", "tests only") else "yellow"
+        say(f"{patch.file:{width}}  {' '.join(patch.reason.split())}", label=f"{patch.verdict:{indent}}", colour=colour)
+        if patch.not_written:
+            say(f"{'':{indent}}  Not recorded: {' '.join(patch.not_written.split())}")
+    written = sum(bool(patch.written) for patch in discovery.patches)
+    found = [patch for patch in discovery.patches if patch.verdict == "found"]
+    if written:
+        outlook = f" Recorded the tests of {written} in patchq.toml, for `patchq check --prove`."
+    elif found and not any(patch.not_written for patch in found):
+        outlook = " `patchq discover --write` records the tests."
+    else:
+        outlook = ""
+    say(discovery.summary + outlook)
 
 
 def _reason(patch: "PatchEntry") -> str:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 import tomlkit
-from tomlkit.items import AoT, Table
+from tomlkit.items import AoT, InlineTable, Table
 
 from patchq.config.pin import OtherPlace, Queue, Upstream
 from patchq.urls import without_credentials
@@ -73,6 +73,18 @@ class Settings:
                     moved[new] = tables.pop(key)
             for key, table in moved.items():
                 tables[key] = table
+
+    def set_for_patch(self, reference: str, values: dict[str, Any]) -> None:
+        """Set keys of a patch's table, but for those whose value is empty. A new table goes to the end of the file."""
+        with self._document() as document:
+            tables = document.get("patches")
+            is_new = tables is None or (reference not in tables and not isinstance(tables, InlineTable))
+            if not is_new:
+                _update(tables.setdefault(reference, tomlkit.inline_table()), _set(values))
+        if is_new:
+            end = b"\r\n" if b"\r\n" in self.data else b"\n"
+            table = tomlkit.dumps({"patches": {reference: _set(values)}}).encode()
+            self.data = self.data.rstrip() + end * 2 + table.replace(b"\n", end)
 
     @contextmanager
     def _document(self) -> Iterator[Any]:

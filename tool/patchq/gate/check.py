@@ -8,7 +8,7 @@ from pathlib import Path
 from patchq.build.options import Options
 from patchq.config import Project
 from patchq.enclosing import top_folder
-from patchq.errors import PatchqError, UsageError
+from patchq.errors import PatchqError
 from patchq.gate.hunks import HunkResult, HunkVerdict, try_hunks
 from patchq.gate.lint import Linted, lint, with_rule_levels
 from patchq.gate.lint.finding import Finding
@@ -21,6 +21,7 @@ from patchq.gate.selection import (
     expected_cost,
     require_known,
     require_known_options,
+    require_suite,
     require_test_command,
 )
 from patchq.gate.since import Impact, find_change, fork_point
@@ -64,9 +65,8 @@ def check(project: Project, request: Request, options: Options, reporter: Report
     require_known("target or component", request.needing, [*config.targets, *config.components])
     if request.prove:
         require_test_command(config)
-    if request.suite and not config.test.suite:
-        hint = 'Set `suite` under [test], such as "ctest --test-dir {build} --output-junit {junit}".'
-        raise UsageError("patchq.toml does not say how to run upstream's tests", hint=hint)
+    if request.suite:
+        require_suite(config)
 
     linted = lint(project, reporter, reuse=request.reuse)
     named = {select(linted.files, reference).file for reference in request.references}
@@ -82,8 +82,9 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         stopped = "needs --prove"
     elif not linted.applies:
         stopped = "the series does not apply"
-    else:
-        stopped = "the lint found errors" if any(finding.level == "error" for finding in findings) else ""
+    else:  # that one patch has no test fails the gate, but says nothing against the others' proofs
+        has_errors = any(finding.level == "error" and finding.rule != "no-test" for finding in findings)
+        stopped = "the lint found errors" if has_errors else ""
     inputs = Inputs(project, linted.metadata.values(), request.outputs)
     fingerprints = inputs.fingerprints(linted.metadata.values()) if request.prove or request.suite else {}
     if stopped:
@@ -107,7 +108,7 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         findings=findings + with_rule_levels(project, linted.files, _untested(proofs.hunks)),
         series_diff=_series_diff(project, linted, request.since, reporter) if request.since is not None else None,
         series=[file.file for file in linted.files],
-        options=_describe_options(options),
+        options=describe_options(options),
         hunks=request.hunks,
         suite=request.suite,
         chosen=chosen,
@@ -120,7 +121,7 @@ def check(project: Project, request: Request, options: Options, reporter: Report
     return report
 
 
-def _describe_options(options: Options) -> dict[str, str]:
+def describe_options(options: Options) -> dict[str, str]:
     others = {"debug": "on" if options.debug else "", "sanitize": ",".join(sorted(options.sanitizers))}
     return {**options.values, **options.defines, **{name: value for name, value in others.items() if value}}
 

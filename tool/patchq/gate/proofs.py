@@ -137,11 +137,13 @@ def enough_failures(whole: Run) -> int:
     return 1 + sum(len(outcome.skipped) for outcome in whole.outcomes)
 
 
-def plan_absence(trees: Trees, subject: Subject, whole: Trial, file: str, reduced: Reduced) -> Experiment:
-    """Return the experiment that leaves out a patch."""
+def plan_absence(
+    trees: Trees, subject: Subject, whole: Trial, file: str, reduced: Reduced, called: str = "it"
+) -> Experiment:
+    """Return the experiment that leaves out a patch. Its labels have `called` for the patch."""
     kept = [layer.file for layer in trees.layers if layer.file.file not in reduced.dependents]
     others = [other for other in kept if other.file != file]
-    label = "without it and its dependents" if reduced.dependents else "without it"
+    label = f"without {called} and its dependents" if reduced.dependents else f"without {called}"
     back = "without its dependents" if reduced.dependents else f"{whole.variant.label}, again"
     changed = Variant(reduced.without, others, label)
     experiment = Experiment(subject, whole, changed, Variant(reduced.put_back, kept, back))
@@ -149,7 +151,7 @@ def plan_absence(trees: Trees, subject: Subject, whole: Trial, file: str, reduce
     if halfway not in (reduced.without, reduced.put_back):
         experiment.halfway = Variant(halfway, others, f"{label}, but with its new files and its tests")
     if reduced.fallback:
-        experiment.fallback = plan_absence(trees, subject, whole, file, reduced.fallback)
+        experiment.fallback = plan_absence(trees, subject, whole, file, reduced.fallback, called)
     return experiment
 
 

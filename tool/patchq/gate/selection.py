@@ -58,6 +58,15 @@ def excuse(patch: Metadata, config: Config, options: Options) -> Outcome | None:
     return Outcome(Cause.NO_TEST, "it names no test, and no reason: add a `Test:` trailer")
 
 
+def require_suite(config: Config) -> None:
+    if not config.test.suite:
+        hint = (
+            'For CMake and ctest, begin it with `preset = "cmake"`. Otherwise set `suite` under [test], such as '
+            '"pytest {source}/tests".'
+        )
+        raise UsageError("patchq.toml does not say how to run upstream's tests", hint=hint)
+
+
 def require_test_command(config: Config) -> None:
     if not config.test.command:
         hint = 'Set `command` under [test], such as "pytest {tests}".'

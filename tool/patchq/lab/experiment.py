@@ -15,6 +15,7 @@ from patchq.lab.cache import Run
 from patchq.lab.outcome import FAILURES, STOPS, Cause, Evidence, Outcome, against, combine
 from patchq.lab.rooms import Variant
 from patchq.lab.run import Subject
+from patchq.reporter import Reporter
 
 # A failure: the position of its `Test:` value, and its case, or "" where no report names one.
 Failure = tuple[int, str]
@@ -134,14 +135,16 @@ def _passes(run: Run, passing: Run, failures: set[Failure]) -> bool:
     return all(case in outcomes[at].passed if case else outcomes[at].cause in well for at, case in failures)
 
 
-def conduct(bench: Bench, experiments: list[Experiment]) -> None:
+def conduct(bench: Bench, experiments: list[Experiment], reporter: Reporter | None = None) -> None:
     """Run the experiments and their controls, set each one's `effect`, and cache the runs that agree."""
     ordered = sorted(
         experiments, key=lambda experiment: (bench.rooms.rank(experiment.changed), experiment.changed.tree)
     )
     bench.rooms.expect(each.changed for each in ordered if not _recall(bench, each, each.changed, "changed"))
-    for experiment in ordered:
+    for done, experiment in enumerate(ordered, 1):
         _try_the_change(bench, experiment)
+        if reporter and not experiment.runs[experiment.role].cached:
+            reporter.step(f"Tried {done} of {len(ordered)} trees")
     for experiment in ordered:
         if experiment.halfway and _failures(experiment.runs[experiment.role], experiment.passing.run):
             experiment.runs[Role.ADDED_FILES] = _try(bench, experiment, experiment.halfway, "with added files")

@@ -245,7 +245,8 @@ def open_rooms(project: Project, trees: Trees, options: Options, reporter: Repor
 
         has_cores = (options.jobs or posix.usable_cores()) > 1
         may_overlap = project.config.build.incremental and options.isolated and has_cores and shutil.which("ccache")
-        rooms = Rooms(open_room("proofs"), partial(open_room, "proofs-2") if may_overlap else None, trees)
+        area = "coverage" if options.coverage else "proofs"
+        rooms = Rooms(open_room(area), partial(open_room, f"{area}-2") if may_overlap else None, trees)
         try:
             yield rooms
         finally:

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 from typing import Any
 
@@ -6,15 +5,9 @@ import click
 
 from patchq.cli.complete import patch_names
 from patchq.cli.console import Console
-from patchq.cli.options import build_options, pass_console, verbose_option
+from patchq.cli.options import build_options, cache_option, pass_console, shard_option, verbose_option
 from patchq.cli.reports import Output, report_options
 from patchq.config import find_project
-
-
-def _parse_shard(_context: click.Context, _: click.Parameter, value: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", value)) or not 1 <= int(match[1]) <= int(match[2]):
-        raise click.BadParameter(f"{value!r} is not K/N with K from 1 to N, such as 2/3")
-    return int(match[1]), int(match[2])
 
 
 @click.command("check")
@@ -25,10 +18,8 @@ def _parse_shard(_context: click.Context, _: click.Parameter, value: str) -> tup
 @click.option("--strict", is_flag=True, help="Fail if a patch's proof is not run.")
 @click.option("--since", metavar="REV", help="Prove only the patches that the changes since this commit affect.")
 @click.option("--needing", multiple=True, metavar="NAME", help="Take only patches that need this target or component.")
-@click.option("--shard", default="1/1", metavar="K/N", callback=_parse_shard, help="Take the Kth of N shares.")
-@click.option(
-    "--cache/--no-cache", "reuse", default=True, help="Use earlier runs' results (the default), or run again."
-)
+@shard_option
+@cache_option
 @build_options
 @report_options
 @verbose_option

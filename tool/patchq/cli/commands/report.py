@@ -16,7 +16,7 @@ from patchq.cli.reports import Output, report_options
 @report_options
 @pass_console
 def command(console: Console, /, files: tuple[Path, ...], strict: bool, **options: Any) -> None:
-    """Merge the saved reports of `check`'s shards and targets, and write the result in any format.
+    """Merge the saved reports of `check`'s shards and targets, or of `discover`'s shards, and write the result.
 
     It needs no project. The exit status is the one that a single `check` would have had, or 2 if a shard is missing.
 
@@ -24,7 +24,16 @@ def command(console: Console, /, files: tuple[Path, ...], strict: bool, **option
     Example:
       patchq report shard-*.json --html report.html --junit report.xml
     """
+    from patchq.gate.discover.report import Discovery, is_discovery, merge_discoveries
     from patchq.gate.report.formats import read_report
     from patchq.gate.report.merge import merge_reports
+    from patchq.gate.report.model import Report
 
-    Output.take(console, options).finish(merge_reports({file: read_report(file) for file in files}, strict=strict))
+    if not is_discovery(files[0]):
+        reports = {file: read_report(file, Report) for file in files}
+        Output.take(console, options).finish(merge_reports(reports, strict=strict))
+    elif strict or options["github"] or options["junit"] or options["markdown"]:
+        raise click.UsageError("The reports of `discover` take only --json, --save and --html.")
+    else:
+        shards = {file: read_report(file, Discovery) for file in files}
+        Output.take(console, options).finish_discovery(merge_discoveries(shards))

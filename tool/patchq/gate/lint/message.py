@@ -26,7 +26,10 @@ def check_message(
         return Finding(rule, file.file, line_of(file, trailer, value), message, remedy)
 
     if not patch.tests and not patch.waiver:
-        remedy = "End its message with `Test: PATH` or `Test: none (REASON)`, or set `tests` under [patches.NAME]."
+        remedy = (
+            "`patchq discover --write` looks for one among upstream's tests. "
+            "Or end its message with `Test: PATH` or `Test: none (REASON)`, or set `tests` under [patches.NAME]."
+        )
         yield finding("no-test", "Test", "", "it names no test, and gives no reason", remedy)
     for test in patch.tests:
         if path := _missing_file(project, trees, file, test):

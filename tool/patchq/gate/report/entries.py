@@ -23,7 +23,7 @@ _DIFF_START = re.compile(rb"^(diff |--- \S)", re.MULTILINE)
 def describe_patch(linted: Linted, name: str, result: ProofResult, hunks: list[HunkResult]) -> PatchEntry:
     index = linted.trees.index(name)
     layer, patch = linted.trees.layers[index], linted.metadata.get(name)
-    entries = _describe_trials(result.trials)
+    entries = describe_trials(result.trials)
     start = match.start() if (match := _DIFF_START.search(layer.file.data)) else 0
     return PatchEntry(
         file=name,
@@ -46,7 +46,7 @@ def describe_patch(linted: Linted, name: str, result: ProofResult, hunks: list[H
         controls=[entry for entry in entries if entry.role in CONTROLS],
         diff=_diff(layer.file.data[start:]),
         diff_line=layer.file.data.count(b"\n", 0, start) + 1,
-        hunks=[HunkEntry(h.line, h.path, h.verdict, h.reason, _describe_trials(h.trials[:1]), h.cause) for h in hunks],
+        hunks=[HunkEntry(h.line, h.path, h.verdict, h.reason, describe_trials(h.trials[:1]), h.cause) for h in hunks],
     )
 
 
@@ -57,7 +57,7 @@ def describe_suite(target: str, result: SuiteResult) -> SuiteEntry:
     return SuiteEntry(target, len(result.run.outcomes[0].passed), result.tests, run)
 
 
-def _describe_trials(trials: list[Trial]) -> list[RunEntry]:
+def describe_trials(trials: list[Trial]) -> list[RunEntry]:
     return [_describe_run(trial.role, trial.variant.label, trial.run) for trial in trials if trial.run]
 
 

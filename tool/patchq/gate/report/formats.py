@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from patchq.errors import DamagedStateError, UsageError
 from patchq.gate.proofs import Proof
@@ -16,6 +16,8 @@ from patchq.json_state import FORMAT, decode
 from patchq.printable import printable
 from patchq.templating import render
 
+T = TypeVar("T")
+
 _MAX_LINES = 100
 _MAX_WIDTH = 200
 _MAX_SUMMARY_BYTES = 1_000_000  # GitHub drops a summary of more than 1 MiB
@@ -23,19 +25,26 @@ _MAX_SUMMARY_BYTES = 1_000_000  # GitHub drops a summary of more than 1 MiB
 
 def as_json(report: Report, *, texts: bool) -> dict[str, Any]:
     """Return the report as plain values: with its diffs and logs if `texts` is set."""
+    return {"format": FORMAT, "ok": report.ok, **plain_values(report, texts=texts)}
+
+
+def plain_values(report: Any, *, texts: bool) -> dict[str, Any]:
+    """Return the fields of a report's dataclass."""
 
     def table(items: list[tuple[str, Any]]) -> dict[str, Any]:
         kept = ((key, value) for key, value in items if texts or key not in ("diff", "output", "fingerprints"))
         return {key: value.replace("\0", "\\x00") if isinstance(value, str) else value for key, value in kept}
 
-    return {"format": FORMAT, "ok": report.ok, **asdict(report, dict_factory=table)}
+    return asdict(report, dict_factory=table)
 
 
-def read_report(file: Path) -> Report:
+def read_report(file: Path, kind: type[T]) -> T:
     try:
-        return decode(file.read_bytes(), Report, file, derived=("ok",))
+        return decode(file.read_bytes(), kind, file, derived=("ok", "command"))
     except DamagedStateError as error:
-        raise UsageError(error.message, hint="Give files that `patchq check --save FILE` wrote.") from None
+        raise UsageError(
+            error.message, hint="Give files that `--save FILE` wrote: all of `check`, or all of `discover`."
+        ) from None
 
 
 def saved(report: Report) -> str:

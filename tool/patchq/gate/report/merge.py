@@ -19,7 +19,7 @@ def merge_reports(reports: dict[Path, Report], *, strict: bool) -> Report:
     for file, report in reports.items():
         runs.setdefault((report.label, report.prove), {})[file] = report
     hint = "Give every shard and target the same commit."
-    _require_alike({file: _of_the_commit(report) for file, report in reports.items()}, hint)
+    require_alike({file: _of_the_commit(report) for file, report in reports.items()}, hint)
     whole = [_join_shards(shards) for shards in runs.values()]
     merged = _join_targets(whole) if len(whole) > 1 else whole[0]
     merged = replace(merged, strict=merged.strict or strict, prove=merged.prove or strict)
@@ -32,7 +32,7 @@ def _of_the_commit(report: Report) -> dict[str, object]:
     return {"`tree`": report.tree, **series, **report.fingerprints}
 
 
-def _require_alike(reports: dict[Path, dict[str, object]], hint: str) -> None:
+def require_alike(reports: dict[Path, dict[str, object]], hint: str) -> None:
     """Refuse two reports that have different values under one name."""
     seen: dict[str, tuple[Path, object]] = {}
     for file, values in reports.items():
@@ -42,6 +42,14 @@ def _require_alike(reports: dict[Path, dict[str, object]], hint: str) -> None:
                 raise UsageError(f"{other} and {file} are not of one run: they differ in {name}", hint=hint)
 
 
+def require_every_shard(label: str, shards: list[list[int]]) -> None:
+    total = shards[0][1]
+    if sorted(shards) != [[number, total] for number in range(1, total + 1)]:
+        given = ", ".join(f"{number}/{count}" for number, count in sorted(shards))
+        message = f"for {label}, these are the shards {given}, and each of 1 to {total} is needed once"
+        raise UsageError(message, hint="Run the missing ones, with the same options.")
+
+
 def _join_shards(reports: dict[Path, Report]) -> Report:
     """Join one run's shards. What none of them took is an error, as it would otherwise pass by being absent."""
     first = next(iter(reports.values()))
@@ -49,12 +57,8 @@ def _join_shards(reports: dict[Path, Report]) -> Report:
         return first
     hint = "Give every shard the same commit and options."
     keys = ("strict", "hunks", "since", "chosen")
-    _require_alike({file: {f"`{key}`": getattr(own, key) for key in keys} for file, own in reports.items()}, hint)
-    found, total = sorted(report.shard for report in reports.values()), first.shard[1]
-    if found != [[number, total] for number in range(1, total + 1)]:
-        given = ", ".join(f"{number}/{count}" for number, count in found)
-        message = f"for {first.label}, these are the shards {given}, and each of 1 to {total} is needed once"
-        raise UsageError(message, hint="Run the missing ones, with the same options.")
+    require_alike({file: {f"`{key}`": getattr(own, key) for key in keys} for file, own in reports.items()}, hint)
+    require_every_shard(first.label, [report.shard for report in reports.values()])
     shards = sorted(reports.values(), key=lambda report: report.shard)
     taken = Counter(patch.file for report in shards for patch in report.patches)
     taken.update(file for report in shards for file in report.unaffected)

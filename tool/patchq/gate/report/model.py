@@ -125,6 +125,12 @@ class SuiteEntry:
         return ", ".join(parts + [f"{verdicts[kind]} {kind}" for kind in SuiteVerdict if verdicts[kind]]) or by_status
 
 
+def build_label(target: str, components: list[str], options: dict[str, str]) -> str:
+    """Say what was built, such as "cpu with server"."""
+    extras = [*components, *(f"{name}={value}" for name, value in sorted(options.items()))]
+    return f"{target} with {', '.join(extras)}" if extras else target
+
+
 @dataclass(frozen=True)
 class Report:
     target: str
@@ -155,9 +161,7 @@ class Report:
 
     @property
     def label(self) -> str:
-        """What was built, such as "cpu with server"."""
-        extras = [*self.components, *(f"{name}={value}" for name, value in sorted(self.options.items()))]
-        return f"{self.target} with {', '.join(extras)}" if extras else self.target
+        return build_label(self.target, self.components, self.options)
 
     def fails(self, patch: PatchEntry) -> bool:
         """Whether its verdict fails the gate."""
@@ -171,6 +175,11 @@ class Report:
     def ok(self) -> bool:
         breaks_suite = any(test.fails for suite in self.suites for test in suite.tests)
         return not (self.errors() or breaks_suite or any(map(self.fails, self.patches)))
+
+    @property
+    def proved_nothing(self) -> bool:
+        """Whether proofs were asked for, and none has shown anything: neither that a patch is needed, nor a fault."""
+        return self.prove and not any(patch.verdict in (Proof.PROVEN, *FAULTS) for patch in self.patches)
 
     @property
     def summary(self) -> str:

@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.21)
+project(tally C)
+
+add_library(tally tally.c)
+target_include_directories(tally PUBLIC .)
+if (WIN32)
+    target_sources(tally PRIVATE windows.c)
+endif()
+
+enable_testing()
+foreach (name IN ITEMS mean largest)
+    add_executable(${name} tests/${name}.c)
+    target_link_libraries(${name} tally)
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()

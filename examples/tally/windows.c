@@ -1,0 +1,3 @@
+const char *line_end(void) {
+    return "\n";
+}

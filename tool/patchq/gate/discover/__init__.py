@@ -1,0 +1,1 @@
+"""`discover`: what upstream's suite shows of patches that name no tests."""
