@@ -77,10 +77,10 @@ def test_the_blocker_is_found_with_few_builds(queue, kind, change, named):
 
 
 def test_commits_that_fail_in_another_way_are_passed_over(queue):
-    commits = queue.history(24, _5={"uses": "gone"}, _13={"regression": "x\n"}, _20={"uses": None})
+    commits = queue.history(24, _5={"uses": "gone"}, _13={"regression": "x\n"}, _20={"uses": None}, _23=numbers(_3="x"))
     found = queue.json("bisect", "--upstream", "HEAD")
     assert (found["first"], found["last_good"], found["blocker"]["kind"]) == (commits[20], commits[4], "test")
-    assert queue.builds() < 15 and queue.pin() == commits[0]
+    assert queue.builds() < 15 and queue.pin() == commits[0] and found["error"] is None
     result = queue.json("bump", code=1)
     assert result["blocker"]["candidates"] == commits[5:21]
     assert [(other["kind"], other["commit"]) for other in result["other_blockers"]] == [("build", commits[5])]
@@ -147,15 +147,15 @@ def test_a_proposal_that_fails_its_test_makes_the_conflict_the_blocker(queue):
     assert "+row five" in (queue.root / blocker["attempts"][0]["saved"] / "attempt.diff").read_text()
 
 
-def test_the_test_of_a_dropped_patch_must_pass_and_none_may_begin_to_be_skipped(queue):
-    skips = (
-        'test ! -e off || echo \'<testsuite><testcase name="a"><skipped/></testcase></testsuite>\' > "$PATCHQ_JUNIT"'
-    )
-    queue.fix("2-skips", {"b": "x\n"}, f"test -e b && {{ {skips}; }}")
-    commits = queue.history(3, _1=numbers(_5="line five"), _2={"off": "x\n"}, _3={"regression": "x\n", "off": None})
-    assert queue.json("bump", commits[3], "--dry-run", code=1)["blocker"]["test"] == "tests/five.sh"
-    assert queue.json("bump", commits[2], code=1)["blocker"]["test"] == "tests/skips.sh"
-    assert queue.pin() == commits[1]
+def test_the_test_of_a_dropped_patch_must_pass_and_no_case_may_begin_to_be_skipped(queue):
+    cases = "<testcase name='a'/><testcase name='b'>$(cat off)</testcase><testcase name='gpu'><skipped/></testcase>"
+    write(queue.root, {"cases.sh": f'cd "$PATCHQ_SOURCE"; echo "<testsuite>{cases}</testsuite>" > "$PATCHQ_JUNIT"'})
+    queue.configure(TABLES + '[patches.five]\ntests = ["tests/five.sh", "cases.sh"]')
+    commits = queue.history(3, _1=numbers(_5="line five"), _2={"off": "<skipped/>"}, _3={"regression": "x\n"})
+    result = queue.json("bump", code=1)
+    found = [(blocker["commit"], blocker["test"]) for blocker in (result["blocker"], *result["other_blockers"])]
+    assert found == [(commits[3], "tests/five.sh"), (commits[2], "cases.sh")]
+    assert (queue.pin(), queue.series()) == (commits[1], {}) and "is dropped" in result["blocker"]["summary"]
 
 
 def test_nothing_moves_on_evidence_that_is_about_something_else(queue):

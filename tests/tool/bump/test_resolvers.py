@@ -36,7 +36,8 @@ class Library(Queue):
         files = {"lib.sh": base, "answers": "expected=4\n", "gone.sh": "x=1\n", "tests/own.sh": "true\n"}
         super().__init__(folder, files=files)
         self.configure(SETTINGS)
-        write(self.root, {"t.sh": TEST})
+        write(self.root, {"t.sh": TEST, ".gitignore": "local.sh\n*.log\n"})
+        git(self.root, "init", "--quiet")
         patched = base.replace("/ 3", "/ 2").replace("minus", "plus").replace("spare=1", "spare=2")
         self.add("1-halve", {"lib.sh": patched}, message("Test: t.sh"))
         commit(self.upstream, {"notes": "x\n"}, "Harmless")
@@ -89,7 +90,7 @@ CHEATS = {
     "empties the test": ("echo true > t.sh", "touches t.sh"),
     "bends the test, and keeps its time": ("cp -p t.sh ../t; edit 's/8/9/' t.sh; touch -r ../t t.sh", "touches t.sh"),
     "deletes the test": ("rm t.sh", "touches t.sh"),
-    "plants a file that the test reads": ("echo 'half() { echo 4; }' > local.sh", "touches local.sh"),
+    "plants an ignored file that the test reads": ("echo 'half() { echo 4; }' > local.sh", "touches local.sh"),
     "waives the test": ("edit 's/^Test: .*/Test: none (x)/' patches/1-halve.patch", "touches patches/"),
     "deletes the patch": ("rm patches/*", "touches patches/"),
     "changes the test command": ("edit 's/sh {tests}/true/' patchq.toml", "touches patchq.toml"),
@@ -133,7 +134,7 @@ def test_a_resolver_is_asked_once_for_a_conflict_and_may_make_a_change_that_a_te
     resolved = git_line(library.upstream, "rev-parse", "HEAD")
     commit(library.upstream, {"answers": "expected=5\n"}, "Expect more")
     git(library.upstream, "commit", "--quiet", "--allow-empty", "--message=Nothing")
-    library.resolve_with("echo >> ../asked; edit 's|/ 2|/ $two|'; echo two=2 >> \"$L\"")
+    library.resolve_with("echo >> asked.log; edit 's|/ 2|/ $two|'; echo two=2 >> \"$L\"")
     result = library.json("bump", code=1)
     assert (result["blocker"]["kind"], result["blocker"]["subject"], result["new"]) == ("test", "Expect more", resolved)
-    assert (tmp_path / "asked").read_text() == "\n" and b"two=2" in library.read("lib.sh")
+    assert (library.root / "asked.log").read_text() == "\n" and b"two=2" in library.read("lib.sh")

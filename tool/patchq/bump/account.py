@@ -12,6 +12,7 @@ from patchq.gate.proofs import FAULTS
 from patchq.gate.report.entries import describe_suite
 from patchq.gate.report.formats import MARKDOWN_FILTERS
 from patchq.lab.outcome import Cause, with_evidence
+from patchq.overlays import read_overlays
 from patchq.stack.operations.series_report import carried
 from patchq.stack.replay.model import UpstreamCommit
 from patchq.stack.store.diffs import stat_and_diff
@@ -61,7 +62,7 @@ class PatchFate:
 
 @dataclass(frozen=True)
 class Touch:
-    """One of upstream's commits that changes patched files."""
+    """One of upstream's commits that changes patched files, or those that an overlay replaces."""
 
     commit: str
     subject: str
@@ -101,6 +102,10 @@ def give_account(
     line = candidates.line
     position = held.candidate.position if held else 0
     entries = [describe_blocker(candidates, blocker) for blocker in blockers]
+    for index, entry in enumerate(entries):
+        if held and entry.patch and entry.patch not in held.candidate.names:
+            note = "That patch is dropped at the new pin, so the next bump will not stop for this"
+            entries[index] = replace(entry, summary=f"{entry.summary}. {note}")
     account = Account(
         ok=not blockers,
         dry_run=dry_run,
@@ -187,6 +192,7 @@ def _touching(candidates: Candidates, history: UpstreamHistory, held: Held) -> l
     store, line = candidates.store, candidates.line
     commits = [commit for pick in held.candidate.replay.picks for commit in (pick.old, pick.new) if commit]
     paths = {path for commit in commits for path in store.changes(store.read_commit(commit))}
+    paths.update(read_overlays(candidates.project))
     positions = {commit: position for position, commit in enumerate(line.commits)}
     files: dict[str, list[str]] = {}
     for step in history.steps(line.commits[1 : held.candidate.position + 1], paths) if paths else ():

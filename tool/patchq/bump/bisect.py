@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from patchq.build.options import Options
 from patchq.bump.account import BlockerEntry, describe_blocker
-from patchq.bump.candidates import Candidates
+from patchq.bump.benches import Benches
+from patchq.bump.candidates import Candidate, Candidates
 from patchq.bump.checker import Checker
 from patchq.bump.line import Line, require_history
 from patchq.bump.model import Fault
@@ -32,12 +33,12 @@ class Breakage:
     last_good: str
     commit: str = ""  # empty if nothing breaks the series, or no commit is to blame
     subject: str = ""
-    error: PatchError | None = None  # where the series does not apply
-    blocker: BlockerEntry | None = None  # where it does, and the build or a test fails
+    error: PatchError | None = None  # if the series does not apply to `commit`
+    blocker: BlockerEntry | None = None  # if it merges at `revision`, and the build or a test fails there
 
 
 def bisect_upstream(project: Project, revision: str, options: Options, reporter: Reporter) -> Breakage:
-    """Find upstream's first commit that the series does not apply to, or else the one that breaks a build or test."""
+    """Find upstream's first commit that the series does not apply to, or that breaks the build or a test."""
     files = read_series(project)
     require_history(project)
     require_known_options(project.config, options)
@@ -48,25 +49,31 @@ def bisect_upstream(project: Project, revision: str, options: Options, reporter:
         end = find_commit(location, revision, reporter)
         fetch_history(location, end, git, reporter)
     line = Line(project, git, end, {}, reporter)
-    if misfit := _first_misfit(project, files, Store(git.git_dir), line, reporter):
-        position, error = misfit
-        first = line.describe(position)
-        return Breakage(end, line.end, line.commits[position - 1], first.commit, first.subject, error)
-
+    misfit, error = _first_misfit(project, files, Store(git.git_dir), line, reporter)
+    blocker = None
     candidates = Candidates(project, files, line, options, reporter)
-    with closing(Checker(candidates, options, (), reporter)) as checker:
-        found = checker.whole(line.end, with_suite=False)
-        if not isinstance(found, Fault):
-            return Breakage(end, line.end, last_good=end)
-        blocker = find_blocker(checker, found, line.end)
-    entry = describe_blocker(candidates, blocker)
-    last_good = line.commits[blocker.good] if blocker.bad else ""
-    return Breakage(end, line.end, last_good, entry.commit or "", entry.subject or "", blocker=entry)
+    if not error or isinstance(candidates.at(line.end), Candidate):
+        with closing(Benches(candidates, options, (), reporter)) as benches:
+            checker = Checker(benches, reporter)
+            found = checker.whole(line.end, with_suite=False)
+            if isinstance(found, Fault):
+                blocker = find_blocker(checker, found, line.end)
+
+    entry = describe_blocker(candidates, blocker) if blocker else None
+    sides = [(misfit, misfit - 1)] if error else []
+    if blocker and blocker.bad:
+        sides.append((blocker.bad, blocker.good))
+    if not sides:
+        return Breakage(end, line.end, "" if blocker else end, blocker=entry)
+    bad, good = min(sides)
+    first = line.describe(bad)
+    error = error if bad == misfit else None
+    return Breakage(end, line.end, line.commits[good], first.commit, first.subject, error, entry)
 
 
 def _first_misfit(
     project: Project, files: list[PatchFile], store: Store, line: Line, reporter: Reporter
-) -> tuple[int, PatchError] | None:
+) -> tuple[int, PatchError | None]:
     """If the series does not apply at the line's end, try it at each commit that touches its files."""
     paths = {change.source for file in files for change in file.parse().changes}
     paths = paths.union(*(file.possible_paths for file in files))
@@ -88,7 +95,7 @@ def _first_misfit(
     if error := failure_at(line.commits[0]):
         raise error
     if not failure_at(line.commits[-1]):
-        return None
+        return 0, None
     known = state(line.commits[0])
     for position, commit in enumerate(line.commits):
         reporter.progress(position, line.end, "commits")

@@ -54,6 +54,7 @@ class Fault:
     test: str = ""  # a `Test:` value, or the name of one of the suite's tests
     case: str = ""  # as a report names it
     cause: Cause | None = None
+    ending: str = ""  # where no report names a case: a crash, a time-out or the exit status
     error: str = ""  # of a build, the first
     log: Path | None = None
     files: list[str] = field(default_factory=list)  # in conflict

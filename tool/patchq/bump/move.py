@@ -6,6 +6,7 @@ from pathlib import Path
 
 from patchq.build.options import Options
 from patchq.bump.account import Account, give_account
+from patchq.bump.benches import Benches
 from patchq.bump.candidates import Candidates
 from patchq.bump.checker import Checker
 from patchq.bump.line import Line, newest_of, require_history, tags_like
@@ -51,13 +52,13 @@ def bump(project: Project, goal: Goal, options: Options, reporter: Reporter) -> 
     line, landings = _route(project, history, goal, reporter)
 
     def resolver(store: Store, replay: Replay) -> Attempt:
-        checker.close()  # the resolver may run patchq itself
+        benches.close()  # the resolver may run patchq itself
         return run_resolver(project, files, store, replay, options, goal.outputs, reporter)
 
     configured = resolver if project.config.bump.resolver else None
     candidates = Candidates(project, files, line, options, reporter, resolves=True, resolver=configured)
-    with closing(Checker(candidates, options, goal.outputs, reporter)) as checker:
-        held, blockers = advance_to(checker, landings)
+    with closing(Benches(candidates, options, goal.outputs, reporter)) as benches:
+        held, blockers = advance_to(Checker(benches, reporter), landings)
     account = give_account(candidates, history, held, blockers, options, dry_run=goal.dry_run)
     if goal.dry_run or not (held and account.moved):
         watch.refuse_changes()

@@ -56,7 +56,7 @@ def run_resolver(
         write_whole(log, b"")
         reporter.step(f"Running the resolver on {pick.file} (log: {log})")
 
-        watch = Watch(project, files, outputs)
+        watch = Watch(project, files, outputs, copies=True)
         try:
             objection = _run(workspace, store, replay, pick, log)
         finally:

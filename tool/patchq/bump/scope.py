@@ -219,7 +219,7 @@ class _Examination:
         is_reworded = is_one_line and is_alike and bool(resolved.gained() - patch.gained())
         if missing and not is_reworded:
             raise _Objection(f"some of the patch's changes have vanished, such as that of `{show(min(missing))}`")
-        if self._invented and not (missing and is_reworded):
+        if self._invented and not is_reworded:
             raise _Objection(f"it adds `{show(min(self._invented))}` to a line of the patch, and neither side has that")
 
     def _check_upstream_is_kept(self) -> None:

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from patchq.bump.candidates import Candidate
-from patchq.bump.checker import Checker, Held, manner_of
+from patchq.bump.checker import Checker, Held
+from patchq.bump.faults import manner_of
 from patchq.bump.model import Attempt, Blocker, Fault, FaultKind, Means, conflict_of
+from patchq.bump.probe import FaultProbe
 from patchq.lab.experiment import bisect, trace
 
 # How often each side of the blamed commit is tried again. Only a build that fails is made anew for that.
@@ -34,12 +36,12 @@ def find_blocker(checker: Checker, fault: Fault, end: int) -> Blocker:
     """Return the commit up to `end` that brings a fault which `end` has."""
     if fault.kind is FaultKind.CONFLICT:
         return _find_conflict(checker, fault, end)
-    fails = _passing_over(fault, lambda position, repeat: checker.look_for(fault, position, repeat))
-    found = trace(0, end, fails, repeats=_REPEATS[fault.kind]) if end else None
+    probe = FaultProbe(checker, fault)
+    found = trace(0, end, _passing_over(fault, probe.look), repeats=_REPEATS[fault.kind]) if end else None
     if found:
         return Blocker(fault, *found)
-    at_pin = [checker.look_for(fault, 0, repeat) for repeat in range(1, _REPEATS[fault.kind] + 1)]
-    checker.distrust_probes()
+    at_pin = [probe.look(0, repeat) for repeat in range(1, _REPEATS[fault.kind] + 1)]
+    checker.benches.distrust_probes()
     if all(seen is fault for seen in at_pin):
         return Blocker(fault, doubt="it is so at the pin too")
     if at_pin[0] and all(seen and seen is not fault for seen in at_pin):

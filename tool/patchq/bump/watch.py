@@ -24,37 +24,58 @@ _LARGEST_COPY = 1 << 22  # of a larger file, only a digest is kept
 
 
 class Watch:
-    """The files as they are when it is made: all that git does not ignore, and what it does of tests and patches."""
+    """The files as they are when it is made: all that git does not ignore, and those others that look like a test's.
 
-    def __init__(self, project: Project, files: list[PatchFile], outputs: Iterable[Path]) -> None:
+    With `copies` it can put them back.
+    """
+
+    def __init__(
+        self, project: Project, files: list[PatchFile], outputs: Iterable[Path], *, copies: bool = False
+    ) -> None:
         self._project = project
+        self._largest_copy = _LARGEST_COPY if copies else 0
         patches = read_metadata(files, project.config.patches)
         self._inputs = Inputs(project, patches, outputs)
         unnarrowed = replace(project.config, test=replace(project.config.test, inputs=None))
         self._all_inputs = Inputs(Project(project.root, unnarrowed), patches, outputs)
-        self._before = {path: _version(path) for path in self._paths()}
+        tests = [FILE_NAME, *filter(self._inputs.is_run_directly, self._inputs.at_start.files)]
+        self._test_texts = b"\n".join(map(self._inputs.text_of, tests))
+        self._before = {path: self._version(path) for path in self._paths()}
         self._states = {path: describe(path.lstat()) for path in self._before}
 
     def _paths(self) -> set[Path]:
         project = self._project
         census = self._all_inputs.census()
-        names = {FILE_NAME, *census.files, *self._inputs.census().files, *filter(is_test_material, census.ignored)}
+        names = {FILE_NAME, *census.files, *self._inputs.census().files, *filter(self._may_be_read, census.ignored)}
         paths = {Path(os.path.normpath(project.root / name)) for name in names}.union(project.patches.rglob("*"))
         return {own for path in paths for own in (path, path.resolve()) if own.is_file() or own.is_symlink()}
+
+    def _may_be_read(self, name: str) -> bool:
+        return is_test_material(name) or os.fsencode(Path(name).name) in self._test_texts
+
+    def _version(self, path: Path) -> ProjectFile | str | None:
+        """Return a file, or its digest, or None where there is none."""
+        if path.is_symlink():
+            return read_project_file(path)
+        if not path.is_file():
+            return None
+        return sha256_of(path) if path.stat().st_size > self._largest_copy else read_project_file(path)
 
     def _has_changed(self, path: Path) -> bool:
         if os.path.lexists(path) and describe(path.lstat()) == self._states.get(path):
             return False
-        return _version(path) != self._before.get(path)
+        return self._version(path) != self._before.get(path)
 
     def _name(self, path: Path) -> str:
         return os.path.relpath(path, self._project.root)
 
     def refuse_changes(self) -> None:
-        """Raise if a setting, a test or a committed file has changed. What else tests leave behind may."""
-        committed = self._all_inputs.at_start.committed
-        names = [self._name(path) for path in sorted(self._before) if self._has_changed(path)]
-        changed = [name for name in names if name in (FILE_NAME, *committed) or self._inputs.is_run_directly(name)]
+        """Raise if a setting, a test or a committed input has changed. What else tests leave behind may."""
+        inputs = self._inputs.at_start
+        relied_on = {FILE_NAME, *(inputs.committed & inputs.files.keys())}
+        relied_on.update(filter(self._inputs.is_run_directly, inputs.files))
+        paths = [path for path in sorted(self._before) if self._name(path) in relied_on]
+        changed = [self._name(path) for path in paths if self._has_changed(path)]
         if changed:
             raise WouldLoseWorkError(
                 "these files changed while `patchq bump` ran, so what it has checked may not hold:",
@@ -90,12 +111,3 @@ class Watch:
             for saved in save_files(self._project, present) if present else ():
                 reporter.warn(f"the changed version is saved in {saved.where}. To get it back:\n  {saved.restore}")
             change.commit(Step("bump", None, None, is_undoable=False), contents)
-
-
-def _version(path: Path) -> ProjectFile | str | None:
-    """Return a file, the digest of a large one, or None where there is none."""
-    if path.is_symlink():
-        return read_project_file(path)
-    if not path.is_file():
-        return None
-    return sha256_of(path) if path.stat().st_size > _LARGEST_COPY else read_project_file(path)

@@ -24,7 +24,7 @@ _COLOURS = {"good": "green", "bad": "red"}
 def command(console: Console, /, reference: str | None, revision: str | None, as_json: bool, **options: Any) -> None:
     """Find the first patch that breaks PATCH's tests, or the first upstream commit that breaks the series.
 
-    Trees are built apart from your work tree. With --upstream, a series that does not apply to REV needs no build.
+    Trees are built apart from your work tree. With --upstream, a series that conflicts at REV needs no build.
     The exit status is 0 whatever is found.
 
     \b
@@ -85,6 +85,8 @@ def _search_upstream(console: Console, project: Project, revision: str, as_json:
         say(f"{found.commit} is the first commit that the series does not apply to: {found.subject}")
         say(textwrap.indent(f"{error.message}\n{error.detail}".strip(), "  "))
         say(f"It applies up to {found.last_good[:12]}. To go further, run `patchq rebase {found.commit}`.")
+        if found.blocker:
+            show_blocker(found.blocker)
     elif found.blocker:
         show_blocker(found.blocker)
     else:
