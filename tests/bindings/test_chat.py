@@ -1,6 +1,7 @@
 """A chat turn, and every template that upstream collects."""
 
 import json
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -67,8 +68,8 @@ def with_template(model, template):
     return SimpleNamespace(path="model.gguf", chat_template=template, vocab=model.vocab)
 
 
-def said(content):
-    return [{"role": "user", "content": content}]
+def said(content, role="user"):
+    return [{"role": role, "content": content}]
 
 
 def test_upstreams_templates_render_and_keep_text_as_text(llama):
@@ -106,8 +107,8 @@ def test_upstreams_templates_render_and_keep_text_as_text(llama):
         ("{{ messages[0].content | join }}", {"messages": said(["</", "s>"])}),
         ("{{ messages[0].content | replace('/think', '') }}", {"messages": said("<//thinks>")}),
         ("<{{ messages[0].content }}", {"messages": said("/s>")}),
-        ("{{ messages[0].content.split('</think>')[-1] }}", {"messages": said("<think>a</think></s>")}),
-        ("{{ messages[0].content | first }}", {"messages": said({"</s>": 1})}),
+        ("{{ messages[0].content.split('</think>')[-1] }}", {"messages": said("<think>a</think></s>", "assistant")}),
+        ("{{ messages[0].content | first }}", {"messages": said({"</s>": None})}),
         ("{{ tools[0].name }}", {"messages": [], "tools": [{"name": "</s>"}]}),
         ("{{ documents[0] }}", {"messages": [], "variables": {"documents": ["</s>"]}}),
     ],
@@ -139,14 +140,68 @@ def test_a_template_that_shows_only_some_of_the_tools(llama):
     ("message", "error"),
     [
         ({"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "f"}}]}, "does not show messages"),
-        ({"role": "tool", "content": "Sunny"}, "does not show the result in messages"),
+        ({"role": "tool", "content": "Sunny"}, r"does not show messages\[3\]\['content'\]"),
         ({"role": "user", "content": [{"type": "text", "text": "Hello"}]}, "takes no list of parts"),
+        ({"role": "user", "content": ({"type": "text", "text": "Hello"},)}, "takes no list of parts"),
     ],
 )
 def test_a_message_that_the_template_would_lose(llama, message, error):
     model = with_template(llama, "{% for m in messages if m.role != 'tool' %}{{ m.content }}{% endfor %}")
     with pytest.raises(InputError, match=error):
         chat_text(model, [*MESSAGES, message])
+
+
+ONLY_STRINGS = "{% for m in messages if m.content is string %}{{ m.content }}{% endfor %}"
+FIRST_PART = "{{ messages[0].content[0].text }}"
+PART = {"type": "text", "text": "Hello"}
+
+
+def calling(content, arguments):
+    call = {"id": "a23456789", "type": "function", "function": {"name": "get_weather", "arguments": arguments}}
+    return [{"role": "assistant", "content": content, "tool_calls": [call]}]
+
+
+@pytest.mark.parametrize(
+    ("template", "messages"),
+    [
+        (ONLY_STRINGS, said([PART])),
+        (ONLY_STRINGS, said((PART,), "tool")),
+        (ONLY_STRINGS, said({"degrees": 20}, "tool")),
+        (ONLY_STRINGS, said(0, "tool")),
+        ("{{ messages[0].content | join }}", said({"degrees": 20}, "tool")),
+        (FIRST_PART, said([PART, PART])),
+        (FIRST_PART, said([PART, {"type": "image"}])),
+        ("{{ messages[-1].content }}", said("Hello", "system") + said("Hello")),
+        ("{{ messages[0].content.split('</think>')[-1] }}", said("What does </think> mean?")),
+        ("{{ messages[0].tool_calls }}", calling("Let me see", {})),
+        ("{{ messages[0].tool_calls[0].function.name }}", calling("", '{"city": "Oslo"}')),
+    ],
+)
+def test_content_that_the_template_drops(llama, template, messages):
+    with pytest.raises(InputError, match=r"does not show .*messages\[0\]"):
+        chat_text(with_template(llama, template), messages)
+
+
+def test_upstreams_templates_show_each_text_or_are_refused(llama):
+    """Searches the prompt for the texts themselves. Reasoning of earlier turns may be dropped."""
+    as_parts = [message | {"content": [PART | {"text": message["content"]}]} for message in MESSAGES]
+    result = {"role": "tool", "tool_call_id": "a23456789", "name": "get_weather", "content": "Sunny"}
+    thought = MESSAGES[1] | {"content": "<think>Hm</think>First answer", "reasoning_content": "Hm"}
+    conversations = {
+        "parts": (as_parts, ["First question", "First answer", "Second question"]),
+        "system": (said("Be brief", "system") + MESSAGES, ["Be brief"]),
+        "reasoning": ([MESSAGES[0], thought, MESSAGES[2]], ["First answer"]),
+        "call": ([MESSAGES[0], *calling("I look", {"city": "Oslo"}), result, *MESSAGES[1:]], ["Oslo", "Sunny"]),
+    }
+    accepted = set()
+    for path in source_tree().glob("models/templates/*.jinja"):
+        model = with_template(llama, path.read_text())
+        for name, (messages, texts) in conversations.items():
+            with suppress(InputError):
+                prompt = chat_text(model, messages)
+                assert all(text in prompt for text in texts) and "'text':" not in prompt, (path.name, name)
+                accepted.add((path.stem, name))
+    assert {("Qwen-Qwen3-0.6B", "reasoning"), ("openai-gpt-oss-120b", "call"), ("Qwen3.5-4B", "parts")} <= accepted
 
 
 def test_a_control_token_that_the_engine_reads_even_in_plain_text(tmp_path):
