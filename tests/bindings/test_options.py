@@ -4,6 +4,7 @@ import logging
 import re
 import shutil
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import gguf
@@ -47,6 +48,55 @@ def test_an_adapter_that_does_not_fit(llama, qwen35, tmp_path):
         Adapter(llama, llama.path)
     with pytest.raises(InputError, match="another model"):
         new_context(qwen35, adapters={Adapter(llama, path): 1})
+
+
+@pytest.mark.parametrize(
+    ("architecture", "name", "is_applied"),
+    [
+        ("kimi-linear", "blk.0.ffn_down", True),
+        ("kimi-linear", "blk.1.attn_q", False),
+        ("rwkv7", "blk.0.time_mix_g1", False),
+        ("gpt2", "position_embd", False),
+        ("bert", "blk.0.ffn_up", True),
+        ("cogvlm", "blk.0.vis_up", True),
+        ("t5", "enc.blk.0.attn_q", True),
+        ("t5", "dec.blk.0.cross_attn_k", True),
+        ("t5", "enc.blk.0.attn_rel_b", False),
+    ],
+)
+def test_an_adapter_that_the_graph_would_ignore_is_refused(tiny, tmp_path, architecture, name, is_applied):
+    model = tiny(architecture)
+    weight = next(each for each in gguf.GGUFReader(model.path).tensors if each.name == f"{name}.weight")
+    path, _ = tiny_models.write_lora(tmp_path / "lora.gguf", 3, architecture, weight.name, weight.shape)
+    with nullcontext() if is_applied else pytest.raises(InputError, match=f"would ignore .* {weight.name};"):
+        Adapter(model, path)
+
+
+def write_adapter(path, shapes):
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    for name, shape in shapes.items():
+        writer.add_tensor(name, np.full(shape, 0.3, np.float32))
+    tiny_models._finish(writer)
+    return path
+
+
+def test_an_adapter_of_the_embeddings_needs_a_head_of_its_own(llama, tmp_path):
+    shapes = {"token_embd.weight.lora_a": (llama.n_vocab, 4), "token_embd.weight.lora_b": (llama.n_embd, 4)}
+    path = write_adapter(tmp_path / "lora.gguf", shapes)
+    assert np.abs(logits(llama, adapters={Adapter(llama, path): 1}) - logits(llama)).max() > 0.2
+    weights = {each.name: tuple(map(int, each.shape)) for each in gguf.GGUFReader(llama.path).tensors}
+    del weights["output.weight"]
+    tied = Model(tiny_models.write(tmp_path / "tied.gguf", "llama", {"block_count": 2}, weights), device=DEVICE)
+    with pytest.raises(InputError, match=r"token_embd\.weight where the output head is tied"):
+        Adapter(tied, path)
+    assert np.isfinite(logits(tied)).all()
+
+
+def test_an_adapter_with_a_norm_is_refused(llama, tmp_path):
+    with pytest.raises(InputError, match=r"would ignore .* output_norm\.weight"):
+        Adapter(llama, write_adapter(tmp_path / "lora.gguf", {"output_norm.weight": (llama.n_embd,)}))
 
 
 def test_an_activated_adapter_is_refused(llama, tmp_path):

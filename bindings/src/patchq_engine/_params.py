@@ -80,8 +80,10 @@ def _set_rope(params: Any, rope: Rope) -> None:
         params.rope_freq_base = real_in_range("the RoPE base", rope.base, 2)
 
 
-def new_context(model: Any, given: Params, *, quiet: bool = False) -> Any:
+def new_context(model: Any, given: Params, *, quiet: bool = False, on_node: Any = None) -> Any:
     params = lib.llama_context_default_params()
+    if on_node:
+        params.cb_eval = on_node
     params.n_ctx = in_range("n_ctx", given.n_ctx, 0, INT32_MAX // 2) or lib.llama_model_n_ctx_train(model)
     params.n_batch = min(in_range("n_batch", given.n_batch, 1, INT32_MAX), params.n_ctx)
     params.n_ubatch = min(in_range("n_ubatch", given.n_ubatch, 1, INT32_MAX), params.n_batch)
