@@ -18,6 +18,10 @@ CAT = {"properties": {"kind": {"const": "cat"}, "lives": WHOLE}}
 DOG = {"properties": {"kind": {"const": "dog"}, "lives": WHOLE}}
 TREE = {"type": "object", "properties": {"kids": {"type": "array", "items": {"$ref": "#"}}}, "required": ["kids"]}
 
+DRAFT_4, DRAFT_7 = ({"$schema": f"http://json-schema.org/draft-0{number}/schema#"} for number in (4, 7))
+DRAFT_2019 = {"$schema": "https://json-schema.org/draft/2019-09/schema"}
+WIDE = {"properties": {f"p{number}": WHOLE for number in range(600)}}
+
 
 def is_valid(schema, text):
     validator = jsonschema.validators.validator_for(schema)
@@ -87,6 +91,12 @@ def test_numbers_near_random_bounds_are_allowed_just_if_they_are_valid(llama):
         ({"allOf": [TEXT, {"maxLength": 2}]}, ['"ab"'], ["{}", '"abc"']),
         ({"$ref": "#/$defs/a", "minLength": 2, "$defs": {"a": WORD}}, ['"ab"'], ['"a"', '"xy"']),
         ({"oneOf": [CAT, DOG]}, ['{"kind": "dog", "lives": 1}'], ['{"lives": 1}']),
+        ({"prefixItems": [WHOLE, False]}, ["[1]"], ["[1, 2]"]),
+        (DRAFT_7 | {"prefixItems": [TEXT], "items": WHOLE}, ["[]", "[1]"], ['["a"]']),
+        (DRAFT_2019 | {"prefixItems": [TEXT], "items": WHOLE}, ["[]", "[1]"], ['["a"]']),
+        (DRAFT_7 | {"$ref": "#/definitions/a", "type": "string", "definitions": {"a": WHOLE}}, ["1"], ['"a"']),
+        (DRAFT_4 | WHOLE | {"const": "a"}, ["1"], ['"a"']),
+        (WIDE, ["{}", '{"p599": 1}', '{"p0": 1, "p99": 1, "p100": 1, "p357": 1}'], ['{"p599": ""}']),
         (TREE, ['{"kids": [{"kids": []}]}'], ['{"kids": [{}]}']),
     ],
 )
@@ -119,6 +129,7 @@ def test_a_keyword_that_cannot_be_enforced_is_named_or_passed_over(llama, keywor
     ("schema", "message"),
     [
         ({"type": "colour"}, "type at # cannot be"),
+        ({"prefixItems": [TEXT], "items": [WHOLE]}, "items at # cannot be"),
         ({"$ref": "#/nowhere"}, "leads nowhere"),
         ({"$ref": "http://localhost/s.json"}, "no JSON pointer"),
         ({"anyOf": [{"$ref": "#"}, TEXT]}, "part of itself"),

@@ -34,6 +34,21 @@ _TYPES_OF_KEYWORD: dict[str, tuple[type, ...]] = {
     "properties": (dict,),
 }
 
+# The drafts in their order, as a $schema names them, each with the keywords of constraints that it added.
+_DRAFTS = {
+    "draft-04": (),
+    "draft-06": ("const", "contains", "propertyNames"),
+    "draft-07": ("if",),
+    "draft/2019-09": (
+        "$recursiveRef",
+        "dependentRequired",
+        "dependentSchemas",
+        "unevaluatedItems",
+        "unevaluatedProperties",
+    ),
+    "draft/2020-12": ("$dynamicRef", "prefixItems"),
+}
+
 
 def kind_of(value: Any) -> str:
     if isinstance(value, float):
@@ -91,7 +106,29 @@ class Document:
 
     def _has_own_id(self, path: Path) -> bool:
         value = self._value(path)
-        return isinstance(value, dict) and isinstance(value.get("$id"), str) and not value["$id"].startswith("#")
+        if not isinstance(value, dict):
+            return False
+        own_id = self.in_force(value, path).get("id" if self._draft(path) == "draft-04" else "$id")
+        return isinstance(own_id, str) and not own_id.startswith("#")
+
+    def in_force(self, keywords: dict[str, Any], path: Path) -> dict[str, Any]:
+        """Return a subschema's keywords without those that its draft ignores."""
+        drafts = list(_DRAFTS)
+        later = drafts[drafts.index(self._draft(path)) + 1 :]
+        if "$ref" in keywords and "draft/2019-09" in later:
+            return {"$ref": keywords["$ref"]}
+        unknown = {keyword for draft in later for keyword in _DRAFTS[draft]}
+        return {keyword: value for keyword, value in keywords.items() if keyword not in unknown}
+
+    def _draft(self, path: Path) -> str:
+        """Return the draft that the nearest $schema names, or else the latest."""
+        for length in range(len(path), -1, -1):
+            value = self._value(path[:length])
+            if isinstance(value, dict) and isinstance(value.get("$schema"), str):
+                for draft in _DRAFTS:
+                    if f"json-schema.org/{draft}/" in value["$schema"]:
+                        return draft
+        return list(_DRAFTS)[-1]
 
     def _value(self, path: Path) -> Any:
         value = self._root
@@ -116,7 +153,7 @@ class Subschema:
             value = {} if value else {"enum": []}
         if not isinstance(value, dict):
             raise refusal(f"{self.pointer} must be an object or a boolean")
-        self.keywords: dict[str, Any] = value
+        self.keywords = document.in_force(value, path)
         self._check()
         others = self.children("allOf")
         if "$ref" in value:
@@ -131,6 +168,8 @@ class Subschema:
                 is_valid = value >= 0
             elif is_valid and keyword == "multipleOf":
                 is_valid = value > 0
+            elif is_valid and keyword == "items" and "prefixItems" in self.keywords:
+                is_valid = not isinstance(value, list)
             elif is_valid and keyword == "required":
                 is_valid = all(isinstance(name, str) for name in value)
             elif is_valid and keyword == "type":

@@ -25,6 +25,9 @@ _NOT_ENFORCED = {
     "fraction": ("divisibleBy",),
 }
 
+# The engine refuses a chain of over 256 rules that each begin with the next, so optional names are skipped in groups.
+_NAMES_IN_A_GROUP = 100
+
 
 def _json(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
@@ -58,6 +61,13 @@ def _constant_fits(demands: Demands, value: Any) -> bool:
         for part in demands.having(keyword):
             part.cannot_enforce(keyword, " beside an enum or a const")
     return True
+
+
+def _property_names(demands: Demands) -> list[str]:
+    """Return an object's names in the order of writing, in which the required ones come first."""
+    required = demands.names("required")
+    names = dict.fromkeys(demands.names("properties") + required)
+    return sorted(names, key=lambda name: name not in required)
 
 
 def _tags(demands: Demands, part: Subschema) -> dict[int, list[str]]:
@@ -140,7 +150,7 @@ class Values:
         n_first = max((len(part.keywords.get(part.tuple_keywords()[0], ())) for part in demands.parts), default=0)
         # A tuple is written whole and with nothing after it, unless the schema speaks of other lengths.
         if n_first and not demands.having("minItems"):
-            least = n_first if most is None else min(n_first, most)
+            least = next((i for i in range(n_first) if i == most or demands.of_item(i).surely_conflict()), n_first)
         if n_first and most is None and not demands.of_item(n_first).parts:
             most = max(least, n_first)
         for part in demands.having("uniqueItems"):
@@ -159,22 +169,29 @@ class Values:
             yield [self._grammar.repeat(self._grammar.choice(item), max(least - index, 1), most_left), self._space]
 
     def _members(self, demands: Demands, index: int, count: int) -> Iterator[Symbols]:
-        """The rest of an object, after `count` members, from its `index`th name on. The required names come first."""
-        required = demands.names("required")
-        names = list(dict.fromkeys(demands.names("properties") + required))
-        names.sort(key=lambda name: name not in required)
-        least, most = demands.count_range("Properties")
+        """The rest of an object, after `count` members, from its `index`th name on."""
+        names = _property_names(demands)
         if index == len(names):
             yield from self._other_members(demands, tuple(names), count)
+        elif names[index] in demands.names("required"):
+            yield from self._next_member(demands, index, index + 1, count)
+        else:
+            end = min((index // _NAMES_IN_A_GROUP + 1) * _NAMES_IN_A_GROUP, len(names))
+            yield [self._grammar.rule(self._members, demands, end, count)]
+            yield from self._next_member(demands, index, end, count)
+
+    def _next_member(self, demands: Demands, index: int, end: int, count: int) -> Iterator[Symbols]:
+        """The rest of an object whose next member has one of the names from `index` to before `end`."""
+        least, most = demands.count_range("Properties")
+        if count == most:
             return
-        name = names[index]
-        if name not in required:
-            yield [self._grammar.rule(self._members, demands, index + 1, count)]
-        if count != most:
-            # With no maxProperties, counts that are high enough need no rules of their own.
-            next_count = count + 1 if most is not None else min(count + 1, max(least, 1))
-            rest = self._grammar.rule(self._members, demands, index + 1, next_count)
-            yield [*self._comma(count), *self._member(_json(name), demands.of_property(name)), rest]
+        if index + 1 < end:
+            yield [self._grammar.rule(self._next_member, demands, index + 1, end, count)]
+        name = _property_names(demands)[index]
+        # With no maxProperties, counts that are high enough need no rules of their own.
+        next_count = count + 1 if most is not None else min(count + 1, max(least, 1))
+        rest = self._grammar.rule(self._members, demands, index + 1, next_count)
+        yield [*self._comma(count), *self._member(_json(name), demands.of_property(name)), rest]
 
     def _other_members(self, demands: Demands, names: tuple[str, ...], count: int) -> Iterator[Symbols]:
         """The end of an object, with any members that `properties` does not name."""
