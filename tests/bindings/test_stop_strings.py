@@ -42,10 +42,16 @@ def test_text_that_was_held_back_is_given_at_any_other_end(llama):
         context.decode(Batch.of([5] * (256 - len(PROMPT) - 2), seq=1))
         result = forced(context, "xabc", stop="abd")
         assert ([piece.text for piece in result], result.stop_reason) == (["x", "", "ab"], "context")
-    result = forced(new_context(llama), "xabc", stop="abd")
-    assert [next(result).text, next(result).text] == ["x", ""]
-    result.stop()
-    assert result.text == "xa"
+
+
+@pytest.mark.parametrize("count", range(1, 7))
+def test_after_stop_the_text_is_what_was_streamed(llama, count):
+    result, streamed = forced(new_context(llama), "xabcéy", stop="abd"), ""
+    for piece in result:
+        streamed += piece.text
+        if len(result.tokens) == count:
+            result.stop()
+    assert (result.text, len(result.tokens), result.stop_reason) == (streamed, count, "early")
 
 
 @pytest.mark.parametrize("stop", ["", ["a", ""], [b"a"]])

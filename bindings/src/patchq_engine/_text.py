@@ -37,10 +37,6 @@ class TextStream:
         """Return what is still to be given if no token follows."""
         return self.held + self._unfinished.decode(errors="replace")
 
-    def whole(self, tokens: Iterable[int]) -> str:
-        """Return the text of tokens in which there is no stop string."""
-        return b"".join(map(self._bytes, tokens)).decode(errors="replace")
-
     def count_to_stop(self, tokens: Sequence[int]) -> int | None:
         """Count how many of these tokens complete a stop string, or return None if they do not."""
         trial = copy.copy(self)

@@ -2,13 +2,12 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import Self
 
 from patchq_engine._run import Piece, Run, StopReason, advance
 from patchq_engine.context import Context
 from patchq_engine.drafters import Drafter
-from patchq_engine.errors import ClosedError, InputError
+from patchq_engine.errors import InputError
 from patchq_engine.logprobs import Logprobs
 from patchq_engine.sampler import Sampler
 from patchq_engine.verifier import Counts
@@ -18,6 +17,7 @@ class Generation(Iterator[Piece]):
     """What `generate` returns. Its attributes grow as it is iterated.
 
     Attributes:
+        text: The texts of the pieces so far, joined.
         logprobs: One for each of `tokens`, if they were asked for.
         stop_reason: "end" after an end-of-generation token, which is the last of `tokens`; "stop" after a stop string,
             which is not in `text`; "length" after `max_tokens`; "context" when the context is full; "early" after
@@ -64,8 +64,6 @@ class Generation(Iterator[Piece]):
             if self.stop_reason or self._run.is_cancelled:
                 return
             self.stop_reason = "early"
-            with suppress(ClosedError):
-                self.text = self._run.stream.whole(self.tokens)
         self._run.cancel()
 
     def close(self) -> None:
