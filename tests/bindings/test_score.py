@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 
-from patchq_engine import Batch, ContextFullError, Dist, IgnoreEos, InputError, Sampler, generate, score
+from patchq_engine import (
+    Batch,
+    ContextFullError,
+    DecodeError,
+    Dist,
+    IgnoreEos,
+    InputError,
+    Sampler,
+    generate,
+    generate_many,
+    score,
+)
 from support.engine import assert_same, new_context
 from support.speculation import PROMPT
 
@@ -81,3 +92,35 @@ def test_what_cannot_be_scored_changes_nothing(llama):
         with pytest.raises(InputError):
             score(context, prompt, continuations)
     assert context.memory.tokens() == before
+
+
+def test_rollouts_leave_room_in_a_shared_cache(llama):
+    context = new_context(llama, n_ctx=256, kv_unified=True)
+    prompts = [[10 + index] * 50 for index in range(4)]
+    generate_many(context, prompts, 10, sampler=Sampler(llama, IgnoreEos(), Dist(1)))
+    assert_same(score(context, [7] * 250, [[8, 9]])[0], score(new_context(llama), [7] * 250, [[8, 9]])[0])
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen35"])
+def test_a_shared_cache_with_no_room_stays_as_it_was(request, name):
+    context = new_context(request.getfixturevalue(name), n_ctx=256, kv_unified=True)
+    context.decode(Batch.of([5] * 150, seq=1))
+    context.memory.copy(1, 2)  # which takes no room
+    expected = score(context, [6] * 50, [[8, 9]])
+    with pytest.raises(ContextFullError, match="other sequences fill the shared cache"):
+        score(context, [7] * 50, [[8] * 100])
+    assert context.memory.tokens() == [6] * 50 + [8]
+    context.memory.copy(1, 0)
+    with pytest.raises(DecodeError, match="Sequence 0 has lost what it held"):
+        score(context, [7] * 50, [[8] * 100])
+    assert_same(score(context, [6] * 50, [[8, 9]])[0], expected[0])
+
+
+@pytest.mark.parametrize("pooling", ["mean", "cls", "last"])
+def test_a_context_that_pools_is_refused_before_any_work(llama, pooling):
+    context = new_context(llama, embeddings=True, pooling=pooling)
+    context.decode([5, 6])
+    for call, arguments in ((generate, (PROMPT, 2)), (generate_many, ([PROMPT] * 2, 2)), (score, (PROMPT, [[8]]))):
+        with pytest.raises(InputError, match="pools embeddings gives no logits"):
+            call(context, *arguments)
+    assert context.memory.tokens() == [5, 6]

@@ -99,6 +99,7 @@ class Context(Native):
             sliding_window = 0 if model.is_recurrent else lib.llama_model_n_swa(model_pointer)
         self.memory = Memory(self._handle, self._ledger, self.n_seq_max, sliding_window)
         self._encoded: set[int] = set()  # the sequences of the last encode
+        self._shares_cache = bool(kv_unified) and self.n_seq_max > 1
         self._embeddings = embeddings
         self._nextn = self._nextn_masked = False
         self._layers: set[int] = set()
@@ -147,6 +148,10 @@ class Context(Native):
             for row in rows:
                 if row.seq not in self._encoded:
                     raise InputError(f"this t5 model decodes sequence {row.seq} only after an encode that has it")
+
+    def _require_logits(self) -> None:
+        if self._embeddings and self._pools:
+            raise InputError("a context that pools embeddings gives no logits; call set_embeddings(False) first")
 
     @scoped
     def _lent(self, rows: Sequence[Row] = ()) -> Generator[Any, None, None]:

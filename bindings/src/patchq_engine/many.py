@@ -24,7 +24,8 @@ def generate_many(
 ) -> list[Generation]:
     """Return a finished generation for each prompt, in their order. In exact mode each is what `generate` gives.
 
-    It uses all of the context's sequences, and replaces what they hold. `generate` describes the other arguments.
+    It uses all of the context's sequences, and replaces what they hold. If they share one cache it leaves them empty,
+    so that the next call has room. `generate` describes the other arguments.
 
     Args:
         sampler: One that every prompt gets a clone of, or one for each prompt.
@@ -65,6 +66,9 @@ def generate_many(
                 run.release()
                 unfinished.remove(run)
                 width = min(width + 1, context.n_seq_max)
+    if context._shares_cache:
+        for seq in {run.seq for run in runs}:
+            context.memory.truncate(seq)
     return [Generation(run).finish() for run in runs]
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from patchq_engine._ledger import shared_length
+from patchq_engine._outputs import Written
 from patchq_engine.batch import Batch
 from patchq_engine.context import Context
-from patchq_engine.errors import ContextFullError, InputError
+from patchq_engine.errors import ContextFullError, DecodeError, InputError
 from patchq_engine.logprobs import Logprobs
 
 # The most rows of logits that exist at once. A row can take 1 MB.
@@ -26,6 +27,33 @@ def score(
     prompt, inputs = _tokenized(context, prompt, continuations)
     if not any(inputs):
         return [[] for _ in inputs]
+    size = len(prompt) + max(map(len, inputs)) - 1
+    if not _may_lack_room(context, seq, size):
+        return _score(context, prompt, inputs, seq)
+
+    # Copies of a sequence share their places, so only the attempt tells whether there is room.
+    before = context.memory.save(seq)
+    try:
+        return _score(context, prompt, inputs, seq)
+    except ContextFullError as error:
+        message = f"scoring needs {size} places, and other sequences fill the shared cache; truncate some of them"
+        context._written = Written()
+        try:
+            context.memory.load(before, seq)
+        except InputError:  # it was a copy, and there is no room for it by itself
+            raise DecodeError(f"{message}. Sequence {seq} has lost what it held", 1) from error
+        raise ContextFullError(message, 1) from error
+
+
+def _may_lack_room(context: Context, seq: int, size: int) -> bool:
+    """Whether the other sequences of a shared cache may leave fewer than `size` places."""
+    if not context._shares_cache:
+        return False
+    others = sum(context.memory.next_position(other) for other in range(context.n_seq_max) if other != seq)
+    return others + size > context.n_ctx
+
+
+def _score(context: Context, prompt: list[int], inputs: list[list[int]], seq: int) -> list[list[float]]:
     memory = context.memory
     if not memory.truncate(seq, shared_length(memory.tokens(seq), prompt[:-1])):
         memory.truncate(seq)
@@ -52,6 +80,7 @@ def _tokenized(
     model = context.model
     if model.has_encoder:
         raise InputError(f"this {model.architecture} model cannot score from tokens alone")
+    context._require_logits()
     if isinstance(continuations, str):
         raise InputError("continuations is a list; put a single continuation in one")
     prompt = model.vocab._prompt_tokens(prompt)

@@ -105,6 +105,7 @@ class Verifier(Native):
             self.set_sampler(sampler)
 
     def _check(self, sampler: Sampler) -> None:
+        self.context._require_logits()
         if sampler.model is not self.context.model:
             raise InputError("the sampler is for another model")
         if sampler.n_accepted:
