@@ -120,7 +120,9 @@ def test_running_past_the_end_of_the_context(llama):
             context.decode([5])
 
 
-def test_the_wrong_call_for_the_model(llama, eagle3):
+def test_the_wrong_call_for_the_model(llama, eagle3, tiny):
+    with pytest.raises(InputError, match="dflash model encodes embeddings"):
+        new_context(tiny("dflash")).encode([5])
     with pytest.raises(InputError, match="no encoder"):
         new_context(llama).encode([5])
     for call in (Context.encode, Context.decode):

@@ -47,6 +47,8 @@ def _check_shape(context: Any, model: Model, rows: list[Row], encode: bool) -> N
         raise InputError(f"this {model.architecture} model has no encoder; use decode")
 
     kinds = {(row.token is not None, row.embedding is not None) for row in rows}
+    if model.architecture == "dflash" and encode and kinds != {(False, True)}:
+        raise InputError("a dflash model encodes embeddings, not tokens")
     if model.architecture != "eagle3":
         if (True, True) in kinds or (False, False) in kinds:
             raise InputError(f"each row for this {model.architecture} model is either a token or an embedding")
