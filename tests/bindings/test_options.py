@@ -59,6 +59,7 @@ def test_an_adapter_that_does_not_fit(llama, qwen35, tmp_path):
         ("gpt2", "position_embd", False),
         ("bert", "blk.0.ffn_up", True),
         ("cogvlm", "blk.0.vis_up", True),
+        ("dflash", "fc", True),
         ("t5", "enc.blk.0.attn_q", True),
         ("t5", "dec.blk.0.cross_attn_k", True),
         ("t5", "enc.blk.0.attn_rel_b", False),

@@ -82,17 +82,24 @@ _Batches = list[tuple[list[Row], bool]]
 def _trials(model: Model) -> list[tuple[Params, _Batches]]:
     """Return work that takes a model through its graphs: for tokens, for pooling and for embeddings as input."""
     token = Row(model.n_vocab // 2, output=True)
-    vector = Row(None, output=True, embedding=np.ones(model.n_embd_inp, np.float32))
+    vector = _vector(model.n_embd_inp)
     encoded = token
+    n_target_layers = lib.llama_model_target_layer_ids_n(model.raw)
+    if n_target_layers:  # a drafter, which encodes the inputs of its target's layers
+        width = int(model.metadata.get(f"{model.architecture}.target_hidden_size", model.n_embd))
+        encoded = _vector(n_target_layers * width)
     if model.architecture == "eagle3":
         token = Row(token.token, output=True, embedding=np.ones(model.n_embd, np.float32))
-        encoded = vector
     first = [([encoded] * 2, True)] if model.has_encoder else []
     return [
         (Params(), [*first, ([token] * 2, False), ([token], False)]),
         (Params(embeddings=True, pooling=None), [([token] * 2, False)]),
         (Params(), [([vector] * 2, False)]),
     ]
+
+
+def _vector(width: int) -> Row:
+    return Row(output=True, embedding=np.ones(width, np.float32))
 
 
 def _count_reads(model: Model, pointer: Any, params: Params, batches: _Batches, adapters: list[Any]) -> Counter[str]:
