@@ -1,4 +1,7 @@
-"""From the bytes of a patch file to a `Patch`: undo what an editor did, and tell the message from the diff."""
+"""From the bytes of a patch file to a `Patch`: undo what an editor did, and tell the message from the diff.
+
+The lines that are in no diff are looked at too, so that nothing which looks like a change is passed over in silence.
+"""
 
 import codecs
 import re
@@ -7,9 +10,9 @@ from pathlib import PurePosixPath
 
 from patchq import limits
 from patchq.errors import EmptyPatchError, PatchError
-from patchq.series.between_diffs import pass_over, reports_a_difference, starts_stray_hunk
+from patchq.series.context_hunks import STARS
 from patchq.series.cursor import Cursor, split_lines
-from patchq.series.diff import GIT, pass_over_stray_header, read_change, starts_change
+from patchq.series.diff import GIT, pass_over_stray_header, read_change, refuse_missing_data, starts_change
 from patchq.series.mail import STAT_SUMMARY, author_in_prose, read_mail, split_mails
 from patchq.series.model import Commit, FileChange, Layout, Patch
 from patchq.series.offset import Note
@@ -24,6 +27,17 @@ _STRUCTURE_IN_LF = re.compile(rb"^(diff --git |@@ -).*(?<!\r)\n", re.MULTILINE)
 
 _CONFLICT = re.compile(rb"^<{7} .*\n(?=(?s:.*?)^={7}\r?$(?s:.*?)^>{7} )", re.MULTILINE)
 _QUOTING = "Indent a diff that is only quoted, and put one that is meant below the `---` line."
+_NORMAL_HUNK = re.compile(rb"\d+(,\d+)?[acd]\d+(,\d+)?\r?\n")
+_AGAIN = "If that change is meant, make the patch again with `git diff --binary`. Otherwise remove the line."
+_LOOKS_LIKE_A_CHANGE = {
+    re.compile(rb"Only in .+: "): "a file is on one side of the diff only, and the patch neither adds nor removes it",
+    re.compile(rb"(Files|Symbolic links) .+ and .+ differ\r?\n|File .+ is a .+ while file "): (
+        "two files differ, and the patch does not say how"
+    ),
+    re.compile(rb"Cannot display: file marked as"): "a binary file differs, and the patch does not hold its content",
+    re.compile(rb"Property changes on: "): "Subversion's properties are not applied",
+    re.compile(rb"[ \t]+@@ -\d+(,\d+)? \+\d+(,\d+)? @@"): "this hunk is indented, so it is not applied",
+}
 
 
 def read_patch(file: str, data: bytes, strip: int = 1) -> Patch:
@@ -98,7 +112,7 @@ def _look_at_message(cursor: Cursor, end: int, is_mail: bool) -> list[Note]:
     notes = []
     is_quoting = False
     while cursor.index < end:
-        if not is_mail and reports_a_difference(cursor.peek()):
+        if not is_mail and _reports_a_difference(cursor.peek()):
             notes += _passed_over_in_prose(cursor)
             continue
         if starts_change(cursor) and not is_quoting:
@@ -113,7 +127,7 @@ def _passed_over_in_prose(cursor: Cursor) -> list[Note]:
     """Pass over a line above the first diff. One about a binary file may be prose there, so it is no error."""
     line = cursor.line
     try:
-        return pass_over(cursor)
+        return _pass_over(cursor)
     except PatchError as error:
         cursor.take()
         return [Note(cursor.file, line, error.cause, error.remedy)]
@@ -126,7 +140,7 @@ def _read_changes(cursor: Cursor, strip: int, notes: list[Note], may_quote: bool
     while line := cursor.peek():
         if not starts_change(cursor):
             has_prose |= bool(changes and line.strip()) and not _PREAMBLE.match(line)
-            notes += pass_over(cursor)
+            notes += _pass_over(cursor)
             continue
         number = cursor.line
         if changes and pass_over_stray_header(cursor, strip):
@@ -169,7 +183,7 @@ def _find_message_end(cursor: Cursor, strip: int, is_mail: bool) -> int:
     """
     first_change = separator = None
     while line := cursor.peek():
-        if starts_change(cursor) or starts_stray_hunk(cursor):
+        if starts_change(cursor) or _starts_stray_hunk(cursor):
             first_change = cursor.index if first_change is None else first_change
             if separator is not None or not is_mail:
                 return first_change if separator is None else separator
@@ -187,3 +201,32 @@ def tidy(message: str) -> str:
     """Remove trailing space and surplus blank lines, as `git stripspace` does."""
     text = "\n".join(line.rstrip() for line in message.replace("\0", "").split("\n")).strip("\n")
     return re.sub(r"\n{3,}", "\n\n", text) + "\n" if text else ""
+
+
+def _starts_stray_hunk(cursor: Cursor) -> bool:
+    """Whether a hunk of any form starts here, where no header has named its file."""
+    line = cursor.peek()
+    if line.startswith(STARS):
+        return bool(re.match(rb"\*\*\* \d+(,\d+)? \*{4}", cursor.peek(1)))
+    return line.startswith((b"@@ -", b"@@@ -")) or _starts_normal_hunk(cursor)
+
+
+def _starts_normal_hunk(cursor: Cursor) -> bool:
+    return bool(_NORMAL_HUNK.fullmatch(cursor.peek())) and cursor.peek(1)[:1] in (b"<", b">")
+
+
+def _pass_over(cursor: Cursor) -> list[Note]:
+    """Take one line that is in no diff. Raise if it holds a change, and give a note if it speaks of one."""
+    if _starts_normal_hunk(cursor):
+        remedy = "Make it again with `diff -u` or `git diff`."
+        raise cursor.error("this is a diff without context lines or file headers", remedy=remedy)
+    if _starts_stray_hunk(cursor):
+        raise cursor.error("this hunk follows neither a file header nor another hunk")
+    refuse_missing_data(cursor)
+    number, line = cursor.line, cursor.take()
+    return [Note(cursor.file, number, text, _AGAIN) for kind, text in _LOOKS_LIKE_A_CHANGE.items() if kind.match(line)]
+
+
+def _reports_a_difference(line: bytes) -> bool:
+    """Whether a line is one of those that `diff -r` writes in place of a diff, which may come before the first."""
+    return bool(re.match(rb"Only in \S+: \S+\r?\n|(Binary files|Files|Symbolic links) \S+ and \S+ differ\r?\n", line))

@@ -1,5 +1,6 @@
 """Carry commits over to another base, one at a time. Only objects are written."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -8,12 +9,11 @@ from patchq.errors import PatchError
 from patchq.series.folder import PatchFile
 from patchq.series.model import Commit
 from patchq.stack.replay.already_upstream import compare, has_later_form
-from patchq.stack.replay.conflict_kinds import conflict_kinds
 from patchq.stack.replay.model import ConflictKind, Pick, PickOutcome, Replay
 from patchq.stack.replay.proposals import with_proposal
 from patchq.stack.store.apply_series import base_commit, offsets_giving, patched
 from patchq.stack.store.diffs import stat_and_diff
-from patchq.stack.store.merge import ANY_STYLE, Merged, merge
+from patchq.stack.store.merge import ANY_STYLE, Merged, is_text, merge
 from patchq.stack.store.objects import Store, StoredCommit
 from patchq.stack.store.record import Record
 from patchq.stack.store.renames import Renames
@@ -137,7 +137,7 @@ def _try(
             with suppress(PatchError):
                 merged = Merged(patched(store, ours, pick.file, text or _as_text(store, old))[0], merged.stages)
     kinds = dict.fromkeys((place.path for place in pick.places), ConflictKind.LOOK_ALIKE)
-    kinds |= conflict_kinds(store, base, ours, old.tree, merged)
+    kinds |= _conflict_kinds(store, base, ours, old.tree, merged)
     if kinds:
         return replace(pick, outcome=PickOutcome.CONFLICT, conflicts=list(kinds), kinds=kinds), merged
     if text and offsets_giving(store, ours, merged.tree, pick.file, text) is not None:
@@ -171,3 +171,32 @@ def _is_upstreams_doing(store: Store, replay: Replay, commit: StoredCommit) -> b
     if all(store.leaf(bare, path) == store.leaf(store.tree_of(replay.head), path) for path in paths):
         return bool(paths)
     return compare(store, base, bare, commit.tree, merge(store, base, bare, commit.tree)).is_taken
+
+
+def _conflict_kinds(store: Store, base: str, ours: str, theirs: str, merged: Merged) -> dict[str, ConflictKind]:
+    """Return the kind of each path's conflict. `ours` is upstream's tree, and `theirs` the patch's."""
+    kinds = {name: _kind(store, base, ours, theirs, merged, name) for name in merged.conflicts}
+    if ConflictKind.RENAMED_BY_BOTH in kinds.values():  # the file's two new names belong to that conflict
+        halves = ConflictKind.RENAMED_UPSTREAM, ConflictKind.RENAMED_BUT_DELETED
+        kinds |= {path: ConflictKind.RENAMED_BY_BOTH for path, kind in kinds.items() if kind in halves}
+    return kinds
+
+
+def _kind(store: Store, base: str, ours: str, theirs: str, merged: Merged, name: str) -> ConflictKind:
+    path = os.fsencode(name)
+    old, upstream, patched = (store.leaf(tree, path) for tree in (base, ours, theirs))
+    # git may have moved such a file aside, to PATH~LABEL.
+    if any(store.is_folder(tree, folder) for tree in (ours, theirs) for folder in (path, path.rpartition(b"~")[0])):
+        return ConflictKind.FILE_AND_FOLDER
+    if upstream and patched:
+        if not old:
+            return ConflictKind.BOTH_ADDED
+        has_lines = all(is_text(store, entry) for entry in (old, upstream, patched))
+        return ConflictKind.BOTH_CHANGED if has_lines else ConflictKind.BINARY
+    if old and (upstream or patched):
+        return ConflictKind.DELETED_BY_PATCH if upstream else ConflictKind.DELETED_UPSTREAM
+    if old:
+        return ConflictKind.RENAMED_BY_BOTH
+    if patched:
+        return ConflictKind.RENAMED_BY_PATCH if merged.sides(name)[1] else ConflictKind.RENAMED_BUT_DELETED
+    return ConflictKind.RENAMED_UPSTREAM
