@@ -24,7 +24,8 @@ def read_binary(cursor: Cursor) -> BinaryHunk:
 
 
 def _read_block(cursor: Cursor) -> BinaryHunk:
-    if not (header := _HEADER.fullmatch(cursor.peek())):
+    header = _HEADER.fullmatch(cursor.peek())
+    if not header:
         raise cursor.error("a binary patch must go on with `literal SIZE` or `delta SIZE`")
     cursor.take()
     deflated = bytearray()
@@ -76,7 +77,8 @@ def _number(delta: Iterator[int], present: int, width: int) -> int:
 
 def _apply_delta(old: bytes, delta: Iterator[int]) -> bytes:
     """Apply a delta in the format of gitformat-pack(5), "Deltified representation"."""
-    old_size, new_size = _size(delta), _size(delta)
+    old_size = _size(delta)
+    new_size = _size(delta)
     _check_size(new_size)
     new = bytearray()
     for opcode in delta:

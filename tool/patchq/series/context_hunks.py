@@ -41,7 +41,8 @@ def _read_hunk(cursor: Cursor) -> Hunk:
 
 def _read_range(cursor: Cursor, pattern: re.Pattern[bytes], start: int) -> tuple[int, int]:
     """Return the first line, and the number of lines."""
-    if not (match := pattern.fullmatch(cursor.take())):
+    match = pattern.fullmatch(cursor.take())
+    if not match:
         raise cursor.error(f"this hunk is truncated or miscounted: line {cursor.line - 1} is no range of lines", start)
     first = int(match[1])
     return first, max(int(match[2] or first) - max(first, 1) + 1, 0)

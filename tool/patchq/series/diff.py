@@ -61,9 +61,13 @@ def pass_over_stray_header(cursor: Cursor, strip: int) -> bool:
 
 def read_change(cursor: Cursor, strip: int) -> FileChange:
     """Read one file's change. `strip` is patch's -p: the number of leading folders to drop from names."""
-    change = (_read_git if cursor.peek().startswith(GIT) else _read_plain)(cursor, strip)
+    if cursor.peek().startswith(GIT):
+        change = _read_git(cursor, strip)
+    else:
+        change = _read_plain(cursor, strip)
     for path in (change.source, change.path):
-        if problem := _problem_with(path):
+        problem = _problem_with(path)
+        if problem:
             raise cursor.error(problem, change.line)
     return change
 
@@ -94,7 +98,9 @@ def _mode(cursor: Cursor, text: bytes, line: int) -> int:
         raise cursor.error("the patch changes a submodule's commit, and a series can change only its files", line)
     if mode != SYMLINK and mode >> 9 != REGULAR >> 9:
         raise cursor.error(f"`{show(text)}` is not the mode of a file or a symlink", line)
-    return mode if mode == SYMLINK else EXECUTABLE if mode & 0o100 else REGULAR
+    if mode == SYMLINK:
+        return mode
+    return EXECUTABLE if mode & 0o100 else REGULAR
 
 
 def _read_git(cursor: Cursor, strip: int) -> FileChange:
@@ -146,7 +152,9 @@ def _read_git(cursor: Cursor, strip: int) -> FileChange:
 def _moved(fields: dict[str, bytes], strip: int) -> tuple[Action, bytes, bytes] | None:
     """Return a rename or a copy, with its two paths. git writes those with no `a/` or `b/`."""
     for action in (Action.RENAME, Action.COPY):
-        if (old := fields.get(f"{action.value} from")) and (new := fields.get(f"{action.value} to")):
+        old = fields.get(f"{action.value} from")
+        new = fields.get(f"{action.value} to")
+        if old and new:
             source, path = (stripped(unquote(name), max(strip - 1, 0)).path for name in (old, new))
             return action, source, path
     return None
@@ -165,9 +173,14 @@ def _skip_stray_lines(cursor: Cursor) -> None:
 def _is_same_file(cursor: Cursor, header: bytes, moved: tuple[Action, bytes, bytes] | None, strip: int) -> bool:
     """Whether the `---` and `+++` lines below a header that needs none are its own, and not another diff's."""
     names = read_git_names(header, strip)
-    own = moved[1:] if moved else (names[0].path,) if names else ()
+    if moved:
+        own = list(moved[1:])
+    elif names:
+        own = [names[0].path]
+    else:
+        return True
     found = (read_name(cursor.peek(ahead), strip) for ahead in (0, 1))
-    return not own or any(name and name.path in own for name in found)
+    return any(name and name.path in own for name in found)
 
 
 def _read_without_names(
@@ -202,7 +215,8 @@ def _read_plain(cursor: Cursor, strip: int) -> FileChange:
     old_line = new_line = cursor.take()
     if not is_lone_header(old_line, cursor.peek()):
         new_line = cursor.take()
-    old, new = read_name(old_line, strip), read_name(new_line, strip)
+    old = read_name(old_line, strip)
+    new = read_name(new_line, strip)
     if cursor.peek().startswith(b"index "):
         cursor.take()
     hunks = read_context_hunks(cursor) if old_line.startswith(b"*** ") else read_hunks(cursor)
@@ -212,7 +226,9 @@ def _read_plain(cursor: Cursor, strip: int) -> FileChange:
     elif new is None or (is_at_epoch(new_line) and not hunks[0].new):
         action = Action.DELETE
     # As in `git apply`, the new name counts, unless it is the old one with a suffix such as `.new`.
-    names = [name for name in ((old, new) if old and new and new.path.startswith(old.path) else (new, old)) if name]
+    names = [name for name in (new, old) if name]
+    if old and new and new.path.startswith(old.path):
+        names.reverse()
     if not names:
         raise cursor.error("both sides of this diff are /dev/null", start)
     # An absolute name can find a file that is there, but does not say where a new one goes.

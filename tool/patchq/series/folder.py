@@ -90,12 +90,14 @@ class PatchFile:
 
     @property
     def number(self) -> int | None:
-        return int(match[1]) if (match := _NUMBERED.fullmatch(self.stem)) else None
+        match = _NUMBERED.fullmatch(self.stem)
+        return int(match[1]) if match else None
 
     @property
     def name(self) -> str:
         """The file's name without its number and suffix."""
-        return match[2] if (match := _NUMBERED.fullmatch(self.stem)) else self.stem
+        match = _NUMBERED.fullmatch(self.stem)
+        return match[2] if match else self.stem
 
     @property
     def sort_key(self) -> tuple[bool, int, str]:
@@ -117,7 +119,13 @@ def with_levels(files: list[PatchFile], config: Config) -> list[PatchFile]:
                 own[select(files, reference).file] = settings.strip
     if not own and config.queue.strip is None:
         return files
-    return [replace(f, strip=own.get(f.file, config.queue.strip if f.strip is None else f.strip)) for f in files]
+    levelled = []
+    for file in files:
+        strip = own.get(file.file, file.strip)
+        if strip is None:
+            strip = config.queue.strip
+        levelled.append(replace(file, strip=strip))
+    return levelled
 
 
 def read_folder(folder: Path) -> list[PatchFile]:
@@ -140,10 +148,12 @@ def read_folder(folder: Path) -> list[PatchFile]:
             remedy = "Move it up into the patch folder, or list it in a `series` file."
             raise SeriesFileError(file, 1, "this patch is in a subfolder, and no `series` file lists it", remedy=remedy)
     _check_sizes(folder, list(listed))
-    patches, total = [], 0
+    patches = []
+    total = 0
     for file, strip in listed.items():
         patches.append(read_patch_file(folder, file, strip))
-        _check_total(file, total := total + len(patches[-1].data))
+        total += len(patches[-1].data)
+        _check_total(file, total)
     return patches
 
 
@@ -221,7 +231,8 @@ def _add_listed(folder: Path, name: str, listed: dict[str, int | None]) -> None:
     """Add each patch of one `series` file, with its -p level."""
     text = _read_list(folder / name)
     for number, line in enumerate(text.split("\n"), 1):
-        if (entry := read_entry(line)) is None:
+        entry = read_entry(line)
+        if entry is None:
             continue
         file = name.removesuffix(SERIES) + entry[0]
         if "\0" in file or not (folder / file).is_file():
@@ -255,9 +266,11 @@ def _check_sizes(folder: Path, files: list[str]) -> None:
         raise SeriesTooLargeError(files[-1], 1, cause, remedy=_FOLD)
     total = 0
     for file in files:
-        if not (path := folder / file).is_file():
+        path = folder / file
+        if not path.is_file():
             raise PatchError(file, 1, "this is a broken symlink or a special file")
-        total += (size := path.stat().st_size)
+        size = path.stat().st_size
+        total += size
         if size > limits.PATCH_SIZE.most:
             raise PatchError(file, 1, f"the file is larger than the limit of {limits.PATCH_SIZE}")
         _check_total(file, total)

@@ -38,7 +38,8 @@ def stripped(name: bytes, strip: int) -> HeaderName:
 def read_name(line: bytes, strip: int) -> HeaderName | None:
     """Return the name in a `---`, `+++` or `***` line, or None if the file is absent on that side."""
     text, tab, _ = line[4:].rstrip(b"\r\n").lstrip(b" ").partition(b"\t")
-    if quoted := _QUOTED.match(text):
+    quoted = _QUOTED.match(text)
+    if quoted:
         return stripped(unquote(quoted[0]), strip)
     if not tab and (stamp := _STAMP.search(text)):
         text = text[: stamp.start()]

@@ -26,14 +26,17 @@ def read_hunks(cursor: Cursor) -> tuple[Hunk, ...]:
 
 def _read_hunk(cursor: Cursor) -> Hunk:
     start = cursor.line
-    if not (header := _HEADER.match(cursor.take())):
+    header = _HEADER.match(cursor.take())
+    if not header:
         raise cursor.error("this hunk header is not of the form `@@ -LINE,COUNT +LINE,COUNT @@`", start)
     old_start, old_left, new_start, new_left = (int(number or 1) for number in header.groups())
-    lines, assumed = [], 0
+    lines = []
+    assumed = 0
     while old_left or new_left:
         line = cursor.take()
         if not line and old_left == new_left <= _MAX_TRIMMED:
-            line, assumed = b"\n", assumed + 1
+            line = b"\n"
+            assumed = assumed + 1
         if line == b"\n" or line == b"\r\n" or line[:1] == b"\t":  # a context line whose space an editor trimmed
             line = b" " + line
         old_left -= line[:1] in (b" ", b"-")

@@ -48,7 +48,8 @@ def read_to_fit(file: PatchFile, tree: Tree, apply: Callable[[Patch], str]) -> P
         fits = [fit for fit in fits if _files_found(fit.patch, tree)]
         fits.sort(key=lambda fit: fit.patch.strip != 1)
     best = fits[0]
-    if other := next((fit for fit in fits if fit.result != best.result), None):
+    other = next((fit for fit in fits if fit.result != best.result), None)
+    if other:
         levels = f"-p{best.patch.strip} and -p{other.patch.strip} both fit the tree"
         remedy = "Give the level as `strip` in patchq.toml, under [queue] or in the patch's table."
         note = Note(file.file, best.patch.changes[0].line, f"{levels}, and it was applied with the first", remedy)
@@ -70,7 +71,8 @@ def _for_new_files(fits: list[_Fit], tree: Tree) -> list[_Fit]:
     by_level = {fit.patch.strip: fit for fit in fits}
     if 0 not in by_level or 1 not in by_level:
         return [by_level.get(1, fits[0])]
-    whole, usual = by_level[0], by_level[1]
+    whole = by_level[0]
+    usual = by_level[1]
     has_two_tops = all(len({*change.prefixes}) == 2 for change in usual.patch.changes)  # as in old/ and new/
     if has_two_tops or folders_found(usual) > folders_found(whole):
         return [usual]

@@ -48,11 +48,13 @@ def _joined_mails(lines: list[bytes], first: int, end: int) -> list[int]:
     for index in range(first, end):
         line = lines[index]
         if line.startswith(b"@@ -"):
-            follows_diff, headers = is_mail, None
+            follows_diff = is_mail
+            headers = None
         elif line.startswith(b"Subject:"):
             is_mail = True
             if follows_diff:
-                follows_diff, headers = False, index
+                follows_diff = False
+                headers = index
                 while _HEADER.match(lines[headers - 1]) or lines[headers - 1].startswith(b"From "):
                     headers -= 1
         elif headers is not None and STAT_SUMMARY.fullmatch(line):
@@ -98,7 +100,8 @@ def read_mail(cursor: Cursor) -> Mail | None:
 def author_in_prose(text: str) -> Author:
     """Return the author that a DEP-3 header names."""
     with suppress(*_UNREADABLE):
-        if match := _DEP3_AUTHOR.search(text):
+        match = _DEP3_AUTHOR.search(text)
+        if match:
             return _author(match[1].partition(">,")[0], "")
     return Author()
 
@@ -115,7 +118,8 @@ def _author(sender: str, date: str) -> Author:
     name, address = (re.sub("[<>\n\0]", "", _decode(part)).strip() for part in (name, address))
     if name or address:
         author = replace(author, name=name or address, email=address)
-    if parsed := email.utils.parsedate_tz(date):
+    parsed = email.utils.parsedate_tz(date)
+    if parsed:
         minutes = (parsed[9] or 0) // 60
         zone = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}{abs(minutes) % 60:02}"
         author = replace(author, time=max(email.utils.mktime_tz((*parsed[:9], minutes * 60)), 0), zone=zone)

@@ -53,7 +53,8 @@ def settings_by_file(files: list[PatchFile], settings: dict[str, PatchSettings])
         except UsageError as error:
             message = f"patchq.toml: [patches.{reference}]: {error.message}"
             raise UsageError(message, detail=error.detail, hint=error.hint) from None
-        if (other := references.setdefault(file, reference)) != reference:
+        other = references.setdefault(file, reference)
+        if other != reference:
             message = f"patchq.toml: [patches.{other}] and [patches.{reference}] are both for {file}"
             raise UsageError(message, hint="Join them into one table.")
     return {f.file: settings[references[f.file]] if f.file in references else PatchSettings() for f in files}
@@ -124,7 +125,8 @@ def _trailers(message: str) -> list[tuple[str, str]]:
     """Return the trailers of the closing paragraphs. `git commit -s` may have added a paragraph of its own."""
     found: list[tuple[str, str]] = []
     for paragraph in reversed(message.split("\n\n")):
-        if not (trailers := _TRAILER.findall(paragraph)):
+        trailers = _TRAILER.findall(paragraph)
+        if not trailers:
             break
         found[:0] = [(key.lower(), " ".join(map(str.strip, value.split("\n")))) for key, value in trailers]
     return found

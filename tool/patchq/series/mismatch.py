@@ -27,9 +27,11 @@ def likeliest_span(lines: list[bytes], old: list[bytes], expected_at: int) -> tu
     first = max(start - slack, 0)
     near = [line.strip() for line in lines[first : start + len(old) + slack]]
     matcher = SequenceMatcher(None, [line.strip() for line in old[: 10 * _MAX_COMPARED]], near, autojunk=False)
-    if not (blocks := matcher.get_matching_blocks()[:-1]):
+    blocks = matcher.get_matching_blocks()[:-1]
+    if not blocks:
         return start, min(start + len(old), len(lines))
-    top, bottom = blocks[0], blocks[-1]
+    top = blocks[0]
+    bottom = blocks[-1]
     return max(first + top.b - top.a, 0), min(first + bottom.b + len(old) - bottom.a, len(lines))
 
 
@@ -41,14 +43,17 @@ def _likeliest(lines: list[bytes], old: list[bytes], expected_at: int) -> int:
     votes: Counter[int] = Counter()
     for index, line in enumerate(old):
         matches = places[line.strip()]
-        for number in matches if len(matches) <= 100 else ():
+        if len(matches) > 100:
+            continue
+        for number in matches:
             votes[max(number - index, 0)] += 1000 // len(matches)
     fallback = max(min(expected_at, len(lines) - len(old)), 0)
     return max(votes, key=lambda start: (votes[start], -abs(start - expected_at)), default=fallback)
 
 
 def _cause(lines: list[bytes], hunk: Hunk, found: list[bytes]) -> str:
-    old, new = hunk.old, hunk.new
+    old = hunk.old
+    new = hunk.new
     if all(line[:1] != b" " for line in hunk.lines) and (found == old or not old):
         return "it has no context lines to place it by"
     if found == old:
@@ -70,11 +75,14 @@ def _visible(line: bytes) -> str:
 def _columns(old: list[bytes], lines: list[bytes], start: int) -> str:
     same = next((i for i, (a, b) in enumerate(zip(old, lines[start:], strict=False)) if a != b), 0)
     skipped = max(same - 2 * _CONTEXT, 0)
-    old, start = old[skipped : skipped + _MAX_COMPARED], start + skipped
+    old = old[skipped : skipped + _MAX_COMPARED]
+    start = start + skipped
     found = lines[start : start + len(old) + _CONTEXT]
     rows: list[tuple[bool, str, str, str]] = []
     opcodes = SequenceMatcher(None, old, found, autojunk=False).get_opcodes()
-    for tag, a0, a1, b0, b1 in opcodes[:-1] if len(opcodes) > 1 and opcodes[-1][0] == "insert" else opcodes:
+    if len(opcodes) > 1 and opcodes[-1][0] == "insert":  # the file's lines below the hunk
+        opcodes.pop()
+    for tag, a0, a1, b0, b1 in opcodes:
         for a, b in zip_longest(range(a0, a1), range(b0, b1)):
             left = "" if a is None else _visible(old[a])
             number, right = ("", "") if b is None else (str(start + b + 1), _visible(found[b]))
@@ -88,6 +96,7 @@ def _columns(old: list[bytes], lines: list[bytes], start: int) -> str:
         if len(left) > width and differs:  # cutting it could hide the difference
             table += [f"! {left}", f"! {'':{width}} | {number:>5}  {right}"]
         else:
-            left = left if len(left) <= width else left[: width - 3] + "..."
+            if len(left) > width:
+                left = left[: width - 3] + "..."
             table.append(f"{'!' if differs else ' '} {left:{width}} | {number:>5}  {right}".rstrip())
     return "\n".join(table)

@@ -7,7 +7,10 @@ from functools import cached_property
 
 from patchq.series.offset import Note
 
-REGULAR, EXECUTABLE, SYMLINK, SUBMODULE = 0o100644, 0o100755, 0o120000, 0o160000
+REGULAR = 0o100644
+EXECUTABLE = 0o100755
+SYMLINK = 0o120000
+SUBMODULE = 0o160000
 
 
 @dataclass(frozen=True)

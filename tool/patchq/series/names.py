@@ -20,7 +20,9 @@ def slug(message: str) -> str:
 def with_number(file: str, number: int, width: int) -> str:
     path = PurePosixPath(file)
     rest = path.name.lstrip("0123456789")
-    return str(path.with_name(f"{number:0{width}}{'-' * (rest == path.name)}{rest}"))
+    if rest == path.name:  # it had no number
+        rest = f"-{rest}"
+    return str(path.with_name(f"{number:0{width}}{rest}"))
 
 
 def usual_width(files: list[str]) -> int:
@@ -36,8 +38,12 @@ def in_order(files: list[str], width: int, to_number: set[int]) -> list[str]:
     number = -1 if room is not None and room <= first else 0
     names = []
     for index, file in enumerate(files):
-        number = (PatchFile(file, b"").number or 0) if index in kept else number + 1
-        names.append(file if index in kept else with_number(file, number, width))
+        if index in kept:
+            number = PatchFile(file, b"").number or 0
+            names.append(file)
+        else:
+            number += 1
+            names.append(with_number(file, number, width))
     return names
 
 
@@ -47,7 +53,8 @@ def _most_that_can_stay(patches: list[PatchFile], to_number: set[int]) -> set[in
     numbers = [patch.number for patch in patches]
     # Only a patch that is put in front may get the number 0, and not the one that was first already.
     lowest = int(not keys or keys[0] == min(keys))
-    length, previous = [0] * len(keys), [-1] * len(keys)
+    length = [0] * len(keys)
+    previous = [-1] * len(keys)
     for j, high in enumerate(numbers):
         if j in to_number:
             continue
@@ -56,11 +63,15 @@ def _most_that_can_stay(patches: list[PatchFile], to_number: set[int]) -> set[in
             if i + 2 <= length[j]:
                 break
             low = numbers[i]
-            fits = keys[i] < keys[j] if j == i + 1 else low is not None and (high is None or high - low >= j - i)
+            are_neighbours = j == i + 1
+            has_room_between = low is not None and (high is None or high - low >= j - i)
+            fits = keys[i] < keys[j] if are_neighbours else has_room_between
             if fits and length[i] and length[i] + 1 > length[j]:
-                length[j], previous[j] = length[i] + 1, i
+                length[j] = length[i] + 1
+                previous[j] = i
     ends = [j for j, number in enumerate(numbers) if length[j] and (number is not None or j == len(keys) - 1)]
-    kept, j = set(), max(ends, key=length.__getitem__, default=-1)
+    kept = set()
+    j = max(ends, key=length.__getitem__, default=-1)
     while j >= 0:
         kept.add(j)
         j = previous[j]

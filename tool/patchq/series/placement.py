@@ -11,7 +11,8 @@ Free = list[bytes | None]
 def place_as_git(free: Free, hunk: Hunk, expected: int) -> int | None:
     """Return the nearest place. A hunk at line 1 belongs at the start, and one with no context below at the end."""
     old = hunk.old
-    at_start, at_end = hunk.old_start <= 1 and (hunk.old_start == 0 or bool(old)), hunk.lines[-1][:1] != b" "
+    at_start = hunk.old_start <= 1 and (hunk.old_start == 0 or bool(old))
+    at_end = hunk.lines[-1][:1] != b" "
     if not (at_start or at_end):
         return _nearest(free, old, expected)
     start = _anchored(free, old, at_start, at_end)
@@ -25,7 +26,8 @@ def place_as_gnu(free: Free, hunk: Hunk, expected: int) -> int | None:
     if not old:
         return expected if 0 <= expected <= len(free) else None
     above, below = context_of(hunk)
-    at_start, at_end = above < below and hunk.old_start <= 1, below < above
+    at_start = above < below and hunk.old_start <= 1
+    at_end = below < above
     return _anchored(free, old, at_start, at_end) if at_start or at_end else _nearest(free, old, expected)
 
 

@@ -9,7 +9,8 @@ SERIES = "series"
 
 def read_entry(line: str) -> tuple[str, int | None] | None:
     """Return the file and the -p level, if any, that a line gives."""
-    if not (entry := re.sub(r"(^|\s)#.*", "", line.removeprefix("\ufeff")).strip()):
+    entry = re.sub(r"(^|\s)#.*", "", line.removeprefix("\ufeff")).strip()
+    if not entry:
         return None
     match = re.fullmatch(r"(.*?)(?:\s+-p\s*(\d))?", entry)
     assert match
@@ -25,18 +26,29 @@ def rewrite_series(text: str, patches: list[tuple[str, str, int | None]]) -> str
     blocks: dict[str, list[str]] = defaultdict(list)
     is_first = True
     for line in text.removeprefix("\ufeff").removesuffix(end).split(end) if text else []:
-        if (entry := read_entry(line)) is None:
-            (top if is_first else loose).append(line)
+        entry = read_entry(line)
+        if entry is None:
+            if is_first:
+                top.append(line)
+            else:
+                loose.append(line)
             continue
         is_first = False
         if entry[0] in staying:
-            blocks[entry[0]], loose = [*loose, line], []
+            blocks[entry[0]] = [*loose, line]
+            loose = []
     if [(old, old) for old in blocks] == [(old, new) for old, new, _ in patches] and len(blocks) == _count(text):
         return text
     lines = top
     for old, new, strip in patches:
-        *comments, line = blocks[old] or [new if strip in (None, 1) else f"{new} -p{strip}"]
-        lines += [*comments, line.replace(old, new, 1) if old else line]
+        if blocks[old]:
+            *comments, line = blocks[old]
+        else:
+            comments = []
+            line = new if strip in (None, 1) else f"{new} -p{strip}"
+        if old:
+            line = line.replace(old, new, 1)
+        lines += [*comments, line]
     mark = "\ufeff" if text.startswith("\ufeff") else ""
     return mark + "".join(line + end for line in lines + loose)
 

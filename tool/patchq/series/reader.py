@@ -58,16 +58,25 @@ def read_patch(file: str, data: bytes, strip: int = 1) -> Patch:
         raise
     commits = [commit for commit in commits if commit.changes]  # a cover letter has none
     # A message may quote a conflict.
-    _refuse_conflict_markers(file, data, commits[-1].layout.notes if commits and commits[-1].layout else 0)
+    last_message_end = 0
+    if commits and commits[-1].layout:
+        last_message_end = commits[-1].layout.notes
+    _refuse_conflict_markers(file, data, last_message_end)
     if not commits:
         raise EmptyPatchError(file, 1, "the file holds no diff", remedy="Make the patch again, or remove the file.")
     if is_saved_with_crlf(data):
-        commits = [replace(c, changes=tuple(replace(x, line_ends_lost=True) for x in c.changes)) for c in commits]
+        for index, commit in enumerate(commits):
+            changes = tuple(replace(change, line_ends_lost=True) for change in commit.changes)
+            commits[index] = replace(commit, changes=changes)
     return Patch(file, tuple(commits), strip, tuple(notes))
 
 
 def _refuse_conflict_markers(file: str, data: bytes, from_line: int) -> None:
-    if b"<<<<<<< " in data and (start := _CONFLICT.search(data, len(b"".join(split_lines(data)[:from_line])))):
+    if b"<<<<<<< " not in data:
+        return
+    offset = len(b"".join(split_lines(data)[:from_line]))
+    start = _CONFLICT.search(data, offset)
+    if start:
         remedy = "Run `patchq resolve`, which merges the patched sources instead."
         line = data.count(b"\n", 0, start.start()) + 1
         raise PatchError(file, line, "a merge has left conflict markers in this patch file", remedy=remedy)
@@ -79,8 +88,12 @@ def is_saved_with_crlf(data: bytes) -> bool:
 
 def clean_lines(data: bytes) -> list[bytes]:
     """Return the file's lines as they were before an editor saved it."""
-    text = data.removeprefix(codecs.BOM_UTF8) + (b"" if data.endswith(b"\n") else b"\n")
-    return split_lines(text.replace(b"\r\n", b"\n") if is_saved_with_crlf(data) else text)
+    text = data.removeprefix(codecs.BOM_UTF8)
+    if not text.endswith(b"\n"):
+        text += b"\n"
+    if is_saved_with_crlf(data):
+        text = text.replace(b"\r\n", b"\n")
+    return split_lines(text)
 
 
 def _read_commit(cursor: Cursor, strip: int, notes: list[Note]) -> Commit:
@@ -90,9 +103,10 @@ def _read_commit(cursor: Cursor, strip: int, notes: list[Note]) -> Commit:
     mail = read_mail(cursor)
     body = mail.body if mail else cursor
     start = body.index
-    if mail is None or (end := _find_separator_by_stat(body)) is None:
+    end = _find_separator_by_stat(body) if mail else None
+    if end is None:
         end = _find_message_end(body, strip, is_mail=mail is not None)
-    is_separated = _SEPARATOR.fullmatch(body.lines[end] if end < len(body.lines) else b"") is not None
+    is_separated = end < len(body.lines) and bool(_SEPARATOR.fullmatch(body.lines[end]))
     body.index = start
     notes += _look_at_message(body, end, is_mail=mail is not None)
     changes = _read_changes(body, strip, notes, may_quote=mail is not None and not is_separated)
@@ -100,9 +114,15 @@ def _read_commit(cursor: Cursor, strip: int, notes: list[Note]) -> Commit:
     while diff > start and _PREAMBLE.match(body.lines[diff - 1]):
         diff -= 1
     end = min(end, diff)
-    text = b"".join(body.lines[start:end]).decode(mail.charset if mail else "utf-8", errors="replace")
-    message = tidy(f"{mail.subject}\n\n{text}" if mail else text) or f"{PurePosixPath(cursor.file).stem}\n"
-    layout = Layout(*(first + index for index in (0, start if mail else 0, end, diff, len(body.lines))))
+    prose = b"".join(body.lines[start:end])
+    if mail:
+        text = mail.subject + "\n\n" + prose.decode(mail.charset, errors="replace")
+        message_start = first + start
+    else:
+        text = prose.decode("utf-8", errors="replace")
+        message_start = first
+    message = tidy(text) or f"{PurePosixPath(cursor.file).stem}\n"
+    layout = Layout(first, message_start, first + end, first + diff, first + len(body.lines))
     author = mail.author if mail else author_in_prose(message)
     return Commit(author, message, tuple(changes), layout if body is cursor else None)
 
@@ -162,7 +182,8 @@ def _find_separator_by_stat(cursor: Cursor) -> int | None:
     found = separator = summary = None
     for i in range(cursor.index, len(lines)):
         if lines[i][:1] in (b" ", b"\n"):
-            summary = i if separator is not None and STAT_SUMMARY.fullmatch(lines[i]) else summary
+            if separator is not None and STAT_SUMMARY.fullmatch(lines[i]):
+                summary = i
             continue
         if summary is not None and lines[i].startswith(GIT):
             if found is not None:
@@ -172,7 +193,9 @@ def _find_separator_by_stat(cursor: Cursor) -> int | None:
                     remedy="Indent a quoted patch, or give each patch its own file.",
                 )
             found = separator
-        separator, summary = i if _SEPARATOR.fullmatch(lines[i]) else separator, None
+        if _SEPARATOR.fullmatch(lines[i]):
+            separator = i
+        summary = None
     return found
 
 
@@ -184,9 +207,12 @@ def _find_message_end(cursor: Cursor, strip: int, is_mail: bool) -> int:
     first_change = separator = None
     while line := cursor.peek():
         if starts_change(cursor) or _starts_stray_hunk(cursor):
-            first_change = cursor.index if first_change is None else first_change
-            if separator is not None or not is_mail:
-                return first_change if separator is None else separator
+            if separator is not None:
+                return separator
+            if not is_mail:
+                return cursor.index
+            if first_change is None:
+                first_change = cursor.index
         if starts_change(cursor):
             if not pass_over_stray_header(cursor, strip):
                 read_change(cursor, strip)
@@ -223,7 +249,8 @@ def _pass_over(cursor: Cursor) -> list[Note]:
     if _starts_stray_hunk(cursor):
         raise cursor.error("this hunk follows neither a file header nor another hunk")
     refuse_missing_data(cursor)
-    number, line = cursor.line, cursor.take()
+    number = cursor.line
+    line = cursor.take()
     return [Note(cursor.file, number, text, _AGAIN) for kind, text in _LOOKS_LIKE_A_CHANGE.items() if kind.match(line)]
 
 

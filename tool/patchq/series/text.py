@@ -42,7 +42,10 @@ class _Target:
     """A file that takes one hunk after another."""
 
     def __init__(self, file: str, change: FileChange, data: bytes, remarks: Remarks) -> None:
-        self._file, self._change, self._remarks, self._is_empty = file, change, remarks, not data
+        self._file = file
+        self._change = change
+        self._remarks = remarks
+        self._is_empty = not data
         self.lines = list(source_lines(data))
         self._free: Free = list(self.lines)
         self._grown = 0  # the lines that the hunks so far have added
@@ -52,7 +55,8 @@ class _Target:
 
     def apply_exactly(self, hunk: Hunk) -> bool:
         for reading in self._readings(hunk):
-            if (start := self._place(reading)) is not None:
+            start = self._place(reading)
+            if start is not None:
                 offset = start - _by_new_line(hunk)
                 if offset and reading.new:
                     self._remarks.offsets.append(Offset(self._file, hunk.line, show(self._change.path), offset))
@@ -62,7 +66,8 @@ class _Target:
         return False
 
     def apply_with_fuzz(self, hunk: Hunk, most: int) -> bool:
-        if not (found := self._find_with_fuzz(hunk, most)):
+        found = self._find_with_fuzz(hunk, most)
+        if not found:
             return False
         start, rest, fuzz = found
         if fuzz or not self._remarks.fuzzed:  # with none, it overlaps the hunk before, which must show too
@@ -134,7 +139,8 @@ class _Target:
         return [hunk, crlf]
 
     def _replace(self, start: int, hunk: Hunk) -> None:
-        old, new = hunk.old, hunk.new
+        old = hunk.old
+        new = hunk.new
         self.lines[start : start + len(old)] = new
         self._free[start : start + len(old)] = [None] * len(new)
         self._grown += len(new) - len(old)

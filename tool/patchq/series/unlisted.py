@@ -29,7 +29,8 @@ def looks_like_a_patch(path: Path) -> bool:
 
 def find_unlisted(folder: Path, files: list[PatchFile]) -> list[Note]:
     names = visible_files(folder)
-    lists, listed = series_files(folder, names), {file.file for file in files}
+    lists = series_files(folder, names)
+    listed = {file.file for file in files}
     linked = [path for path in sorted(folder.glob("*")) if path.is_symlink() and path.is_dir()]
     names += [f"{path.name}/{name}" for path in linked if not path.name.startswith(".") for name in visible_files(path)]
     remedy = "List it in a `series` file, behind a `#` to keep it off, or remove it."

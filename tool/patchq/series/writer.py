@@ -35,9 +35,11 @@ def write_mail(draft: Draft) -> bytes:
 
 def rewrite(draft: Draft, old: Commit, lines: list[bytes]) -> bytes:
     """Write a commit again, keeping what has not changed. `lines` are those of the file that `old` was read from."""
-    if (at := old.layout) is None:
+    at = old.layout
+    if at is None:
         return write_mail(draft)
-    head, notes = b"".join(lines[at.start : at.notes]), b"".join(lines[at.notes : at.diff])
+    head = b"".join(lines[at.start : at.notes])
+    notes = b"".join(lines[at.notes : at.diff])
     if (draft.author, draft.message) != (old.author, old.message):
         if at.message == at.start and draft.author == old.author:
             head = draft.message.encode() + (b"" if notes else b"\n")
@@ -54,16 +56,19 @@ def merge_prose(start: Text, base: Text | None, ours: Text, theirs: Text, merge:
     That is a cover letter, mail headers such as `Cc`, and the notes below the `---` line.
     """
     parts = [_prose_and_rest(*text) if text else [] for text in (start, base, ours, theirs)]
-    if not (parts[0] and parts[2] and parts[3]):
+    start_pieces, base_pieces, our_pieces, their_pieces = parts
+    if not (start_pieces and our_pieces and their_pieces):
         return start[0]
-    merged = list(parts[0])
+    merged = list(start_pieces)
     for index in range(0, len(merged), 2):
-        old = parts[1][index] if parts[1] else b""
-        if parts[2][index] == parts[3][index] or parts[3][index] == old:
-            merged[index] = parts[2][index]
+        old = base_pieces[index] if base_pieces else b""
+        if their_pieces[index] in (our_pieces[index], old):
+            merged[index] = our_pieces[index]
         else:
-            merged[index] = merge(old, parts[2][index], parts[3][index])
-    return start[0] if merged == parts[0] else saved_like(b"".join(merged), start[0])
+            merged[index] = merge(old, our_pieces[index], their_pieces[index])
+    if merged == start_pieces:
+        return start[0]
+    return saved_like(b"".join(merged), start[0])
 
 
 def _prose_and_rest(data: bytes, patch: Patch) -> list[bytes]:
@@ -72,7 +77,8 @@ def _prose_and_rest(data: bytes, patch: Patch) -> list[bytes]:
     pieces = []
     done = 0
     for commit in patch.commits:
-        if (at := commit.layout) is None:
+        at = commit.layout
+        if at is None:
             return []
         header_end = max(at.message - 1, at.start)
         headers = b"".join(lines[at.start : header_end])
@@ -91,8 +97,11 @@ def _prose_and_rest(data: bytes, patch: Patch) -> list[bytes]:
 
 def saved_like(text: bytes, old: bytes) -> bytes:
     """Return the text with the line ends and the byte-order mark that an editor gave the old file."""
-    text = text.replace(b"\n", b"\r\n") if is_saved_with_crlf(old) else text
-    return codecs.BOM_UTF8 * old.startswith(codecs.BOM_UTF8) + text
+    if is_saved_with_crlf(old):
+        text = text.replace(b"\n", b"\r\n")
+    if old.startswith(codecs.BOM_UTF8):
+        text = codecs.BOM_UTF8 + text
+    return text
 
 
 def mail_date(author: Author) -> str:
@@ -113,4 +122,6 @@ def _head(draft: Draft, other_headers: bytes = b"") -> bytes:
     headers += f"Subject: [PATCH] {' '.join(subject.split())}\n"
     if body.startswith("From: "):  # it would be taken for the author
         body = f"{sender}\n{body}"
-    return f"{headers}{_UTF8 * (not (headers + body).isascii())}".encode() + other_headers + f"\n{body}".encode()
+    if not (headers + body).isascii():
+        headers += _UTF8
+    return headers.encode() + other_headers + f"\n{body}".encode()

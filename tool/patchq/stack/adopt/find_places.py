@@ -113,7 +113,8 @@ class PinFinder:
         """Whether what stands around a tag names upstream, and no other repository."""
         before = tag.string[: tag.start()]
         statement = _statement_around(tag.string, tag.start())
-        if urls := _URL.findall(statement):
+        urls = _URL.findall(statement)
+        if urls:
             return any(map(self._is_our_url, urls))
         if self._naming.search(statement):
             return True
@@ -121,7 +122,8 @@ class PinFinder:
             return False
         # As in `REPO=URL` with `REV=TAG` below it, or in a file that is called after upstream.
         paragraph = re.split(r"\n\s*\n", before)[-1]
-        if urls := _URL.findall("\n".join(paragraph.split("\n")[-_NEARBY_LINES:])):
+        urls = _URL.findall("\n".join(paragraph.split("\n")[-_NEARBY_LINES:]))
+        if urls:
             return self._is_our_url(urls[-1])
         return bool(self._naming.search(file))
 

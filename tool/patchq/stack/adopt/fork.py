@@ -21,7 +21,8 @@ def read_fork(fork: str, branch: str, upstream: str, revision: str, reporter: Re
     """Return the branch's last commit in common with upstream's `revision`, and its own commits as patches."""
     with tempfile.TemporaryDirectory() as folder:
         make_git_dir(git_dir := Path(folder, "git"))
-        git, tips = Git(git_dir), []
+        git = Git(git_dir)
+        tips = []
         for location, name in ((fork, branch), (upstream, revision)):
             with reading(f"git {location}"):
                 tips.append(find_commit(location, name, reporter))
@@ -40,13 +41,15 @@ def read_fork(fork: str, branch: str, upstream: str, revision: str, reporter: Re
 
 def _in_one_line(store: Store, base: str, commits: list[str], tip: str, reporter: Reporter) -> list[Pick]:
     """Put the commits in one line without merges. What the merges decided, and what conflicts, comes last."""
-    picks, head = [], base
+    picks = []
+    head = base
     for commit in map(store.read_commit, commits):
         merged = merge(store, store.tree_of(commit.parent), store.tree_of(head), commit.tree, favour_theirs=True)
         if merged.tree != store.tree_of(head) and not merged.stages:
             head = store.commit(merged.tree, head, commit.message, commit.author)
             picks.append(Pick(commit.id, new=head))
-    if (last := store.read_commit(tip)).tree != store.tree_of(head):
+    last = store.read_commit(tip)
+    if last.tree != store.tree_of(head):
         reporter.warn("the fork's merges changed files too. The last patch has those changes.")
         picks.append(Pick(tip, new=store.commit(last.tree, head, "Changes made in the fork's merges\n", last.author)))
     return picks

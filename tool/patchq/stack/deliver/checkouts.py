@@ -166,10 +166,12 @@ def moves(root: Path, checkouts: list[Checkout]) -> list[GitChange]:
     """Fetch the commit that each checkout must go to, and return the changes to their HEADs and indexes."""
     changes = []
     for checkout in checkouts:
-        top, target = checkout.top, checkout.target
+        top = checkout.top
+        target = checkout.target
         if target is None or target.commit == checkout.head.commit:
             continue
-        if operation := unfinished_operation(git_dir_of(top)):
+        operation = unfinished_operation(git_dir_of(top))
+        if operation:
             raise WouldLoseWorkError(
                 f"a git operation is unfinished in {top}: {operation}",
                 hint="Nothing has changed. Finish or abort it, then run the command again.",

@@ -43,7 +43,8 @@ def bring_into(project: Project, folder: Path, tree: str | None, reporter: Repor
     """Make the folder's files those of the tree, or with None those of the pin. Other files in it are left alone."""
     _check_folder(project, folder)
     with transaction(project, reporter) as change:
-        project, store = change.project, change.store
+        project = change.project
+        store = change.store
         if tree and not (change.record and change.record.tree == tree):
             raise PatchqError("another command has changed the series meanwhile", hint="Run the command again.")
         upstream = import_upstream(project, store, reporter)

@@ -39,11 +39,13 @@ def prepare_source(
     applied = apply_for_build(project, files, reporter)
     if applied.changed:
         reporter.step(f"Applied the series to {project.worktree}")
-    worktree, record = WorkTree(project.worktree), applied.record
+    worktree = WorkTree(project.worktree)
+    record = applied.record
     survey = worktree.survey(untracked=True)
     clean = survey and survey.is_exactly(record.head) and not survey.untracked
     tree = record.tree if clean else worktree.tree_on_disk()
-    if dirty := tree != record.tree or len(record.patches) < len(files):
+    dirty = tree != record.tree or len(record.patches) < len(files)
+    if dirty:
         if strict:
             problem = f"is stopped at {record.editing}" if record.editing else "has edits that are in no patch"
             hint = "`patchq status` shows them. Run `patchq export`, or `patchq apply`."

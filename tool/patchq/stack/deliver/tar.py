@@ -50,15 +50,18 @@ def _add_tree(archive: tarfile.TarFile, store: Store, tree: str, prefix: PurePos
     time = int(os.environ.get("SOURCE_DATE_EPOCH", Author().time))
     for path in sorted({*files, *(parent for file in files for parent in parents(file))}):
         member = tarfile.TarInfo(str(prefix / os.fsdecode(path)))
-        member.mtime, member.mode = time, 0o755
+        member.mtime = time
+        member.mode = 0o755
         entry = store.leaf(tree, path)
         if entry is None or entry[0] == SUBMODULE:
             member.type = tarfile.DIRTYPE
             archive.addfile(member)
         elif entry[0] == SYMLINK:
-            member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(store.data(entry[1]))
+            member.type = tarfile.SYMTYPE
+            member.linkname = os.fsdecode(store.data(entry[1]))
             archive.addfile(member)
         else:
             data = store.data(entry[1])
-            member.size, member.mode = len(data), 0o755 if entry[0] == EXECUTABLE else 0o644
+            member.size = len(data)
+            member.mode = 0o755 if entry[0] == EXECUTABLE else 0o644
             archive.addfile(member, io.BytesIO(data))

@@ -52,7 +52,8 @@ def apply_folder(
     series: list[PatchFile] = []
     with exclusive(project, reporter):
         project = find_project(project.root)
-        if record := _last_record(project):
+        record = _last_record(project)
+        if record:
             series = read_series(project)
             files, editing = _up_to(series, to, edit)
             if _is_record_of(record, project, files, editing):

@@ -29,14 +29,16 @@ def drop(project: Project, references: list[str], reporter: Reporter) -> SeriesR
             series = change.compute(files)
         except PatchError:
             return _drop_from_broken(change, command, files, [file for file in files if file.file not in dropped])
-        store, base = change.store, base_commit(change.store, series.base_tree)
+        store = change.store
+        base = base_commit(change.store, series.base_tree)
         change.refuse_losses(series.head)
         picks = [pick for pick in picks_of(store, series) if pick.file not in dropped]
         replay = Replay(
             Purpose.DROP, upstream, series, change.position(series), base, base, picks, arguments=references
         )
         replay = advance(store, replay, files, past_conflicts=True)
-        if needing := dict.fromkeys(pick.file for pick in replay.picks if pick.outcome == PickOutcome.CONFLICT):
+        needing = dict.fromkeys(pick.file for pick in replay.picks if pick.outcome == PickOutcome.CONFLICT)
+        if needing:
             raise ConflictError(
                 f"later patches build on {', '.join(sorted(dropped))}:",
                 detail=listing(needing),

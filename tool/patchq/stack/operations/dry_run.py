@@ -35,7 +35,8 @@ def dry_run(project: Project, upstream: Upstream, reporter: Reporter) -> SeriesR
     conflicts = sum(patch.outcome is PickOutcome.CONFLICT for patch in patches)
     hint = "Nothing has changed. Without `--dry-run`, the rebase stops at each for you to resolve it."
     kept = {patch.file for patch in patches if patch.outcome is not PickOutcome.UPSTREAM}
-    if backports := [file.file for file in files if file.file in kept and _BACKPORT.search(file.data)]:
+    backports = [file.file for file in files if file.file in kept and _BACKPORT.search(file.data)]
+    if backports:
         names = listing(f"  {name}" for name in backports)
         reporter.warn(f"a dry run looks up no commits, so the rebase may drop these backports or stop:\n{names}")
     error = ConflictError(f"{conflicts} of {len(patches)} patches would conflict", hint=hint) if conflicts else None

@@ -31,13 +31,16 @@ def edit_broken(project: Project, reference: str, error: PatchError, reporter: R
     """Open the patch as a conflict. `error` is why the series does not apply, and is raised if it is about another."""
     with transaction(project, reporter) as change:
         refuse_conflict(change.worktree)
-        store, files = change.store, read_series(change.project)
-        if (file := select(files, reference)).file != error.file:
+        store = change.store
+        files = read_series(change.project)
+        file = select(files, reference)
+        if file.file != error.file:
             raise error
         before = change.compute(files[: files.index(file)])
         change.refuse_losses(before.head)
         series, picks = _force_series(store, pin_of(change.project), before.base_tree, files)
-        base, upstream = base_commit(store, before.base_tree), change.project.config.upstream
+        base = base_commit(store, before.base_tree)
+        upstream = change.project.config.upstream
         own = [pick for pick in picks if pick.file == file.file][-1]
         position = picks.index(own)
         replay = Replay(Purpose.EDIT, upstream, series, change.position(otherwise=before), base, base, picks[:position])
@@ -58,7 +61,10 @@ def edit_broken(project: Project, reference: str, error: PatchError, reporter: R
 
 def _force_series(store: Store, pin: str, base_tree: str, files: list[PatchFile]) -> tuple[Record, list[Pick]]:
     """Return the series with a pick for each commit. The record's commits include the trees that were made up."""
-    head, tree, applied, picks = base_commit(store, base_tree), base_tree, [], []
+    head = base_commit(store, base_tree)
+    tree = base_tree
+    applied = []
+    picks = []
     for file in files:
         patch = read_for(store, tree, file)
         for index, commit in enumerate(patch.commits):
@@ -91,7 +97,8 @@ def _as_expected(store: Store, tree: str, file: str, commit: Commit) -> dict[byt
 
 
 def _with_old_lines(file: str, change: FileChange, data: bytes) -> bytes:
-    lines, done = split_lines(data), 0
+    lines = split_lines(data)
+    done = 0
     is_crlf = change.line_ends_lost and b"\r\n" in data
     for hunk in change.hunks:
         old = [line.replace(b"\n", b"\r\n") for line in hunk.old] if is_crlf else hunk.old
@@ -99,7 +106,8 @@ def _with_old_lines(file: str, change: FileChange, data: bytes) -> bytes:
             apply_hunks(file, replace(change, hunks=(hunk,)), b"".join(lines), Remarks())
         except PatchError:
             start, end = likeliest_span(lines[done:], old, max(hunk.old_start - 1 - done, 0))
-            above, below = lines[: done + start], lines[done + end :]
+            above = lines[: done + start]
+            below = lines[done + end :]
             is_last = hunk.lines[-1][:1] != b" " and hunk.lines[0][:1] == b" "  # both tools tie it to the file's end
             lines = [*above, *old, *([] if is_last else below)]
             done += start + len(old)

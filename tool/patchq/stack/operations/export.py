@@ -25,7 +25,8 @@ from patchq.treepath import show
 
 def export(project: Project, reporter: Reporter) -> SeriesReport:
     with transaction(project, reporter) as change:
-        if (waiting := read_conflict(change.worktree)) and waiting.purpose in (Purpose.EXPORT, Purpose.EDIT):
+        waiting = read_conflict(change.worktree)
+        if waiting and waiting.purpose in (Purpose.EXPORT, Purpose.EDIT):
             return resume(change, waiting)
         files = read_series(change.project)
         replay = _begin(change, files)
@@ -52,7 +53,8 @@ def check_export(project: Project, reporter: Reporter) -> tuple[SeriesReport, li
         others = [f"{show(path)} has uncommitted edits" for path in change.survey.edited]
         applied = {commit.id for commit in store.chain(replay.start.base, replay.start.applied)}
         others += [f"{patch.file} is not applied" for patch in replay.series.patches if patch.commit not in applied]
-        if (replay := advance(store, replay, files)).stopped_at:
+        replay = advance(store, replay, files)
+        if replay.stopped_at:
             return SeriesReport(Purpose.EXPORT, replay.upstream), [
                 *others,
                 "the work tree's commits conflict with the series",
@@ -64,9 +66,11 @@ def check_export(project: Project, reporter: Reporter) -> tuple[SeriesReport, li
 def _begin(change: Transaction, files: list[PatchFile]) -> Replay:
     """Start a replay of the work tree's commits, and then of the patches that `edit` or `apply --to` left out."""
     _check_worktree(change)
-    store, series = change.store, change.compute(files)
+    store = change.store
+    series = change.compute(files)
     start = change.position(otherwise=series)
-    base, picks = base_commit(store, series.base_tree), picks_of(store, series)
+    base = base_commit(store, series.base_tree)
+    picks = picks_of(store, series)
     ends = [base, *(patch.commit for patch in series.patches)]
     if start.head == series.head:
         start = replace(start, applied=series.head)
@@ -79,7 +83,8 @@ def _begin(change: Transaction, files: list[PatchFile]) -> Replay:
     applied = {patch.file for patch in series.patches[: ends.index(start.applied)]}
     commits = _commits(change, base)
     if change.survey.edited and commits and change.record and change.record.editing:
-        tree, top = change.worktree.tree_on_disk(untracked=False), commits.pop()
+        tree = change.worktree.tree_on_disk(untracked=False)
+        top = commits.pop()
         commits.append(store.read_commit(store.commit(tree, top.parent, top.message, top.author)))
         start = replace(start, files=store.commit(tree, start.head, "Edits\n"))
     for commit in commits:
@@ -94,7 +99,8 @@ def _begin(change: Transaction, files: list[PatchFile]) -> Replay:
 
 def _check_worktree(change: Transaction) -> None:
     refuse_conflict(change.worktree)
-    survey, root = change.survey, change.worktree.root
+    survey = change.survey
+    root = change.worktree.root
     if not (change.has_worktree and change.store.ref(APPLIED)):
         raise PatchqError(f"there is no work tree at {root} to export from", hint="Run `patchq apply`.")
     if survey.operation or survey.unmerged:
@@ -118,7 +124,8 @@ def _commits(change: Transaction, base: str) -> list[StoredCommit]:
             hint=f"Put them on it with `{change.worktree.git_command('rebase', '-i', 'upstream')}`, then export again.",
         )
     hint = f"Run `{change.worktree.git_command('rebase', '-i', '--autosquash', 'upstream')}`, then `patchq export`."
-    if merge := change.worktree.git.line("rev-list", "--merges", "--max-count=1", "HEAD"):
+    merge = change.worktree.git.line("rev-list", "--merges", "--max-count=1", "HEAD")
+    if merge:
         raise PatchqError(f"commit {merge[:10]} is a merge, and a series is one line of commits", hint=hint)
     for commit in commits:
         if commit.subject.startswith(("squash! ", "amend! ")):

@@ -31,7 +31,9 @@ def conclude(
     transaction: Transaction, replay: Replay, files: list[PatchFile], known: list[str], *, force: bool = False
 ) -> SeriesReport:
     """Write the series, or stop at the conflict. `known` are commits of the work tree that the replay has taken in."""
-    store, survey, old_pin = transaction.store, transaction.survey, transaction.project.config.upstream
+    store = transaction.store
+    survey = transaction.survey
+    old_pin = transaction.project.config.upstream
     if replay.stopped_at:
         return wait_at_conflict(transaction, _as_offered(transaction, replay, replay.stopped_at), known, force=force)
 
@@ -68,7 +70,8 @@ def wait_at_conflict(
     transaction: Transaction, replay: Replay, known: list[str], *, files: str = "", force: bool = False
 ) -> SeriesReport:
     """Leave a replay's conflict in the work tree. That gets the commit `files`, or else the one with the markers."""
-    store, pick = transaction.store, replay.stopped_at
+    store = transaction.store
+    pick = replay.stopped_at
     assert pick
     # One commit that reaches the picks and the proposal keeps them from git's garbage collection.
     trees = [pick.marked, pick.proposal.tree] if pick.proposal else []
@@ -97,7 +100,8 @@ def write_plan(
 def _as_offered(transaction: Transaction, replay: Replay, pick: Pick) -> Replay:
     """Return the stopped replay with the files for the user: an earlier resolution, or markers in their style."""
     store = transaction.store
-    if remembered := with_remembered(store, replay, pick):
+    remembered = with_remembered(store, replay, pick)
+    if remembered:
         return remembered
     # The style comes after the outcome, which must not depend on anyone's settings.
     style = conflict_style(store.git_dir) if replay.stages else "merge"
@@ -109,7 +113,8 @@ def _as_offered(transaction: Transaction, replay: Replay, pick: Pick) -> Replay:
 
 def _keep_unwritten_commits(transaction: Transaction, replay: Replay, record: Record) -> None:
     """Save the user's commits if the author or the message of any is in no patch, as when it is folded or empty."""
-    store, start = transaction.store, replay.start
+    store = transaction.store
+    start = replay.start
     if start.head == start.applied:
         return
     written = [*store.chain("", record.head), *store.chain("", start.applied)]

@@ -44,7 +44,8 @@ def pick(project: Project, revisions: list[str], tests: list[str], reporter: Rep
     if not all(test.strip() and test.isprintable() for test in tests):
         raise UsageError("`--test` takes one line of text", hint="Repeat the option for each test.")
     with transaction(project, reporter) as change:
-        store, upstream = change.store, change.project.config.upstream
+        store = change.store
+        upstream = change.project.config.upstream
         if change.finished == " ".join([Purpose.PICK, *revisions]):
             return SeriesReport(Purpose.PICK, upstream)
         refuse_conflict(change.worktree)
@@ -69,7 +70,8 @@ def pick(project: Project, revisions: list[str], tests: list[str], reporter: Rep
 
 @contextmanager
 def _fetched(project: Project, revision: str, reporter: Reporter) -> Iterator[_Fetched]:
-    if not (location := locate(project.root, project.config.upstream.git)):
+    location = locate(project.root, project.config.upstream.git)
+    if not location:
         raise UsageError("the pin has no `git` to fetch a commit from", hint="Add `git` to [upstream] in patchq.toml.")
     first, dots, last = revision.partition("..")
     if dots and (not first or not last or last.startswith(".")):

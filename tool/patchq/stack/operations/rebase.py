@@ -48,7 +48,8 @@ def write_rebase(change: Transaction, replay: Replay, source: Store) -> SeriesRe
     """Write a finished replay of a `Rebaser` as one step. `source` is the store that it was made in."""
     assert all(pick.outcome not in (PickOutcome.WAITING, PickOutcome.CONFLICT) for pick in replay.picks)
     refuse_conflict(change.worktree)
-    store, files = change.store, read_series(change.project)
+    store = change.store
+    files = read_series(change.project)
     series = change.compute(files)
     base_tree = change.base_tree(replay.upstream)
     is_same = series.patches == replay.series.patches and series.head == replay.series.head
@@ -70,7 +71,8 @@ def write_rebase(change: Transaction, replay: Replay, source: Store) -> SeriesRe
 
 def _warn_of_hidden_changes(change: Transaction, upstream: Upstream) -> None:
     """Name each file that upstream has changed and that an overlay replaces."""
-    if not (overlays := read_overlays(change.project)):
+    overlays = read_overlays(change.project)
+    if not overlays:
         return
     sides = (change.project, change.project.at(upstream))
     old, new = (import_upstream(side, change.store, change.reporter) for side in sides)
@@ -95,7 +97,8 @@ def accept(project: Project, reporter: Reporter) -> SeriesReport:
         if _has_just_ended(change):
             return SeriesReport(None, change.project.config.upstream)
         replay = _waiting(change)
-        store, pick = change.store, replay.stopped_at
+        store = change.store
+        pick = replay.stopped_at
         assert pick
         if change.finished:  # this may be another proposal than the one that the user saw
             raise conflict_error(change.worktree, replay)
@@ -107,9 +110,10 @@ def accept(project: Project, reporter: Reporter) -> SeriesReport:
         }
         on_disk = tree_at_conflict(change.worktree, change.survey, store, replay, pick)
         offered = store.tree_of(replay.marked)
-        if edited := [
+        edited = [
             path for path in proposed if store.leaf(on_disk, path) not in (store.leaf(offered, path), proposed[path])
-        ]:
+        ]
+        if edited:
             raise WouldLoseWorkError(
                 "the proposal would overwrite your changes to these files:",
                 detail=listing(str(change.worktree.root / show(path)) for path in edited),
@@ -125,7 +129,8 @@ def accept(project: Project, reporter: Reporter) -> SeriesReport:
 def _wait_with_the_rest(change: Transaction, replay: Replay, pick: Pick, marked: str, tree: str) -> SeriesReport:
     """Put a proposal that leaves some conflicts into the files. `tree` is `marked` with the user's edits elsewhere."""
     assert pick.proposal
-    store, unsettled = change.store, pick.proposal.unsettled
+    store = change.store
+    unsettled = pick.proposal.unsettled
     known = [replay.marked, _staged(change, replay.head)]
     rest = replace(
         pick,
@@ -147,7 +152,8 @@ def _wait_with_the_rest(change: Transaction, replay: Replay, pick: Pick, marked:
 
 
 def resume(change: Transaction, replay: Replay, *, skip: bool = False) -> SeriesReport:
-    store, pick = change.store, replay.stopped_at
+    store = change.store
+    pick = replay.stopped_at
     assert pick
     files = _unchanged_files(change, replay)
     if not skip:
@@ -161,7 +167,8 @@ def resume(change: Transaction, replay: Replay, *, skip: bool = False) -> Series
 
 def _take(change: Transaction, replay: Replay, pick: Pick, tree: str, known: list[str]) -> SeriesReport:
     """Go on with this tree as the resolution."""
-    store, files = change.store, _unchanged_files(change, replay)
+    store = change.store
+    files = _unchanged_files(change, replay)
     staged = _staged(change, change.survey.head)
     _keep_resolution(change, replay, pick, tree, staged)
     known = [
@@ -180,14 +187,16 @@ def _take(change: Transaction, replay: Replay, pick: Pick, tree: str, known: lis
 
 def _staged(change: Transaction, parent: str) -> str:
     """Return a commit of the index."""
-    store, survey = change.store, change.survey
+    store = change.store
+    survey = change.survey
     return store.commit(store.edit(store.tree_of(survey.head), survey.staged), parent, "Staged changes\n")
 
 
 def _keep_resolution(change: Transaction, replay: Replay, pick: Pick, tree: str, staged: str) -> None:
     """Remember the resolution. Commits that were made on the way become part of the patch, so say where they stay."""
     ref = remember(change.store, replay, pick, tree, staged)
-    if commits := change.store.chain(replay.head, change.survey.head):
+    commits = change.store.chain(replay.head, change.survey.head)
+    if commits:
         subjects = listing(f"  {commit.id[:10]} {commit.subject}" for commit in commits)
         change.reporter.warn(
             f"these commits are folded into the resolved patch. Their messages are kept in {ref}:\n{subjects}"

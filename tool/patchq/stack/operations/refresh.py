@@ -37,8 +37,10 @@ def refresh(project: Project, references: list[str], most_fuzz: int, reporter: R
         inexact = {item.file for item in offsets} | {hunk.file for hunk in fuzz.used} | {note.file for note in notes}
         loose = sorted(chosen & inexact.union(fuzz.merged))
 
-        base, upstream = base_commit(change.store, series.base_tree), change.project.config.upstream
-        start, picks = change.position(otherwise=series), picks_of(change.store, series)
+        base = base_commit(change.store, series.base_tree)
+        upstream = change.project.config.upstream
+        start = change.position(otherwise=series)
+        picks = picks_of(change.store, series)
         replay = Replay(Purpose.REFRESH, upstream, series, start, base, base, picks, refreshed=loose)
         if not loose:
             return Refreshed(SeriesReport(Purpose.REFRESH, upstream, tree=series.tree), [], [], [])

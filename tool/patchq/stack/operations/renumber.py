@@ -22,7 +22,8 @@ def renumber(project: Project, reporter: Reporter) -> SeriesReport:
     """Number the patches from 1. The series need not apply, and a work tree that was made from it follows."""
     with transaction(project, reporter) as change:
         refuse_conflict(change.worktree)
-        project, record = change.project, change.record
+        project = change.project
+        record = change.record
         files = read_series(project)
         names = _new_names(files, is_listed=(project.patches / SERIES).is_file())
         new = plan(

@@ -39,7 +39,8 @@ from patchq.stack.writeback.project_file import Contents, Gitlink, with_data
 
 def resolve(root: Path, side: str | None, reporter: Reporter) -> SeriesReport:
     """Merge the two sides' series. `side` is whose pin counts if both have moved it: ours or theirs."""
-    if report := _finish_cut_off(root, reporter):
+    report = _finish_cut_off(root, reporter)
+    if report:
         return report
     top = top_folder(root)
     try:
@@ -138,7 +139,9 @@ def _resolve(
     unmerged: set[Path],
 ) -> SeriesReport:
     """Write a folder without markers first, as a conflict in the source may then wait. `undo` takes back both steps."""
-    project, store, reporter = change.project, change.store, change.reporter
+    project = change.project
+    store = change.store
+    reporter = change.reporter
     versions = [layers_at(past.project, store, past.files, reporter) if past else [] for past in pasts]
     empty = change.compute([])
     merged = SeriesMerge(store, folder, empty.base_tree, _pin(pasts[1]) != _pin(project)).merge(*versions)
@@ -175,7 +178,8 @@ def _resolve(
 def _warn_of_unstaged(project: Project, folder: MergedFolder, unmerged: set[Path], reporter: Reporter) -> None:
     paths = ask_paths(project.root, "ls-files", "--modified", "--others", "--exclude-standard")
     unstaged = {project.root / path for path in paths} - unmerged
-    if names := [name for name in folder.settled if project.patches / name in unstaged]:
+    names = [name for name in folder.settled if project.patches / name in unstaged]
+    if names:
         lines = listing(f"  {name}" for name in names)
         reporter.warn(f"the merged series keeps your changes to these, which you may want to `git add`:\n{lines}")
 
@@ -189,9 +193,11 @@ def _merge_other_pins(
     reporter: Reporter,
 ) -> list[Gitlink]:
     """Add the other files that hold the pin to `contents`, and return the submodules that must move."""
-    upstream, links = project.config.upstream, []
+    upstream = project.config.upstream
+    links = []
     for name in dict.fromkeys(place.path for place in upstream.also_in if project.root / place.path in unmerged):
-        path, places = project.root / name, [place for place in upstream.also_in if place.path == name]
+        path = project.root / name
+        places = [place for place in upstream.also_in if place.path == name]
         if places[0].submodule:
             links.append(Gitlink(name, old.commit, upstream.commit))
         elif has_markers(path.read_bytes()):

@@ -34,7 +34,8 @@ class Sent:
 
 def send(project: Project, reference: str, author: str, output: Path | None, reporter: Reporter) -> Sent:
     with transaction(project, reporter) as change:
-        store, files = change.store, read_series(change.project)
+        store = change.store
+        files = read_series(change.project)
         file = select(files, reference)
         _refuse_dependencies(change.project, files, file)
         files = files[: files.index(file) + 1]
@@ -60,7 +61,8 @@ def send(project: Project, reference: str, author: str, output: Path | None, rep
 
 def _refuse_dependencies(project: Project, files: list[PatchFile], file: PatchFile) -> None:
     settings = settings_by_file(files, project.config.patches)[file.file]
-    if references := describe(file.parse(), settings).depends:
+    references = describe(file.parse(), settings).depends
+    if references:
         raise ConflictError(
             f"{file.file} says that it depends on these patches, which the pin does not have:",
             detail=listing(select(files, reference).file for reference in references),

@@ -76,6 +76,7 @@ def _is_proposed(picks: list[Pick]) -> bool:
 def _differences(store: Store, pick: Pick) -> list[Difference]:
     if pick.outcome not in (PickOutcome.MERGED, PickOutcome.RESOLVED):
         return []
-    before, after = changed_lines(store, pick.old), changed_lines(store, pick.new) if pick.new else Counter()
+    before = changed_lines(store, pick.old)
+    after = changed_lines(store, pick.new) if pick.new else Counter()
     only = {"before": before - after, "after": after - before}
     return [Difference(when, path, line) for when, lines in only.items() for path, line in lines.elements()]

@@ -53,17 +53,24 @@ def read_status(project: Project, files: list[PatchFile]) -> Status:
     if journal_in(project.root).exists():
         status.state = State.INTERRUPTED
         return status
-    if (survey := worktree.survey(untracked=True)) is None or not worktree.has_its_objects():
+    survey = worktree.survey(untracked=True)
+    if survey is None or not worktree.has_its_objects():
         status.state = State.ABSENT if worktree.is_vacant() else State.FOREIGN
         return status
-    status.edited, status.untracked = list(map(show, survey.edited)), list(map(show, survey.untracked))
-    if (replay := read_conflict(worktree)) and (pick := replay.stopped_at):
-        status.state, status.stopped_at, status.conflicts = State.CONFLICT, replay.name_of(pick), pick.conflicts
+    status.edited = list(map(show, survey.edited))
+    status.untracked = list(map(show, survey.untracked))
+    replay = read_conflict(worktree)
+    if replay and replay.stopped_at:
+        pick = replay.stopped_at
+        status.state = State.CONFLICT
+        status.stopped_at = replay.name_of(pick)
+        status.conflicts = pick.conflicts
         status.conflict_kinds = kind_words(replay, pick)
         status.notes = [*explanations(replay, pick), *revival_warnings(replay, pick)]
         status.patches |= {pick.file: PatchState.APPLIED for pick in replay.picks if pick.file and pick.new}
         return status
-    if (record := worktree.read_record()) is None:
+    record = worktree.read_record()
+    if record is None:
         return status
 
     digests = {file.file: file.digest for file in files}
@@ -74,14 +81,17 @@ def read_status(project: Project, files: list[PatchFile]) -> Status:
             state = PatchState.REMOVED
         else:
             state = PatchState.APPLIED if next(order) == applied.file else PatchState.MOVED
-            state = state if digests[applied.file] == applied.digest else PatchState.CHANGED
+            if digests[applied.file] != applied.digest:
+                state = PatchState.CHANGED
         status.patches[applied.file] = state
-    status.tree, status.pin_changed = record.tree, record.pin != pin_of(project)
+    status.tree = record.tree
+    status.pin_changed = record.pin != pin_of(project)
     status.head_moved = survey.head != record.head or not survey.on_branch or bool(survey.operation)
     if status.head_moved and survey.head:
         status.commits = show(worktree.git.run("log", "--format=%h %s", f"{record.head}..HEAD", "--")).splitlines()
     if record.editing and record.begins(project, files):
-        status.state, status.stopped_at = State.EDITING, record.editing
+        status.state = State.EDITING
+        status.stopped_at = record.editing
     elif record.is_of(project, files):
         status.state = State.CURRENT if survey.is_exactly(record.head) else State.EDITED
     return status

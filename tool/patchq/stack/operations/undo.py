@@ -59,8 +59,10 @@ def undo_last(change: Transaction) -> Undone:
     numbers = change.history.numbers()
     if not numbers:
         raise UsageError("there is nothing to undo")
-    folder, root = change.history.folder(numbers[0]), change.project.root
-    if (step := read_step(folder)) is None:
+    folder = change.history.folder(numbers[0])
+    root = change.project.root
+    step = read_step(folder)
+    if step is None:
         raise MachineError(
             f"{folder} is damaged, so the last step cannot be undone",
             hint="Nothing has changed. Remove that folder to reach the steps before it.",
@@ -95,7 +97,9 @@ def undo_last(change: Transaction) -> Undone:
 
 
 def _reverse(change: Transaction, step: Step, number: int) -> Step:
-    command, back, survey = f"undo {step.command}", step.before, change.survey
+    command = f"undo {step.command}"
+    back = step.before
+    survey = change.survey
     git = change.worktree.git
     if not (back and step.after and change.has_worktree and git.has_objects(back.files, back.applied)):
         if back:

@@ -69,7 +69,8 @@ def compare(store: Store, base: str, ours: str, theirs: str, merged: Merged) -> 
 
 def has_later_form(store: Store, ours: str, commit: StoredCommit, later: Iterable[str], renames: Renames) -> bool:
     """Whether upstream has this commit's lines as one of the `later` trees has them, so that it took both."""
-    base, paths = store.tree_of(commit.parent), list(store.changes(commit))
+    base = store.tree_of(commit.parent)
+    paths = list(store.changes(commit))
     tried = {tuple(store.leaf(commit.tree, path) for path in paths)}
     for tree in later:
         entries = tuple(store.leaf(tree, path) for path in paths)
@@ -175,7 +176,8 @@ class _File:
         """Return two places if a merge that changes nothing may have matched the change with a look-alike."""
         for stretch in self._stretches:
             for edit in stretch.edits:
-                if moved := self._only_moved(edit):
+                moved = self._only_moved(edit)
+                if moved:
                     return self._both(stretch.start + 1, moved[0])
                 if stretch.upstream != stretch.patched and not _holds(stretch, edit):
                     own = self._nearest(places_of(edit.before, self.upstream), stretch)
@@ -212,7 +214,8 @@ class _File:
     def _new_places(self, needle: Lines, stretch: Stretch, anywhere: bool) -> list[int]:
         """Return where upstream has these lines in the stretch, if it has them more often than the old file did."""
         if anywhere or stretch.upstream is None:
-            found, earlier = places_of(needle, self.upstream), places_of(needle, self.old)
+            found = places_of(needle, self.upstream)
+            earlier = places_of(needle, self.old)
         else:
             found = [stretch.start + index for index in places_of(needle, stretch.upstream)]
             earlier = places_of(needle, stretch.old)

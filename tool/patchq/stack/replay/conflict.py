@@ -19,7 +19,8 @@ _WORDS_WITHOUT_A_NEW_PIN = {
 def read_conflict(worktree: WorkTree) -> Replay | None:
     if not worktree.conflict_path.exists():
         return None
-    if (replay := read_state(worktree.conflict_path, Replay)) is None or replay.stopped_at is None:
+    replay = read_state(worktree.conflict_path, Replay)
+    if replay is None or replay.stopped_at is None:
         raise ConflictError(
             f"a conflict waits, but {worktree.conflict_path} is damaged",
             hint="Run `patchq apply --force`. It saves your work, and goes back to the pin and the patch files.",
@@ -122,5 +123,6 @@ def _ways_out(replay: Replay, pick: Pick) -> str:
 
 
 def refuse_conflict(worktree: WorkTree) -> None:
-    if replay := read_conflict(worktree):
+    replay = read_conflict(worktree)
+    if replay:
         raise conflict_error(worktree, replay)

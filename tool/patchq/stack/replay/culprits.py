@@ -52,7 +52,8 @@ def culprits(store: Store, history: UpstreamHistory, span: tuple[str, str], pick
         # Under its old name too, if either side has renamed it.
         paths = [os.fsencode(name), *(path for path in changed if old and store.leaf(base, path) == old)]
         if name not in merged.conflicts:
-            old, theirs = store.leaf(base, paths[0]), store.leaf(commit.tree, paths[0])
+            old = store.leaf(base, paths[0])
+            theirs = store.leaf(commit.tree, paths[0])
         watched = None
         if old and theirs and is_text(store, old) and is_text(store, theirs):
             changes = changed_ranges(lines_of(store.data(old[1])), lines_of(store.data(theirs[1])))

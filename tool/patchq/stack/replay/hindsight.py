@@ -35,7 +35,8 @@ class Hindsight:
         if not self._is_available:
             return pick
         try:
-            if backport := self._backport(pick):
+            backport = self._backport(pick)
+            if backport:
                 return self._as_backport(pick, backport, later)
             if pick.outcome == PickOutcome.CONFLICT and self._old:
                 found = culprits(self._store, self._fetched(), (self._old, self._new), pick, merged)

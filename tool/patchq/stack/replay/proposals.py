@@ -26,7 +26,8 @@ def with_proposal(store: Store, pick: Pick, ours: str, merged: Merged) -> Pick:
     for follows_moves in (True, False):  # moved lines may turn out to have no place among the other proposals
         proposer = _Proposer(store, pick, ours, merged, follows_moves)
         settled = [path for path in merged.conflicts if proposer.settle(path, pick.kinds[path])]
-        if tree := proposer.tree():
+        tree = proposer.tree()
+        if tree:
             break
     if not (tree and any(region.rule for region in proposer.regions)) or ConflictKind.REVERTED in pick.kinds.values():
         return replace(pick, regions=[replace(region, rule=Rule.NONE, proposed="") for region in proposer.regions])

@@ -21,7 +21,8 @@ from patchq.stack.store.renames import Renames
 
 def picks_of(store: Store, series: Record) -> list[Pick]:
     """Return every commit of an applied series."""
-    picks, below = [], base_commit(store, series.base_tree)
+    picks = []
+    below = base_commit(store, series.base_tree)
     for patch in series.patches:
         picks += [Pick(commit.id, patch.file, index) for index, commit in enumerate(store.chain(below, patch.commit))]
         below = patch.commit

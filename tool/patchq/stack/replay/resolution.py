@@ -42,7 +42,9 @@ def refuse_markers(worktree: WorkTree, store: Store, replay: Replay, pick: Pick,
         if entry and (extra := _markers(store, entry) - _markers(store, store.leaf(ours, path)) - theirs):
             data = store.data(entry[1])
             starts = (marker.start() for marker in _MARKER.finditer(data) if marker[0] in extra)
-            found += [f"{worktree.root / show(path)}:{data.count(10, 0, start) + 1}" for start in starts]
+            for start in starts:
+                line = data.count(b"\n", 0, start) + 1
+                found.append(f"{worktree.root / show(path)}:{line}")
     if found:
         raise ConflictError(
             f"conflict markers are left in {title_of(replay, pick)}:",

@@ -77,15 +77,23 @@ def _changes(store: Store, old: list[Layer], new: list[Layer]) -> list[PatchChan
         if layer not in kept
     ]
     for layer in new:
-        if (was := pairs.get(layer)) is None:
+        was = pairs.get(layer)
+        if was is None:
             source = _source_diff(store, layer.before, layer.after)
             changes.append(PatchChange(layer.file.file, ["added"], "", _message_diff(None, layer), source))
             continue
         kinds, source = _compare(store, was, layer, renames)
-        message, is_renamed = _message_diff(was, layer), was.file.file != layer.file.file
-        others = {"reworded": bool(message), "moved": was not in in_order, "renamed": is_renamed}
-        if kinds := kinds + [kind for kind, holds in others.items() if holds]:
-            changes.append(PatchChange(layer.file.file, kinds, was.file.file if is_renamed else "", message, source))
+        message = _message_diff(was, layer)
+        if message:
+            kinds.append("reworded")
+        if was not in in_order:
+            kinds.append("moved")
+        old_name = ""
+        if was.file.file != layer.file.file:
+            kinds.append("renamed")
+            old_name = was.file.file
+        if kinds:
+            changes.append(PatchChange(layer.file.file, kinds, old_name, message, source))
     return changes
 
 
@@ -93,8 +101,11 @@ def _compare(store: Store, old: Layer, new: Layer, renames: Renames) -> tuple[li
     """Compare the new patch with the old one, carried to the same tree. Where that conflicts, compare their lines."""
     carried = merge(store, old.before, new.before, old.after, renames=renames)
     if not carried.stages:
-        return ([], "") if carried.tree == new.after else (["changed"], _source_diff(store, carried.tree, new.after))
-    before, after = lines_changed_by(store, old), lines_changed_by(store, new)
+        if carried.tree == new.after:
+            return [], ""
+        return ["changed"], _source_diff(store, carried.tree, new.after)
+    before = lines_changed_by(store, old)
+    after = lines_changed_by(store, new)
     rows = [(path, f"no longer: {line}") for path, line in (before - after).elements()]
     rows += [(path, f"now:       {line}") for path, line in (after - before).elements()]
     paths = sorted({path for path, _ in rows})
@@ -120,5 +131,8 @@ def _source_diff(store: Store, old: str, new: str) -> str:
         moved = [fact.removeprefix("rename to ") for fact in facts if fact.startswith("rename to ")]
         facts = [fact for fact in facts if not fact.startswith(("index ", "--- ", "+++ ", "similarity ", "rename to "))]
         body = re.sub(r"(?m)^@@ -\S+ \+\S+ @@", "@@", (marker + hunks).strip("\n"))
-        parts += [*(moved or [names[: len(names) // 2]]), *facts, *([body] if body else [])]
+        parts += moved or [names[: len(names) // 2]]  # the header has the one name twice
+        parts += facts
+        if body:
+            parts.append(body)
     return "".join(f"{part}\n" for part in parts)

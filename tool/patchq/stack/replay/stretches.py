@@ -16,7 +16,8 @@ from patchq.series.cursor import source_lines
 Lines = list[bytes]
 
 # No line of a file is like these, as a file with a NUL is not compared as text.
-START, END = b"\0start", b"\0end"
+START = b"\0start"
+END = b"\0end"
 _CONTEXT = 3
 _MARGIN = 100  # lines around the changes, in which a diff may still slide them
 

@@ -68,15 +68,22 @@ def commit_series(
     cache: ApplyCache | None = None,
     fuzz: Fuzz | None = None,
 ) -> Record:
-    growth, fuzz = growth or Growth(), fuzz or Fuzz()
+    growth = growth or Growth()
+    fuzz = fuzz or Fuzz()
     record = Record(pin, base_tree, base_commit(store, base_tree), base_tree, [], [], applier=APPLIER_VERSION)
-    tree, head = base_tree, record.head
+    tree = base_tree
+    head = record.head
     for file in files:
-        strip, may_keep = 1 if file.strip is None else file.strip, True
-        if not (steps := _repeat(store, tree, cache.recall(file) if cache else [])):
-            grown, remarks, most = growth.total, Remarks(), fuzz.most.get(file.file, 0)
+        strip = 1 if file.strip is None else file.strip
+        may_keep = True
+        steps = _repeat(store, tree, cache.recall(file) if cache else [])
+        if not steps:
+            grown = growth.total
+            remarks = Remarks()
+            most = fuzz.most.get(file.file, 0)
             patch = read_for(store, tree, file, most)
-            steps, strip = _apply(store, tree, patch, growth, remarks, fuzz), patch.strip
+            steps = _apply(store, tree, patch, growth, remarks, fuzz)
+            strip = patch.strip
             record.notes.extend([*patch.notes, *remarks.notes])
             fuzz.used += remarks.fuzzed
             # A patch that counts toward the limit, or that gave a warning, is not cached, as both must recur.
@@ -94,9 +101,12 @@ def commit_series(
 def refuse_changes_to(store: Store, reserved: Collection[bytes], record: Record) -> None:
     """Raise if a patch changes one of these files, which are overlays'."""
     below = base_commit(store, record.base_tree)
-    for patch in record.patches if reserved else ():
+    if not reserved:
+        return
+    for patch in record.patches:
         changed = store.differences(store.tree_of(below), store.tree_of(patch.commit))
-        if path := next((path for path in changed if path in reserved), None):
+        path = next((path for path in changed if path in reserved), None)
+        if path:
             remedy = "Make that change in the overlay's file, and take it out of the patch."
             raise PatchError(patch.file, 1, f"it changes {show(path)}, which comes from an overlay", remedy=remedy)
         below = patch.commit
@@ -127,7 +137,8 @@ def _apply(store: Store, tree: str, patch: Patch, growth: Growth, remarks: Remar
             fuzz.merged.append(patch.file)
             changes = {path: store.leaf(merged, path) for path in store.differences(tree, merged)}
             effect = FileEffects({}, changes, commit.message, commit.author, [])
-        steps.append((effect, tree := store.edit(tree, effect.changes)))
+        tree = store.edit(tree, effect.changes)
+        steps.append((effect, tree))
     return steps
 
 
@@ -137,5 +148,6 @@ def _repeat(store: Store, tree: str, effects: list[FileEffects]) -> Steps:
     for effect in effects:
         if not effect.holds_for(store, tree):
             return []
-        steps.append((effect, tree := store.edit(tree, effect.changes)))
+        tree = store.edit(tree, effect.changes)
+        steps.append((effect, tree))
     return steps

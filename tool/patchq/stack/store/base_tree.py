@@ -72,7 +72,8 @@ def submodule_sources(
 
 def _submodules(store: Store, tree: str) -> dict[str, dict[str, str]]:
     """Return the settings of each submodule in the tree's .gitmodules, by its name."""
-    if not (entry := store.leaf(tree, b".gitmodules")):
+    entry = store.leaf(tree, b".gitmodules")
+    if not entry:
         return {}
     try:
         text = Git(store.git_dir).run("config", "--no-includes", "--blob", entry[1], "--list", "-z")

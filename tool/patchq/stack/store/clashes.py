@@ -39,7 +39,8 @@ def merge_in_parts(store: Store, base: tuple[int, str], ours: tuple[int, str], t
     pieces.append(text[done:])
     if len(pieces) > 1 and not pieces[-1]:  # a marker needs a line end above it, which the file may not have
         for index, entry in zip((-4, -3, -2), (ours, base, theirs), strict=True):
-            if not (data := store.data(entry[1])).endswith(b"\n"):
+            data = store.data(entry[1])
+            if not data.endswith(b"\n"):
                 bare = pieces[index].removesuffix(b"\n")
                 pieces[index] = bare if data.endswith(b"\r") else bare.removesuffix(b"\r")
     parts: Parts = []

@@ -27,7 +27,8 @@ def obstacles(root: Path, path: bytes) -> list[bytes]:
 def read_file(root: Path, path: bytes) -> Blob | None:
     if not all(stat.S_ISDIR(_mode(root, parent)) for parent in parents(path)):
         return None
-    file, mode = root / os.fsdecode(path), _mode(root, path)
+    file = root / os.fsdecode(path)
+    mode = _mode(root, path)
     if stat.S_ISLNK(mode):
         return Blob(SYMLINK, os.readlink(os.fsencode(file)))  # noqa: PTH115 - Path would normalise the target
     if stat.S_ISREG(mode):

@@ -190,7 +190,8 @@ class _Merge:
             merged = self._run_git(base, ours, theirs)
             written = {path for path in store.differences(ours, merged.tree) if not path.endswith(_PLACEHOLDER)}
             # A file that followed its folder may have landed on one that git was not shown.
-            if not (hidden := self._in_the_way(written | {*map(os.fsencode, merged.conflicts)}) - shown):
+            hidden = self._in_the_way(written | {*map(os.fsencode, merged.conflicts)}) - shown
+            if not hidden:
                 files = {path: store.leaf(merged.tree, path) for path in written}
                 return Merged(store.edit(self.ours, files), merged.stages)
             paths |= hidden

@@ -16,7 +16,9 @@ from patchq.enclosing import ask_git, ask_paths
 from patchq.files import content_of
 from patchq.git import Git, GitError
 
-BASE, OURS, THEIRS = 1, 2, 3
+BASE = 1
+OURS = 2
+THEIRS = 3
 _MOST_CANDIDATES = 20
 
 # Files by their paths from the repository's top, each as `MODE ID`.

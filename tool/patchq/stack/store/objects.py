@@ -66,7 +66,8 @@ class Store:
     def __init__(self, git_dir: Path) -> None:
         import pygit2
 
-        self.git_dir, self._library = git_dir, pygit2
+        self.git_dir = git_dir
+        self._library = pygit2
         self.repository = open_repository(git_dir)
         self.data = lru_cache(_CACHED_FILES)(self._read)
         self.read_commit = lru_cache(_CACHED_COMMITS)(self._read_commit)
@@ -108,7 +109,8 @@ class Store:
         while raw.startswith(b"object "):
             raw = self.data(raw.split(maxsplit=2)[1].decode())
         with self._reading(commit):
-            if not (start := _COMMIT.match(raw)):
+            start = _COMMIT.match(raw)
+            if not start:
                 raise ValueError("it is no commit")
         encoding = _ENCODING.search(raw.partition(b"\n\n")[0])
         try:
@@ -163,7 +165,8 @@ class Store:
     def differences(self, old: str, new: str, prefix: bytes = b"") -> list[bytes]:
         """Return the paths of the files that two trees do not share."""
         paths = []
-        before, after = self.folder(old), self.folder(new)
+        before = self.folder(old)
+        after = self.folder(new)
         for name in sorted({name for name, _ in before.items() ^ after.items()}):
             sides = before.get(name), after.get(name)
             if any(side and side[0] != _TREE for side in sides):

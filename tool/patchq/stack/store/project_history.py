@@ -42,7 +42,8 @@ def file_at(root: Path, commit: str, path: Path) -> bytes | None:
 @contextmanager
 def project_at(root: Path, commit: str) -> Iterator[Past | None]:
     """Yield the project at that commit, or None if it had no patchq.toml."""
-    if (settings := file_at(root, commit, root / FILE_NAME)) is None:
+    settings = file_at(root, commit, root / FILE_NAME)
+    if settings is None:
         yield None
         return
     try:

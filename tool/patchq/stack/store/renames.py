@@ -17,7 +17,8 @@ class Renames:
 
     def targets(self, base: str, ours: str, paths: list[bytes]) -> list[bytes]:
         """Return the names in `ours` of these files that only `base` has. One that was deleted has none."""
-        if unknown := [path for path in paths if not self._holds(base, ours, path)]:
+        unknown = [path for path in paths if not self._holds(base, ours, path)]
+        if unknown:
             self._search(base, ours, unknown)
         return [self._targets[path] for path in paths if self._holds(base, ours, path)]
 

@@ -13,11 +13,13 @@ from patchq.stack.worktree.worktree import APPLIED, BASE, BRANCH, PENDING, REPLA
 
 def check_out(worktree: WorkTree, store: Store, step: Step, to: Position, slot: int) -> None:
     """Bring the work tree to a position. git writes only the files that differ, and never through a symlink."""
-    git, conflict = worktree.git, step.conflict
+    git = worktree.git
+    conflict = step.conflict
     worktree.edit_path.unlink(missing_ok=True)
     worktree.record_path.unlink(missing_ok=True)
     if not step.keeps_edits:
-        if (cut_off := store.ref(PENDING)) and cut_off != to.files:  # so that its new files are tracked, and can go
+        cut_off = store.ref(PENDING)
+        if cut_off and cut_off != to.files:  # so that its new files are tracked, and can go
             git.run("read-tree", "--reset", "-u", cut_off)
         git.run("update-ref", PENDING, to.files)
         git.run("read-tree", "--reset", "-u", to.files)

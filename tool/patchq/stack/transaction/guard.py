@@ -25,7 +25,8 @@ def guard_files(root: Path, command: str, present: Contents, readings: Readings)
     first_read = readings.files
     if not present.keys() <= first_read.keys():  # some may have been read through a link
         first_read = {path.resolve(): data for path, data in first_read.items()} | first_read
-    changed, unread = [], {}
+    changed = []
+    unread = {}
     for path, file in present.items():
         versions = {file.data} if file else set()
         if file and file.is_link and path.is_file():
@@ -52,7 +53,8 @@ def _guard_unread(root: Path, command: str, files: dict[Path, ProjectFile]) -> d
     if is_repository(top):  # without one, all are the user's
         staged, edited = _uncommitted(top)
         index = read_index(top)
-    to_save, refused = {}, []
+    to_save = {}
+    refused = []
     for path, file in files.items():
         name = os.path.relpath(path, top)
         entries = index.get(name, [])

@@ -21,7 +21,8 @@ MAX_STEPS = 50
 
 def read_step(folder: Path) -> Step | None:
     """Read a stored step, or return None if any part of it is damaged."""
-    if (step := read_state(folder / "step.json", Step)) is None:
+    step = read_state(folder / "step.json", Step)
+    if step is None:
         return None
     hashes = (hash_ for rewrite in step.rewrites for hash_ in (rewrite.before, rewrite.after) if hash_)
     return step if all(digest(content_of(folder / hash_)) == hash_ for hash_ in hashes) else None

@@ -105,7 +105,8 @@ def with_branch(root: Path, link: Gitlink) -> Gitlink:
 
 def move_submodule(project: Project, link: Gitlink, reporter: Reporter) -> None:
     """Record the commit in the project's index. The checkout follows if it is at the old one and has no edits."""
-    folder, top = project.root / link.path, top_folder(project.root)
+    folder = project.root / link.path
+    top = top_folder(project.root)
     _write(top, "update-index", "--add", "--cacheinfo", f"160000,{link.after},{folder.relative_to(top)}")
     head = head_of(folder).commit
     if head in ("", link.after):

@@ -31,14 +31,16 @@ def save_work(worktree: WorkTree, survey: Survey, store: Store, losses: Losses) 
 
     Also gives the commit that has the files as they stand.
     """
-    if nested := next((path for path in losses.in_the_way if is_git_metadata(path)), None):
+    nested = next((path for path in losses.in_the_way if is_git_metadata(path)), None)
+    if nested:
         raise WouldLoseWorkError(
             f"another git repository is in the way, and a commit cannot hold it: {show(nested)}",
             hint="Move it out of the work tree, then run `patchq apply --force`.",
         )
     blobs = {path: disk.read_file(worktree.root, path) for path in (*losses.staged, *losses.edited, *losses.in_the_way)}
     on_disk = {path: store.add_blob(blob) if blob else None for path, blob in blobs.items()}
-    tip, tree = survey.head, store.tree_of(survey.head)
+    tip = survey.head
+    tree = store.tree_of(survey.head)
     for message, changes in (("Staged changes", losses.staged), ("Edits", on_disk)):
         if changes and (edited := store.edit(tree, changes)) != tree:
             tree = edited
@@ -71,7 +73,8 @@ def _save_operation(worktree: WorkTree, store: Store) -> list[Saved]:
     for stash in held_stashes(worktree, store):
         ref = keep_commit(store, stash)
         saved.append(Saved(ref, worktree.git_command("stash", "apply", ref)))
-    if texts := held_texts(worktree):
+    texts = held_texts(worktree)
+    if texts:
         tree = store.edit("", {name: store.add_blob(Blob(REGULAR, data)) for name, data in texts.items()})
         ref = keep_commit(store, store.commit(tree, "", "The texts of an unfinished git operation\n"))
         saved.append(Saved(ref, worktree.git_command("show", ref)))

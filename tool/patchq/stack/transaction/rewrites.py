@@ -41,7 +41,9 @@ def rewrite_of(root: Path, path: Path, before: ProjectFile | None, after: Projec
 def progress(root: Path, step: Step) -> tuple[list[Rewrite], list[Rewrite], list[Rewrite]]:
     """Divide the step's files into those that are as it leaves them, as it found them, and changed by someone else."""
     files = present_files([located(root, rewrite.path) for rewrite in step.rewrites])
-    done, waiting, changed = [], [], []
+    done = []
+    waiting = []
+    changed = []
     for rewrite in step.rewrites:
         path = located(root, rewrite.path)
         if _is_as(path, files[path], rewrite.after, rewrite.after_mode):

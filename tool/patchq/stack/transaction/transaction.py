@@ -61,7 +61,8 @@ def transaction(
         try:
             with recording() as readings:
                 change = Transaction(project if as_given else find_project(project.root), reporter, readings)
-                change.finished, change.given_up = finished, given_up
+                change.finished = finished
+                change.given_up = given_up
                 yield change
         finally:
             shutil.rmtree(_staging(project), ignore_errors=True)
@@ -75,22 +76,26 @@ class Transaction:
     """One command's change, under the project's lock. Until `commit`, only objects are written."""
 
     def __init__(self, project: Project, reporter: Reporter, readings: Readings) -> None:
-        self.project, self.reporter = project, reporter
+        self.project = project
+        self.reporter = reporter
         self.worktree = WorkTree(project.worktree)
         self.history = History(project.root)
         self.finished = self.given_up = ""  # the interrupted command that was finished first, or given up
         self._readings = readings
         self.saved: list[Saved] = []
         self.files_written = 0
-        self.has_worktree, self.survey = False, Survey()
+        self.has_worktree = False
+        self.survey = Survey()
         asking_git = Background(self._survey)
         load_library()
         asking_git.finish()
         self.record = self.worktree.read_record() if self.has_worktree else None
 
     def _survey(self) -> None:
-        if (survey := self.worktree.survey()) and self.worktree.has_its_objects():
-            self.has_worktree, self.survey = True, survey
+        survey = self.worktree.survey()
+        if survey and self.worktree.has_its_objects():
+            self.has_worktree = True
+            self.survey = survey
 
     @cached_property
     def store(self) -> Store:
@@ -124,7 +129,9 @@ class Transaction:
 
     def position(self, otherwise: Record) -> Position:
         """Return where the work tree is, but for uncommitted edits."""
-        head, base, applied = self.survey.head, self.store.ref(BASE), self.store.ref(APPLIED)
+        head = self.survey.head
+        base = self.store.ref(BASE)
+        applied = self.store.ref(APPLIED)
         return Position(base, applied, head, head, self.record) if head and base and applied else self.at(otherwise)
 
     def refuse_foreign_folder(self) -> None:
@@ -201,7 +208,8 @@ class Transaction:
         root = self.project.root
         if stage:
             top = top_folder(root)
-            head, names = head_of(top), [os.path.relpath(path, top) for path in stage]
+            head = head_of(top)
+            names = [os.path.relpath(path, top) for path in stage]
             staging = GitChange(os.path.relpath(top, root), head, head, added=names)
             step = replace(step, repositories=[*step.repositories, staging])
         files = guard_files(root, step.command, present, self._readings)
@@ -210,7 +218,8 @@ class Transaction:
 
     def recover(self, unfinished: Unfinished) -> tuple[str, str]:
         """Finish the step in the journal, or give it up. Its command is returned first or second, accordingly."""
-        if (step := read_step(self.history.journal)) is None:
+        step = read_step(self.history.journal)
+        if step is None:
             self.reporter.warn("the journal of an interrupted command is damaged. `patchq status` shows what is left.")
             self.history.discard(self.history.journal)
             return "", ""
@@ -236,7 +245,8 @@ class Transaction:
                 hint="Put them back, or run `patchq apply --force`, which leaves them as they are.",
             )
         self.reporter.step(f"Finishing the interrupted `patchq {step.command}`")
-        if to_save := self._guard(step, {}, ())[1]:
+        to_save = self._guard(step, {}, ())[1]
+        if to_save:
             self._keep(*save_files(self.project, to_save))
         if step.after and self.has_worktree and self.store.has(step.after.files):
             git_dir = self.worktree.git_dir
@@ -254,7 +264,8 @@ class Transaction:
         """
         from patchq.stack.transaction.repositories import head_of, move_repository, move_submodule
 
-        root, journal = self.project.root, self.history.journal
+        root = self.project.root
+        journal = self.history.journal
         done, waiting, _ = progress(root, step)
         try:
             for rewrite in waiting:
@@ -289,7 +300,8 @@ class Transaction:
             self._keep(move_aside(worktree))
         worktree.root.mkdir(parents=True, exist_ok=True)
         shutil.move(self.store.git_dir, worktree.git_dir)
-        self.has_worktree, self.store = True, Store(worktree.git_dir)
+        self.has_worktree = True
+        self.store = Store(worktree.git_dir)
 
     def _check_index_lock(self) -> None:
         lock = self.worktree.git_dir / "index.lock"
@@ -302,7 +314,8 @@ class Transaction:
 
     def _clear_the_way(self, step: Step, to: Position, force: bool) -> Step:
         """Refuse to lose work, or save it and note that in the step, for `undo` and in case it is cut off."""
-        store, survey = self.store, self.survey
+        store = self.store
+        survey = self.survey
         if step.keeps_edits:
             survey = replace(survey, edited=[], staged={})
         differing = store.differences(store.tree_of(survey.head), store.tree_of(to.files))
@@ -314,7 +327,9 @@ class Transaction:
             raise losses.refusal(self.worktree)
         saved, files = save_work(self.worktree, survey, store, losses)
         self._keep(*saved)
-        before = replace(step.before, files=files) if step.before and step.before.head == survey.head else step.before
+        before = step.before
+        if before and before.head == survey.head:
+            before = replace(before, files=files)
         parent = store.read_commit(files).parent if files else ""  # has the staged changes
         return replace(step, before=before, known=[*step.known, *filter(None, (files, parent, *losses.commits))])
 

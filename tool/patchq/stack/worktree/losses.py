@@ -47,7 +47,8 @@ class Losses:
 
 def find_losses(worktree: WorkTree, survey: Survey, store: Store, target: str, known: list[str]) -> Losses:
     """Find the work that a checkout of `target` would lose. What the `known` commits hold is no loss."""
-    head, pending = store.tree_of(survey.head), store.tree_of(store.ref(PENDING))
+    head = store.tree_of(survey.head)
+    pending = store.tree_of(store.ref(PENDING))
     to_write = [pending, store.tree_of(target)] if pending else [store.tree_of(target)]
     kept = [head, *to_write, *map(store.tree_of, known)]
 
@@ -92,7 +93,8 @@ def _unexported(store: Store, tip: str, target: str, known: list[str]) -> list["
     walker = store.repository.walk(tip)
     for safe in filter(None, (store.ref(APPLIED), store.ref(PENDING), target, *known)):
         walker.hide(safe)
-    if not (own := list(walker)):
+    own = list(walker)
+    if not own:
         return []
     applied = {commit.id for commit in store.chain("", store.ref(APPLIED))}
     by_tree = defaultdict(list)

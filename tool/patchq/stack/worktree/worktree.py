@@ -74,7 +74,8 @@ class WorkTree:
         """Return the work tree's state, or None unless patchq made it and git can still read it."""
         if self.git_dir.is_symlink() or not self.record_path.parent.is_dir():
             return None
-        if (output := self._status(untracked)) is None:
+        output = self._status(untracked)
+        if output is None:
             return None
         survey = Survey(operation=unfinished_operation(self.git_dir))
         for line in output.split(b"\0"):

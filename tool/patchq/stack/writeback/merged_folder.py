@@ -160,7 +160,8 @@ def _followed(reference: str, pasts: Pasts, patches: list[MergedPatch], files: l
     is_theirs = reference in theirs.config.patches and reference not in ours.config.patches
     renames = {}
     for patch, file in zip(patches, files, strict=True):
-        if layer := patch.sides.theirs if is_theirs else patch.sides.ours:
+        layer = patch.sides.theirs if is_theirs else patch.sides.ours
+        if layer:
             renames[layer.file.file] = file
     return follow(reference, theirs.files if is_theirs else ours.files, files, renames)
 

@@ -30,7 +30,8 @@ class Mismatch:
 
 def find_mismatches(project: Project) -> list[Mismatch]:
     """Return each place that does not hold the pin, as its commit or as its `rev`."""
-    upstream, found = project.config.upstream, []
+    upstream = project.config.upstream
+    found = []
     pin = f"{upstream.rev} ({upstream.commit[:12]})" if upstream.rev else upstream.commit[:12]
     for place in upstream.also_in:
         try:
@@ -103,7 +104,8 @@ def _refuse_own_commit(project: Project, link: Gitlink) -> None:
 def with_pin(data: bytes, place: OtherPlace, old: Upstream, new: Upstream) -> bytes:
     """Return a file's text with the new pin, in the form that each place has: a name, or a commit of some length."""
     for match in reversed(_matches(data, place)):
-        value, name = match[bool(match.re.groups)], new.rev.encode(errors="surrogateescape")
+        value = match[bool(match.re.groups)]
+        name = new.rev.encode(errors="surrogateescape")
         text = new.commit.encode()[: len(value)] if _is_commit(value, old) else name or new.commit.encode()
         if not text:
             raise UsageError(f"{place.file} needs a commit or a name, and the new pin has none", hint="Give a REV too.")
@@ -126,14 +128,16 @@ def _is_pin(value: bytes, upstream: Upstream) -> bool:
 
 
 def _read(project: Project, place: OtherPlace) -> bytes:
-    if not (path := project.path(place.file)).is_file():
+    path = project.path(place.file)
+    if not path.is_file():
         raise UsageError(f"there is no file {place.file}", hint="Correct [[upstream.also_in]] in patchq.toml.")
     return read_input(path)
 
 
 def _matches(data: bytes, place: OtherPlace) -> list[re.Match[bytes]]:
     pattern = re.compile(place.match.encode(), re.MULTILINE) if place.match else _WHOLE_FILE
-    if not (matches := [match for match in pattern.finditer(data) if match[bool(pattern.groups)]]):
+    matches = [match for match in pattern.finditer(data) if match[bool(pattern.groups)]]
+    if not matches:
         problem = f"nothing in it matches `{place.match}`" if place.match else "it is not one word, so it needs `match`"
         raise UsageError(f"{place.file} holds no pin: {problem}", hint="Correct [[upstream.also_in]] in patchq.toml.")
     return matches
@@ -147,7 +151,8 @@ def _in_file(project: Project, place: OtherPlace) -> list[tuple[int, bytes]]:
 
 def _in_submodule(project: Project, path: str) -> list[tuple[int, bytes]]:
     """Return the commit that the project's index has, and that of the checkout if there is one."""
-    if not (recorded := gitlink_at(project.root, path)):
+    recorded = gitlink_at(project.root, path)
+    if not recorded:
         raise UsageError(f"{path} is not a submodule of this repository", hint="Correct [[upstream.also_in]].")
     commits = [recorded.encode()]
     if (project.root / path / ".git").exists():

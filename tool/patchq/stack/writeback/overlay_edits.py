@@ -18,9 +18,11 @@ from patchq.treepath import parents, show
 
 def with_overlay_edits_apart(project: Project, store: Store, replay: Replay, last: str, reporter: Reporter) -> Replay:
     """Return the replay with those changes in its base. `last` is the tree of the work tree's last commit."""
-    if not (files := read_overlays(project)):
+    files = read_overlays(project)
+    if not files:
         return replay
-    base, series = replay.series.base_tree, replay.series.tree
+    base = replay.series.base_tree
+    series = replay.series.tree
 
     def is_overlays(path: bytes) -> bool:
         """Whether a file is an overlay's. A new one is if the nearest folder above it has only such files."""
@@ -91,7 +93,8 @@ def overlays_after(project: Project, store: Store, replay: Replay) -> tuple[dict
     for path in map(os.fsencode, replay.overlaid):
         source = files[path].source if path in files else source_of(project, path)
         assert source
-        if entry := store.leaf(store.tree_of(replay.base), path):
+        entry = store.leaf(store.tree_of(replay.base), path)
+        if entry:
             files[path] = OverlayFile(source, entry[0], store.data(entry[1]))
             contents[source] = project_file(entry[0], files[path].data)
         else:

@@ -65,7 +65,8 @@ def top_of(file: str, tops: list[str]) -> str:
 def _named_within(
     project: Project, everything: list[PatchFile], old: list[PatchFile], series: list[Rendered], is_listed: bool
 ) -> list[Rendered]:
-    width, names = usual_width([file.file for file in old]), [item.new.file for item in series]
+    width = usual_width([file.file for file in old])
+    names = [item.new.file for item in series]
     own = {file.file for file in old}
     fresh = [index for index, item in enumerate(series) if not item.old or item.old.file not in own]
     if is_listed:
@@ -87,7 +88,8 @@ def _named_within(
 def plan(
     project: Project, old: list[PatchFile], series: list[Rendered], upstream: Upstream | None = None
 ) -> FolderPlan:
-    folder, files = project.patches, [item.new for item in series]
+    folder = project.patches
+    files = [item.new for item in series]
     renames = {item.old.file: item.new for item in series if item.old}
     contents: Contents = {folder / file.file: None for file in old}
     changes = [FolderChange("removed", file.file) for file in old if file.file not in renames]
@@ -123,7 +125,8 @@ def _listings(folder: Path, series: list[Rendered]) -> Contents:
     tops = ["", *(name.removesuffix(SERIES) for name in lists)]
     contents: Contents = {}
     for name in lists:
-        top, entries = name.removesuffix(SERIES), []
+        top = name.removesuffix(SERIES)
+        entries = []
         for item in (item for item in series if top_of(item.new.file, tops) == top):
             was = item.old.file if item.old and top_of(item.old.file, tops) == top else ""
             entries.append((was.removeprefix(top), item.new.file.removeprefix(top), item.new.strip))
@@ -181,9 +184,11 @@ def _is_foreign(project: Project, old: list[PatchFile], name: str) -> bool:
 
 def follow(reference: str, old: list[PatchFile], new: list[PatchFile], renames: dict[str, PatchFile]) -> str | None:
     """Return a reference to the same patch, as like the old one as can be, or None if the patch is gone."""
-    if (meant := _selected(old, reference)) is None:
+    meant = _selected(old, reference)
+    if meant is None:
         return reference
-    if (now := renames.get(meant.file)) is None:
+    now = renames.get(meant.file)
+    if now is None:
         return None
     choices = (reference, now.name, PurePosixPath(now.file).stem)
     return next((choice for choice in choices if _selected(new, choice) == now), now.file)

@@ -34,7 +34,8 @@ class Wishes:
 
 
 def render(store: Store, picks: list[Pick], files: list[PatchFile], wishes: Wishes = Wishes()) -> list[Rendered]:
-    by_name, used = {file.file: file for file in files}, set()
+    by_name = {file.file: file for file in files}
+    used = set()
     rendered = []
     for _, group in itertools.groupby((pick for pick in picks if pick.new), lambda pick: pick.file or pick.new):
         members = [(store.read_commit(pick.new), pick) for pick in group]
@@ -120,7 +121,8 @@ def _first_that_reads_back(store: Store, file: PatchFile, commits: list[StoredCo
 
 def _says_the_same(file: PatchFile, text: Commit, commit: StoredCommit) -> bool:
     """Whether a patch that was read back has the commit's message and author, whatever their white space."""
-    read, meant = text.author, commit.author
+    read = text.author
+    meant = commit.author
     # An author with no name is given the address, and a patch with no message its file's name.
     is_same_name = read.name.split() == meant.name.split() or not meant.name.strip()
     is_same_message = text.message.split() == commit.message.split() or text.message == f"{file.stem}\n"
