@@ -192,6 +192,7 @@ def _(scene):
 
 @use("bump")
 def _(scene):
+    write(scene.root, {"suite.sh": 'test -d "$PATCHQ_SOURCE"\n'})
     return ["bump", scene.new_release()]
 
 
