@@ -263,7 +263,18 @@ def api() -> list[str]:
             parts += [code(signature(name, member)), *description(member)]
         else:
             parts += [code(f"{name} = {member.value}"), *description(member)]
-    return parts
+    return [*parts, "## Type aliases", code(aliases_in("\n".join(parts), package))]
+
+
+def aliases_in(text: str, package: griffe.Module) -> str:
+    """Return the definition of each type alias that the signatures name and the package does not export."""
+    used = set(re.findall(r"\b[A-Z][a-z]\w*", text)) - set(package.exports)
+    lines = set()
+    for module in package.modules.values():
+        for name, member in module.members.items():
+            if name in used and not member.is_alias and member.is_attribute:
+                lines.add(f"{name} = {member.value}")
+    return "\n".join(sorted(lines))
 
 
 def main() -> None:
