@@ -121,7 +121,7 @@ def run_example(fork, example):
 
 @pytest.mark.parametrize("part", [0, 1])
 def test_the_tutorial(tmp_path, part):
-    text = (ROOT / "docs/tutorial.md").read_text().split("\n# Part 2")[part]
+    text = (ROOT / "docs/tutorial.md").read_text().split("\n## Part 2")[part]
     env = os.environ | {"PATCHQ": str(ROOT), "PATH": f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"}
     (tmp_path / "empty").mkdir()
     steps = ["bash", "-euc", "".join(re.findall(r"(?s)```sh\n(.*?)```", text))]
