@@ -156,6 +156,8 @@ def measure(folder: Path, rounds: int) -> tuple[float, float]:
     times: list[list[float]] = [[], [], []]
     for _ in range(rounds):
         git(clone, "reset", "--quiet", "--hard", "series")
+        git(clone, "reflog", "expire", "--expire=all", "--all")
+        git(clone, "prune")  # or git would find the last round's results stored already, as no real rebase does
         times[0].append(cpu_time(partial(git_rebase, clone, "--strategy-option=theirs")))
         times[1].append(cpu_time(partial(run, project, *PATCHQ, "rebase", "new", "--dry-run", codes=(0, 1))))
         if first is None:

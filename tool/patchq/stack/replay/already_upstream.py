@@ -4,15 +4,19 @@ A merge alone can be wrong both ways where code repeats or has moved: it may add
 change to a look-alike for this one. So its answer is checked against the stretches in which the changes lie.
 """
 
+import itertools
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
-from patchq.series.model import EXECUTABLE, REGULAR
+from patchq.series.model import EXECUTABLE, REGULAR, Commit, Hunk
+from patchq.series.placement import context_of
 from patchq.stack.replay.model import Place
 from patchq.stack.replay.stretches import (
+    CONTEXT,
     END,
     START,
     Edit,
@@ -38,8 +42,14 @@ class Comparison:
     places: list[Place] = field(default_factory=list)  # where it cannot tell: pairs of the patch's and a look-alike
 
 
-def compare(store: Store, base: str, ours: str, theirs: str, merged: Merged) -> Comparison:
-    """Compare the change from `base` to `theirs` with upstream's tree `ours`. `merged` is their merge."""
+def compare(store: Store, base: str, ours: str, theirs: str, merged: Merged, text: Commit | None = None) -> Comparison:
+    """Compare the change from `base` to `theirs` with upstream's tree `ours`. `merged` is their merge.
+
+    With `text`, which is that change as a patch, most files are cleared much sooner.
+    """
+    hunks: dict[bytes, list[Hunk]] = defaultdict(list)
+    for change in text.changes if text else ():
+        hunks[change.path] += change.hunks
     unsettled = {*store.differences(ours, merged.tree), *map(os.fsencode, merged.conflicts)}
     places = []
     in_conflict = []
@@ -48,6 +58,8 @@ def compare(store: Store, base: str, ours: str, theirs: str, merged: Merged) -> 
             continue
         if os.fsdecode(path) in merged.conflicts:
             in_conflict.append(path)
+            continue
+        if path in unsettled and _is_plainly_new(store, (base, ours, merged.tree), path, hunks[path]):
             continue
         file = _File.of(store, base, ours, theirs, path)
         if not file:
@@ -65,6 +77,34 @@ def compare(store: Store, base: str, ours: str, theirs: str, merged: Merged) -> 
         if not (file and file.has_the_change() and _has_its_mode(store, base, ours, theirs, path)):
             return Comparison(False)
     return Comparison(True)
+
+
+def _is_plainly_new(store: Store, trees: tuple[str, str, str], path: bytes, hunks: list[Hunk]) -> bool:
+    """Whether each hunk has one place in the old file and in upstream's, went there, and adds nothing upstream added.
+
+    `trees` are the base, upstream's and the merged one.
+    """
+    entries = [entry for tree in trees if (entry := store.leaf(tree, path)) and entry[0] in (REGULAR, EXECUTABLE)]
+    if len(entries) < len(trees) or not hunks:
+        return False
+    old, upstream, merged = (store.data(entry[1]) for entry in entries)
+    for hunk in hunks:
+        before = b"".join(hunk.old)
+        if min(context_of(hunk)) < CONTEXT or not (_has_once(old, before) and _has_once(upstream, before)):
+            return False
+        after = b"".join(hunk.new)
+        if after in upstream or after not in merged:
+            return False
+        for sign, run in itertools.groupby(hunk.lines, lambda line: line[:1]):
+            added = b"\n" + b"".join(line[1:] for line in run)
+            if sign == b"+" and (added in upstream or upstream.startswith(added[1:])) and added not in old:
+                return False
+    return True
+
+
+def _has_once(data: bytes, part: bytes) -> bool:
+    start = data.find(part)
+    return start >= 0 and data.find(part, start + 1) < 0
 
 
 def has_later_form(store: Store, ours: str, commit: StoredCommit, later: Iterable[str], renames: Renames) -> bool:

@@ -128,7 +128,7 @@ def _try(
     base = store.tree_of(old.parent)
     ours = store.tree_of(replay.head)
     if replay.purpose.mixes_upstreams:
-        comparison = compare(store, base, ours, old.tree, merged)
+        comparison = compare(store, base, ours, old.tree, merged, text)
         later = _trees_built_on(store, old.tree, replay.picks[position + 1 :])
         if comparison.is_taken or (merged.stages and has_later_form(store, ours, old, later, renames)):
             outcome = PickOutcome.UPSTREAM if _is_upstreams_doing(store, replay, old) else PickOutcome.SKIPPED

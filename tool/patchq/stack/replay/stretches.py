@@ -18,7 +18,7 @@ Lines = list[bytes]
 # No line of a file is like these, as a file with a NUL is not compared as text.
 START = b"\0start"
 END = b"\0end"
-_CONTEXT = 3
+CONTEXT = 3
 _MARGIN = 100  # lines around the changes, in which a diff may still slide them
 
 
@@ -124,4 +124,4 @@ def _part(lines: Lines, indexes: range) -> Lines:
 
 
 def _around(lines: Lines, indexes: range, within: range) -> Lines:
-    return lines[max(indexes.start - _CONTEXT, within.start) : min(indexes.stop + _CONTEXT, within.stop)]
+    return lines[max(indexes.start - CONTEXT, within.start) : min(indexes.stop + CONTEXT, within.stop)]

@@ -40,7 +40,7 @@ def _library() -> ctypes.CDLL:
     return ctypes.CDLL(_pygit2.__file__)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=32)
 def merge_bytes(
     base: bytes,
     ours: bytes,
