@@ -127,6 +127,7 @@ def test_the_tutorial(tmp_path, part):
     steps = ["bash", "-euc", "".join(re.findall(r"(?s)```sh\n(.*?)```", text))]
     printed = subprocess.check_output(steps, cwd=tmp_path / "empty", env=env, text=True)
     assert printed.endswith("".join(re.findall(r"(?s)```text\n(.*?)```", text)))
+    assert list((tmp_path / "empty/fork").glob("*.d")) == []  # which a compiler leaves where CMake probes it
 
 
 def test_the_way_to_a_nightly_pull_request(tmp_path):

@@ -52,7 +52,7 @@ exit $status
 """
 BUILD = """
 echo built >> ../builds
-cd "$PATCHQ_BUILD" && ${CC:-cc} $CFLAGS -c "$PATCHQ_SOURCE/lib.c" "$PATCHQ_SOURCE/tests/checks.c" || exit
+cd "$PATCHQ_BUILD" && ${CC:-cc} $CPPFLAGS $CFLAGS -c "$PATCHQ_SOURCE/lib.c" "$PATCHQ_SOURCE/tests/checks.c" || exit
 ${CC:-cc} lib.o checks.o $LDFLAGS -o checks
 """
 TABLES = """
@@ -158,8 +158,15 @@ def test_what_coverage_cannot_see_is_found_all_the_same(library, compiler, monke
     assert verdicts(library.rows()) == {"sudden": "found", "unused": "not reached"}
 
 
+def test_a_later_patchs_test_that_fails_without_both_says_nothing_of_the_first(library):
+    library.change("first", ("lib.c", "x / 3", "x / 4"))
+    library.change("second", ("lib.c", "x / 4", "x / 2"), ("tests/checks.c", "half(0) != 0", "half(8) != 4"))
+    row = library.rows("1")["first"]
+    assert (row["verdict"], row["tests"], row["left_out"]) == ("cannot tell", [], ["0002-second.patch"])
+
+
 def test_without_coverage_each_patch_is_tried(library):
-    write(library.root, {"build.sh": BUILD.replace("$CFLAGS", "")})
+    write(library.root, {"build.sh": BUILD.replace("$CPPFLAGS $CFLAGS", "")})
     library.change("unused", ("lib.c", "200", "201"))
     library.change("kernel", ("gpu/lib.c", "1", "2"))
     for row in library.rows().values():

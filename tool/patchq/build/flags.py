@@ -68,9 +68,10 @@ def coverage_flags(env: Mapping[str, str], defines: Mapping[str, str]) -> dict[s
 
     An inlined function could vanish into its caller and seem never to run. Threads could lose each other's counts.
     """
-    flags = {"LDFLAGS": "--coverage"}
+    # CMake ignores CPPFLAGS, and asks for dependency files by itself. With -MD its probes would litter the project.
+    flags = {"LDFLAGS": "--coverage", "CPPFLAGS": "-MD"}
     for name, compiler in compilers_in(env, defines).items():
-        flags[name] = "--coverage -fprofile-update=atomic -fno-inline -MD"
+        flags[name] = "--coverage -fprofile-update=atomic -fno-inline"
         if _is_gcc(compiler):
             flags[name] += " -fprofile-abs-path"
     return {name: f"{env.get(name, '')} {words}".strip() for name, words in flags.items()}

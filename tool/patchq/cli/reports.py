@@ -103,10 +103,8 @@ class Output:
             write_whole(file, getattr(report, name)(discovery).encode())
         self.console.clear()
         if discovery.failing:
-            names = ", ".join(discovery.failing[:10])
-            self.console.warn(
-                f"{len(discovery.failing)} of the tests fail with the whole series, and show nothing: {names}"
-            )
+            names = report.some_of(discovery.failing, 10)
+            self.console.warn(f"tests that fail with the whole series show nothing: {names}")
         if self.as_json:
             say_json(report.as_json(discovery, texts=False))
         else:

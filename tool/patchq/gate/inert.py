@@ -15,7 +15,7 @@ from patchq.lab.trees import Trees
 from patchq.series.model import SYMLINK
 from patchq.stack.store.objects import Store
 
-_C_FAMILY = (
+C_FAMILY = (
     *(".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".cu", ".cuh", ".m", ".mm"),
     *(".metal", ".cl", ".comp", ".glsl"),
 )
@@ -111,7 +111,7 @@ class Macros:
     def names(self) -> MacroNames:
         listing = Git(self._trees.git_dir).run("ls-tree", "-r", "-z", self._trees.top)
         rows = [row.partition(b"\t") for row in listing.split(b"\0") if b" blob " in row[:12]]
-        blobs = [about.split()[2].decode() for about, _, path in rows if os.fsdecode(path).endswith(_C_FAMILY)]
+        blobs = [about.split()[2].decode() for about, _, path in rows if os.fsdecode(path).endswith(C_FAMILY)]
         return MacroNames.of(self._trees.store.data(blob).decode("latin-1") for blob in blobs)
 
 
@@ -123,7 +123,7 @@ def compare_trees(store: Store, first: str, second: str, macros: Macros) -> Like
         if not (one and other) or one[0] != other[0] or one[0] == SYMLINK:
             return Likeness.DIFFERENT
         name = os.fsdecode(path)
-        names = macros.names if name.endswith(_C_FAMILY) else MacroNames.of([])
+        names = macros.names if name.endswith(C_FAMILY) else MacroNames.of([])
         likeness = max(likeness, compare_code(name, store.data(one[1]), store.data(other[1]), names))
     return likeness
 
@@ -134,7 +134,7 @@ def compare_code(path: str, old: bytes, new: bytes, macros: MacroNames) -> Liken
     second = new.decode("latin-1")
     if _DIRECTIVE.findall(first) != _DIRECTIVE.findall(second):
         return Likeness.DIFFERENT
-    if file.suffix in _C_FAMILY:
+    if file.suffix in C_FAMILY:
         tokens, lines = _c_tokens(first, macros)
         other_tokens, other_lines = _c_tokens(second, macros)
         if tokens != other_tokens:

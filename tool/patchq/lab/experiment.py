@@ -183,7 +183,9 @@ def _take_changes_back(bench: Bench, experiments: list[Experiment]) -> None:
         run = bench.recall(one.restored, one.subject, occasion) if all(run.cached for run in earlier) else None
         if run is None or not _passes(run, one.passing.run, set()):
             # A time-out shows a hang only if the machine is still quick enough to pass within that limit.
-            limit = bench.limit_after(one.passing.run) if any(map(_has_timed_out, earlier)) else 0
+            # And a tree that lacks later patches has their tests, which may hang without them.
+            may_hang = one.control is Role.PUT_BACK or any(map(_has_timed_out, earlier))
+            limit = bench.limit_after(one.passing.run) if may_hang else 0
             run = bench.run_control(one.restored, one.subject, occasion, limit)
         for experiment in group:
             experiment.runs[experiment.control] = run

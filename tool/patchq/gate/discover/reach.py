@@ -3,14 +3,15 @@
 import bisect
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePosixPath
 
 import pygit2
 
-from patchq.build.incremental import HEADERS, SOURCES
-from patchq.gate.discover.report import ChangedLine, Row
+from patchq.build.incremental import HEADERS
+from patchq.gate.discover.report import ChangedLine, Row, some_of
+from patchq.gate.inert import C_FAMILY
 from patchq.lab.coverage import Coverage, FileCoverage
 from patchq.series.model import SUBMODULE
 from patchq.stack.store.layers import Layer
@@ -19,7 +20,7 @@ from patchq.treepath import show
 
 _NO_CODE = re.compile(rb"[\s{};]*(//.*|/\*((?!\*/).)*(\*/)?|\*(\s.*|/)?)?\s*")
 _DIRECTIVE = re.compile(rb"\s*#")
-_CONDITION = re.compile(rb"\s*#(?!\s*include)")  # or a definition
+_GIVES_A_VALUE = re.compile(rb"\s*#(?!\s*include)|.*=")  # unlike a prototype, a type or an include
 _PROSE = re.compile(r".*\.(md|rst|adoc)|(README|CHANGE|NEWS|AUTHORS|LICENSE|CONTRIBUT)\w*(\.txt)?")
 
 
@@ -34,27 +35,38 @@ class CountedSource:
         """Whether a line has run. One with no count of its own takes that of the code around it, if that is clear."""
         if _has(self.coverage.run, number):
             return True
+        first = number
+        while first > 1 and self.lines[first - 2].rstrip().endswith((b",", b"(")):
+            first -= 1
+        statement_has_run = any(_has(self.coverage.run, line) for line in range(first, number))
         if _has(self.coverage.idle, number):
-            return False
-        return self.has_run_between(number - 1, number + 1)
+            # On an argument's line, gcc may count only the code that cleans up after an exception.
+            return None if statement_has_run else False
+        return statement_has_run or self.has_run_below(number)
 
-    def has_run_between(self, above: int, below: int) -> bool | None:
-        """Whether the place between two lines was passed. None outside a function, and where a branch may end there."""
-        counted = sorted([*self.coverage.run, *self.coverage.idle])
-        at = bisect.bisect_right(counted, above)
-        if not 0 < at < len(counted):
+    def has_run_below(self, number: int) -> bool | None:
+        """Whether the place below a line was passed. None outside a function, and where a branch may end there."""
+        neighbours = self.neighbours(number)
+        if not neighbours:
             return None
-        before = counted[at - 1]
-        after = counted[at]
-        if any(before < start <= after for start in self.coverage.starts):
-            return None
+        before, after = neighbours
         if any(map(_DIRECTIVE.match, self.lines[before : after - 1])):  # the preprocessor may have left it out
             return None
         has_run = _has(self.coverage.run, before)
-        goes_on = below - above > 1 and all(
-            line.rstrip().endswith((b",", b"(")) for line in self.lines[before - 1 : above]
-        )
-        return has_run if goes_on or has_run == _has(self.coverage.run, after) else None
+        return has_run if has_run == _has(self.coverage.run, after) else None
+
+    def neighbours(self, number: int) -> tuple[int, int] | None:
+        """Return the lines with counts that lie around the place below a line, if both are in one function."""
+        at = bisect.bisect_right(self._counted, number)
+        if not 0 < at < len(self._counted):
+            return None
+        before = self._counted[at - 1]
+        after = self._counted[at]
+        return None if any(before < start <= after for start in self.coverage.starts) else (before, after)
+
+    @cached_property
+    def _counted(self) -> list[int]:
+        return sorted([*self.coverage.run, *self.coverage.idle])
 
 
 def _has(numbers: list[int], number: int) -> bool:
@@ -84,16 +96,19 @@ class Reach:
         if reached:
             some = f"{reached} of " if reached < len(self.lines) else ""
             lines = "line" if len(self.lines) == 1 else "lines"
-            return Row.REACHED, f"the suite runs {some}its {len(self.lines)} changed {lines}, and passes without it"
+            return Row.REACHED, f"the suite runs {some}its {len(self.lines)} changed {lines}, and notices nothing"
         if self.unknown:
-            return Row.CANNOT_TELL, f"the suite passes without it, and {self.unknown[0]}"
+            return Row.CANNOT_TELL, f"no test notices it, and {self.unknown[0]}"
         if self.lines:
-            return Row.NOT_REACHED, f"no test runs its lines in {_first(line.path for line in self.lines)}"
+            return (
+                Row.NOT_REACHED,
+                f"no test runs its lines in {some_of(sorted({line.path for line in self.lines}), 2)}",
+            )
         if self.uncounted:
-            return Row.CANNOT_TELL, f"the suite passes without it, and {_no_line(self.uncounted[0])}"
+            return Row.CANNOT_TELL, f"no test notices it, and {_no_line(self.uncounted[0])}"
         if self.unread:
-            return Row.NOT_COMPILED, f"the build does not use {_first(iter(self.unread))}"
-        return Row.CANNOT_TELL, "the suite passes without it, and it changes no code"
+            return Row.NOT_COMPILED, f"the build does not use {some_of(self.unread, 2)}"
+        return Row.CANNOT_TELL, "no test notices it, and it changes no code"
 
     def nearness(self, files: dict[str, FileCoverage]) -> tuple[int, int]:
         """Rank a test by its coverage: by how many of the patch's lines it runs, and then by how few others."""
@@ -107,16 +122,12 @@ class Reach:
 
 
 def _no_line(path: str) -> str:
-    return f"it changes lines of {path} that have no count of their own, as a constant or a declaration has none"
-
-
-def _first(paths: Iterator[str]) -> str:
-    first, *others = dict.fromkeys(paths)
-    return f"{first} and {len(others)} more" if others else first
+    return f"it changes lines of {path} that have no count, such as a constant, a declaration or code under `#if`"
 
 
 def is_c_family(path: bytes) -> bool:
-    return path.endswith(SOURCES + HEADERS)
+    """Whether it is C or C++, or a kernel or shader in one of their dialects."""
+    return os.fsdecode(path).endswith(C_FAMILY)
 
 
 def reach_of(store: Store, top: str, layer: Layer, kept: set[bytes], coverage: Coverage) -> Reach:
@@ -143,7 +154,7 @@ def reach_of(store: Store, top: str, layer: Layer, kept: set[bytes], coverage: C
                 reach.unknown.append(f"there is no coverage for a file such as {show(path)}")
         elif coverage.doubt:
             reach.unknown.append(coverage.doubt)
-        elif not source and path.endswith(SOURCES):
+        elif not source and not path.endswith(HEADERS):
             reach.unknown.append(f"there is no coverage for {show(path)}")
         elif walk.alters_uncounted:
             reach.unknown.append(_no_line(show(path)))
@@ -187,7 +198,7 @@ class _Walk:
     source: CountedSource | None
     positions: dict[int, int]
     knows_a_line: bool = False
-    alters_uncounted: bool = False  # it replaces or removes code of which that is not known
+    alters_uncounted: bool = False  # some line with no count is more than a new declaration
     is_in_functions: bool = True  # each change is to statements of which it is known whether they run
 
     def over(self, old: bytes, new: bytes) -> None:
@@ -217,8 +228,9 @@ class _Walk:
         has_run = self.source.has_run(at) if self.source and at else None
         if self.source and at in self.source.coverage.starts:
             self.is_in_functions = False
-        # A later patch has changed the line again if it has no place.
-        may_alter = replaces or bool(self.source and not at) or bool(_CONDITION.match(text))
+        may_alter = replaces or bool(_GIVES_A_VALUE.match(text))
+        if self.source and (not at or self.source.neighbours(at)):  # a later patch changes it, or it is a statement
+            may_alter = True
         self._note(at, has_run, len(self.reach.diff), may_alter=may_alter)
 
     def _removed(self, lines: dict[int, bytes], above: int) -> None:
@@ -226,7 +238,7 @@ class _Walk:
         at = self.positions.get(above, 0)
         is_plain = not any(map(_DIRECTIVE.match, lines.values()))
         for diff_line in lines:
-            has_run = self.source.has_run_between(at, at + 1) if self.source and at and is_plain else None
+            has_run = self.source.has_run_below(at) if self.source and at and is_plain else None
             self._note(at, has_run, diff_line, may_alter=True)
         lines.clear()
 

@@ -90,6 +90,11 @@ class Discovery:
         return f"Patches{shard}: {rows or 'none'}."
 
 
+def some_of(names: list[str], most: int = 3) -> str:
+    others = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + others
+
+
 def as_json(discovery: Discovery, *, texts: bool) -> dict[str, Any]:
     """Return it as plain values: with its diffs and logs if `texts` is set."""
     return {"format": FORMAT, "ok": True, "command": "discover", **plain_values(discovery, texts=texts)}

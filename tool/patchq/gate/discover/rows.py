@@ -1,6 +1,7 @@
 """Plan the experiments that leave each patch out of the suite's run, and name their results."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +9,7 @@ from patchq.config import Project
 from patchq.errors import BuildError, PatchqError, listing
 from patchq.gate.discover.names import Namer
 from patchq.gate.discover.reach import Reach, is_c_family, reach_of
-from patchq.gate.discover.report import Discovered, Row
+from patchq.gate.discover.report import Discovered, Row, some_of
 from patchq.gate.lint import Linted
 from patchq.gate.proofs import open_reducer, plan_absence
 from patchq.gate.report.entries import describe_trials
@@ -36,7 +37,10 @@ def judge_absence(effect: Effect, without: Outcome, passing: Outcome) -> tuple[R
         return Row.FOUND, with_evidence(f"without it: {effect.reason}", effect.evidence)
     if effect.cause is Cause.NOT_BUILT:
         errors = [line for line in without.obstacles if "error" in line.lower() or "undefined" in line.lower()]
-        return Row.NEEDED, " ".join(next(iter(errors or without.obstacles), effect.reason).split())
+        error = next(iter(errors or without.obstacles), effect.reason)
+        return Row.NEEDED, re.sub(r"^[^:]*/", "", " ".join(error.split()))  # without the folders of the lab
+    if effect.cause is Cause.NOT_PREPARED:
+        return Row.NEEDED, f"without it, {effect.reason}"
     if effect.cause is Cause.UNRELIABLE:
         return Row.CANNOT_TELL, f"the tests are unreliable: {effect.reason}"
     if effect.cause is Cause.NOT_RESTORED:
@@ -44,14 +48,9 @@ def judge_absence(effect: Effect, without: Outcome, passing: Outcome) -> tuple[R
     if effect.cause not in (Cause.PASSED, Cause.UNCOUNTED):
         return Row.CANNOT_TELL, f"without it, {effect.reason}"
     if lost := list(shown_names(sorted({*passing.passed} - {*without.passed})).values()):
-        reason = f"without it, {some_of(lost)} did not run. If it adds a test, `test.keep` must list the files that do"
+        reason = f"without it, {some_of(lost)} did not run. List in `test.keep` the files that add such tests"
         return Row.CANNOT_TELL, reason
     return None
-
-
-def some_of(names: list[str], most: int = 3) -> str:
-    others = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + others
 
 
 def settled(experiment: Experiment) -> Experiment:
@@ -61,10 +60,9 @@ def settled(experiment: Experiment) -> Experiment:
     """
     if experiment.effect.cause is not Cause.NOT_RESTORED:
         return experiment
-    if experiment.fallback and experiment.fallback.effect.cause in (Cause.PASSED, Cause.UNCOUNTED):
-        return replace(
-            experiment.fallback, passing=replace(experiment.passing, run=experiment.fallback.runs[Role.WITHOUT])
-        )
+    fallback = experiment.fallback  # which lacks the later patches' tests too
+    if fallback and fallback.effect.cause in (Cause.PASSED, Cause.UNCOUNTED, Cause.NOT_BUILT):
+        return fallback
     put_back = experiment.runs[Role.PUT_BACK]
     if put_back.outcomes[0].passed:
         effect = effect_of(put_back, experiment.runs)
