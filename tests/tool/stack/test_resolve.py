@@ -242,6 +242,52 @@ def test_two_bumps_need_a_choice_which_every_place_follows(tmp_path, side):
     team.assert_resolved()
 
 
+@pytest.mark.parametrize(("newer", "has_series_file"), [("theirs", False), ("ours", True)])
+def test_the_older_pin_gets_back_what_the_newer_one_had_taken(tmp_path, newer, has_series_file):
+    """The newer pin has all of one patch and half of another. Its side has also dropped a third on purpose."""
+    team = Team(tmp_path)
+    team.add("0003-halves", {"src/a.c": "long a;\n", "numbers.txt": numbers(_20="twenty", _30="thirty")}, "Halves")
+    team.add("0004-unwanted", {"numbers.txt": numbers(_20="twenty", _30="thirty", _5="five")}, "Unwanted")
+    pin = f'git = "../upstream"\ncommit = "{team.commit}"\nrev = "v1"\n[[upstream.also_in]]\nfile = "PIN"'
+    team.configure('[patches.twenty]\nstatus = "Pending"', upstream=pin)
+    write(team.root, {"PIN": "v1\n"})
+    write(team.patches, {"series": "".join(f"{name}\n" for name in team.series())} if has_series_file else {})
+    names = [name for name in team.series() if "unwanted" not in name]
+    team.begin()
+    older = "ours" if newer == "theirs" else "theirs"
+    git(team.upstream, "tag", "v2", team.advance_upstream({"other.c": "x\n"}))
+    pins = {older: "v2", newer: team.advance_upstream({"numbers.txt": numbers(_20="twenty"), "src/a.c": "long a;\n"})}
+    for name in ("theirs", "ours"):
+        team.branch(name)
+        team.run("rebase", pins[name])
+        if name == newer:
+            team.run("drop", "unwanted")
+        team.finish()
+    team.stop_at("merge", "theirs")
+    assert "0001-twenty.patch was dropped" in team.run("resolve", "--pin", older).stderr
+    assert (team.read("numbers.txt"), team.read("src/a.c")) == (numbers(_20="twenty", _30="thirty"), b"long a;\n")
+    assert list(team.series()) == names
+    assert tomllib.loads((team.root / "patchq.toml").read_text())["patches"] == {"twenty": {"status": "Pending"}}
+    assert (team.root / "PIN").read_text() == "v2\n"
+    team.assert_resolved()
+
+
+def test_a_patch_that_was_fitted_to_the_pin_that_loses_stops_it(team):
+    older = team.advance_upstream({"other.c": "x\n"})
+    team.branch("theirs")
+    team.run("rebase", team.advance_upstream({"numbers.txt": numbers(_20="new call")}), code=1)
+    write(team.worktree, {"numbers.txt": numbers(_20="new call, twenty")})
+    team.run("rebase", "--continue")
+    team.finish()
+    team.branch("ours")
+    team.run("rebase", older)
+    team.finish()
+    team.stop_at("merge", "theirs")
+    team.run("resolve", "--pin", "ours", code=1)
+    team.run("rebase", "--skip")
+    assert team.read("numbers.txt") == numbers(_20="twenty")
+
+
 @pytest.mark.parametrize("has_series_file", [False, True])
 def test_both_sides_add_a_patch_of_one_name(tmp_path, has_series_file):
     team = Team(tmp_path)
@@ -256,7 +302,7 @@ def test_both_sides_add_a_patch_of_one_name(tmp_path, has_series_file):
     team.stop_at("merge", "theirs")
     team.run("resolve")
     assert git_line(team.worktree, "log", "--reverse", "--format=%b", "upstream..").split()[1::2] == ["ours", "theirs"]
-    assert len([name for name in team.series() if "fix-build" in name]) == 2
+    assert [name for name in team.series() if "fix-build" in name] == ["0003-fix-build.patch", "0004-fix-build.patch"]
     team.assert_resolved()
 
 

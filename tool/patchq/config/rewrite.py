@@ -86,6 +86,11 @@ class Settings:
             table = tomlkit.dumps({"patches": {reference: _set(values)}}).encode()
             self.data = self.data.rstrip() + end * 2 + table.replace(b"\n", end)
 
+    def add_patch_table(self, key: str, source: "Settings") -> None:
+        """Copy a table under [patches] from another version of the file."""
+        with source._document() as theirs, self._document() as document:
+            document.setdefault("patches", tomlkit.table(is_super_table=True))[key] = theirs["patches"][key].unwrap()
+
     @contextmanager
     def _document(self) -> Iterator[Any]:
         text = self.data.decode()

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from patchq.config import FILE_NAME, Project, parse_project
-from patchq.config.pin import Upstream
 from patchq.config.rewrite import Settings
 from patchq.enclosing import ask_paths, top_folder
 from patchq.errors import ConflictError, PatchqError, UsageError, listing
@@ -18,11 +17,14 @@ from patchq.stack.operations.finish_replay import conclude
 from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.operations.undo import ends_in_half, take_back_half, undo_last
 from patchq.stack.replay.conflict import refuse_conflict
+from patchq.stack.replay.lost_pin import LostPin
 from patchq.stack.replay.merge_series import MergedFolder, SeriesMerge
 from patchq.stack.replay.model import Purpose, Replay
 from patchq.stack.replay.replay import advance
 from patchq.stack.replay.versions import layers_at
 from patchq.stack.store.apply_series import base_commit
+from patchq.stack.store.base_tree import import_base
+from patchq.stack.store.layers import Layer
 from patchq.stack.store.line_merge import merge_bytes
 from patchq.stack.store.merge import has_markers
 from patchq.stack.store.merge_sides import BASE, OURS, THEIRS, find_sides, read_stages
@@ -33,7 +35,7 @@ from patchq.stack.transaction.repositories import head_of
 from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import Transaction, transaction
 from patchq.stack.writeback.merged_folder import Pasts, changed_paths, provisional_folder, read_merged_folder
-from patchq.stack.writeback.other_pins import with_pin
+from patchq.stack.writeback.other_pins import with_pin, with_pin_as_in
 from patchq.stack.writeback.project_file import Contents, Gitlink, with_data
 
 
@@ -144,7 +146,8 @@ def _resolve(
     reporter = change.reporter
     versions = [layers_at(past.project, store, past.files, reporter) if past else [] for past in pasts]
     empty = change.compute([])
-    merged = SeriesMerge(store, folder, empty.base_tree, _pin(pasts[1]) != _pin(project)).merge(*versions)
+    lost_pins = [_lost_pin(change, pasts[0], versions[0], past) for past in pasts[1:]]
+    merged = SeriesMerge(store, folder, empty.base_tree, _pin(pasts[1]) != _pin(project), lost_pins).merge(*versions)
     for warning in merged.warnings:
         reporter.warn(warning)
     _warn_of_unstaged(project, folder, unmerged, reporter)
@@ -162,7 +165,7 @@ def _resolve(
     replay = Replay(Purpose.RESOLVE, project.config.upstream, series, change.position(empty), base, base, picks)
     replay = advance(store, replay, files)
 
-    links = _merge_other_pins(project, commits, pasts[1].config.upstream, unmerged, contents, reporter)
+    links = _merge_other_pins(project, commits, pasts, unmerged, contents, reporter)
     # What is in conflict is staged last, so that git does not commit the merge before it is whole.
     stage = [path for path in changed_paths(top_folder(project.root), contents) if path not in unmerged]
     head = head_of(top_folder(project.root)).commit
@@ -173,6 +176,13 @@ def _resolve(
         if not change.history.journal.exists():  # or else the next command finishes the second step
             undo_last(change)
         raise
+
+
+def _lost_pin(change: Transaction, base: Past | None, patches: list[Layer], side: Past) -> LostPin | None:
+    """Return the side's pin, if it has moved there and the merge takes another. `patches` are the base's."""
+    if not patches or _pin(side) in (_pin(base), _pin(change.project)):
+        return None
+    return LostPin(change.store, patches[0].before, import_base(side.project, change.store, change.reporter))
 
 
 def _warn_of_unstaged(project: Project, folder: MergedFolder, unmerged: set[Path], reporter: Reporter) -> None:
@@ -187,23 +197,27 @@ def _warn_of_unstaged(project: Project, folder: MergedFolder, unmerged: set[Path
 def _merge_other_pins(
     project: Project,
     commits: tuple[str, ...],
-    old: Upstream,
+    pasts: Pasts,
     unmerged: set[Path],
     contents: Contents,
     reporter: Reporter,
 ) -> list[Gitlink]:
     """Add the other files that hold the pin to `contents`, and return the submodules that must move."""
     upstream = project.config.upstream
+    pins = [(past or pasts[1]).config.upstream for past in pasts]
+    chosen = 2 if _pin(pasts[2]) == _pin(project) != _pin(pasts[1]) else 1
     links = []
     for name in dict.fromkeys(place.path for place in upstream.also_in if project.root / place.path in unmerged):
         path = project.root / name
         places = [place for place in upstream.also_in if place.path == name]
         if places[0].submodule:
-            links.append(Gitlink(name, old.commit, upstream.commit))
+            links.append(Gitlink(name, pins[1].commit, upstream.commit))
         elif has_markers(path.read_bytes()):
             texts = [file_at(project.root, commit, path) or b"" for commit in commits]
             for place in places:
-                texts = [with_pin(text, place, old, upstream) if text else text for text in texts]
+                texts = [text and with_pin(text, place, old, upstream) for text, old in zip(texts, pins, strict=True)]
+                if texts[chosen]:
+                    texts = [text and with_pin_as_in(text, place, texts[chosen]) for text in texts]
             merged, has_conflicts = merge_bytes(*texts)
             if has_conflicts:
                 reporter.warn(f"{name} is in conflict besides the pin, and is left to you")

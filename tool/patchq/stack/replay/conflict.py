@@ -118,7 +118,7 @@ def _advice(replay: Replay, pick: Pick) -> str:
 def _ways_out(replay: Replay, pick: Pick) -> str:
     skipped = "drops this patch" if pick.file else "leaves out this commit"
     if pick.is_fixup and replay.purpose is Purpose.RESOLVE:
-        skipped = "keeps our version of this patch"
+        skipped = "leaves out the other side's change to this patch"
     return f"`patchq rebase --skip` {skipped}, and `patchq rebase --abort` puts everything back."
 
 

@@ -14,6 +14,7 @@ from patchq.series.folder import PatchFile
 from patchq.series.model import Author, blob_id
 from patchq.series.offset import Offset
 from patchq.series.writer import merge_prose
+from patchq.stack.replay.lost_pin import LostPin
 from patchq.stack.replay.model import Pick
 from patchq.stack.replay.versions import pair_by_lines, pair_up
 from patchq.stack.store.apply_series import commit_series
@@ -56,6 +57,11 @@ class Sides:
         return [layer for layer in (self.ours, self.theirs) if layer]
 
     @property
+    def is_restored(self) -> bool:
+        """Whether a side had dropped it for a pin that does not count. The base's version stands in for that side."""
+        return self.base in self.layers
+
+    @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(layer.file.file for layer in self.layers)) or [self.new_name]
 
@@ -77,9 +83,15 @@ class MergedSeries:
 
 
 class SeriesMerge:
-    """`base_tree` is the merged pin's. `is_on_their_pin` says that only their side has that pin."""
+    """`base_tree` is the merged pin's. `is_on_their_pin` says that only their side has that pin.
 
-    def __init__(self, store: Store, folder: MergedFolder, base_tree: str, is_on_their_pin: bool) -> None:
+    `lost_pins` has ours and theirs, each if that side had moved to another pin than the merged one.
+    """
+
+    def __init__(
+        self, store: Store, folder: MergedFolder, base_tree: str, is_on_their_pin: bool, lost_pins: list[LostPin | None]
+    ) -> None:
+        self._lost_pins = lost_pins
         self._store = store
         self._folder = folder
         self._unclaimed = dict(folder.settled)
@@ -91,6 +103,11 @@ class SeriesMerge:
     def merge(self, base: list[Layer], ours: list[Layer], theirs: list[Layer]) -> MergedSeries:
         result = self._result
         result.offsets += [offset for layer in (*base, *ours, *theirs) for offset in layer.offsets]
+        our_pin, their_pin = self._lost_pins
+        if our_pin:
+            ours = our_pin.with_taken_patches(base, ours)
+        if their_pin:
+            theirs = their_pin.with_taken_patches(base, theirs)
         for sides in _as_listed(_in_order(self._store, base, ours, theirs), self._folder):
             if self._folder.disabled.isdisjoint(sides.names):
                 result.replaced.update(sides.names)
@@ -101,6 +118,9 @@ class SeriesMerge:
         on_disk = [self._unclaimed.pop(name) for name in sides.names if name in self._unclaimed]
         is_conflicted = any(self._folder.has_in_conflict(layer.file) for layer in sides.layers)
         has_other_text = any(all(file.data != layer.file.data for layer in sides.layers) for file in on_disk)
+        if self._cut_by_pin(sides) and (on_disk or sides.is_restored):
+            is_conflicted = True  # git has taken what that side's pin did to the file for that side's wish
+            has_other_text = has_other_text and not _is_gits_merge(sides, on_disk[0])
         if has_other_text or not (is_conflicted or len(on_disk) > 1):
             try:
                 yield from [_as_it_is(sides, self._as_on_disk(sides, file)) for file in on_disk]
@@ -110,6 +130,10 @@ class SeriesMerge:
                     raise
         self._trees_so_far = [layer.after for layer in sides.layers]
         if sides.ours and sides.theirs:
+            if sides.is_restored:
+                self._result.warnings.append(
+                    f"{sides.names[0]} was dropped for a pin that does not count, so it stays unless this pin has it"
+                )
             yield self._of_both(sides, sides.ours, sides.theirs)
         elif not sides.base:
             yield _as_it_is(sides, sides.layers[0])
@@ -118,6 +142,11 @@ class SeriesMerge:
         ):
             self._result.warnings.append(f"one side removes {sides.names[0]} and the other changes it, so it stays")
             yield _as_it_is(sides, sides.layers[0])
+
+    def _cut_by_pin(self, sides: Sides) -> list[Layer]:
+        """Return the versions of a patch that may lack something only because their side's lost pin has it."""
+        pairs = zip((sides.ours, sides.theirs), self._lost_pins, strict=True)
+        return [layer for layer, pin in pairs if layer and pin and sides.base and pin.may_have_some_of(sides.base)]
 
     def _as_on_disk(self, sides: Sides, file: PatchFile) -> Layer:
         """Return the side that has this text, or else apply the text to the tree that it fits best."""
@@ -149,9 +178,14 @@ class SeriesMerge:
         is_alike = self._does_the_same(ours, theirs)
         ours_changed = not (is_alike or (base and self._does_the_same(base, ours)))
         theirs_changed = not (is_alike or (base and self._does_the_same(base, theirs)))
-        start = ours
-        if not ours_changed and (theirs_changed or self._is_on_their_pin):
-            start = theirs
+        cut = self._cut_by_pin(sides)
+        if len(cut) == 1:
+            starts_from_theirs = cut == [ours]
+        else:
+            starts_from_theirs = not ours_changed and (theirs_changed or self._is_on_their_pin)
+        start = theirs if starts_from_theirs else ours
+        other = ours if starts_from_theirs else theirs
+        other_changed = ours_changed if starts_from_theirs else theirs_changed
         name = _three_way(base.file.file if base else None, ours.file.file, theirs.file.file)
         # Where the sides have as many mails, each is merged by itself.
         is_aligned = len({len(layer.commits) for layer in (base, ours, theirs) if layer}) == 1
@@ -160,7 +194,7 @@ class SeriesMerge:
             texts = [(layer.file.data, layer.patch) for layer in (start, ours, theirs)]
             old_text = (base.file.data, base.patch) if base else None
             data = merge_prose(texts[0], old_text, texts[1], texts[2], _union)
-        elif _credits(theirs if start is ours else ours) != (_credits(base) if base else _credits(start)):
+        elif _credits(other) != (_credits(base) if base else _credits(start)):
             self._warn_of_messages(name, "ours" if start is ours else "theirs")
 
         picks = []
@@ -169,9 +203,10 @@ class SeriesMerge:
                 old = base.commits[index] if base else None
                 commit = self._credited(name, commit, old, ours.commits[index], theirs.commits[index])
             picks.append(Pick(commit.id, index=index))
-            if ours_changed and theirs_changed and (is_aligned or index == len(start.commits) - 1):
+            if other_changed and (is_aligned or index == len(start.commits) - 1):
                 part = slice(index, index + 1) if is_aligned else slice(None)
-                picks.append(self._their_change(name, base.commits[part] if base else [], theirs.commits[part]))
+                earlier = base.commits[part] if base else []
+                picks.append(self._change_of(name, earlier, other.commits[part], is_on_lost_pin=other in cut))
         return MergedPatch(sides, replace(start.file, file=name, data=data), start.strip, picks)
 
     def _credited(
@@ -196,14 +231,18 @@ class SeriesMerge:
     def _warn_of_messages(self, name: str, side: str) -> None:
         self._result.warnings.append(f"the two sides' messages of {name} cannot be merged, so it has {side}")
 
-    def _their_change(self, name: str, base: list[StoredCommit], theirs: list[StoredCommit]) -> Pick:
-        """Return what they changed in a patch: the difference between its old version and their own, on their tree."""
+    def _change_of(
+        self, name: str, base: list[StoredCommit], side: list[StoredCommit], *, is_on_lost_pin: bool
+    ) -> Pick:
+        """Return what a side changed in a patch: the difference between the old version and its own, on its tree."""
         store = self._store
-        old = store.tree_of(theirs[0].parent)
+        old = store.tree_of(side[0].parent)
         if base:
             before = store.tree_of(base[0].parent)
-            old = merge(store, before, old, base[-1].tree, favour_theirs=True, renames=self._renames).tree
-        change = store.commit(theirs[-1].tree, store.commit(old, "", "Before\n"), f"Their change to {name}\n")
+            # What was fitted to a lost pin is a change to that pin's lines, and must conflict where they are missing.
+            yielding, winning = (base[-1].tree, old) if is_on_lost_pin else (old, base[-1].tree)
+            old = merge(store, before, yielding, winning, favour_theirs=True, renames=self._renames).tree
+        change = store.commit(side[-1].tree, store.commit(old, "", "Before\n"), f"The other change to {name}\n")
         return Pick(change, is_fixup=True)
 
 

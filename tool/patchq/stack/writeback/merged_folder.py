@@ -2,11 +2,12 @@
 
 import gzip
 import itertools
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
-from patchq.config import FILE_NAME, Project, parse_project
+from patchq.config import FILE_NAME, Project, load_config, parse_project
 from patchq.config.rewrite import Settings
 from patchq.enclosing import top_folder
 from patchq.files import content_of
@@ -21,14 +22,14 @@ from patchq.series.folder import (
     with_levels,
 )
 from patchq.series.model import blob_id
-from patchq.series.names import in_order, usual_width
+from patchq.series.names import in_order, usual_width, with_number
 from patchq.series.quilt import SERIES, read_entry, rewrite_series
 from patchq.stack.replay.merge_series import MergedFolder, MergedPatch, MergedSeries
 from patchq.stack.store.line_merge import merge_bytes
 from patchq.stack.store.merge import has_markers
 from patchq.stack.store.merge_sides import unmerged_paths
 from patchq.stack.store.project_history import Past
-from patchq.stack.writeback.patch_folder import follow, top_of
+from patchq.stack.writeback.patch_folder import follow, selected, top_of
 from patchq.stack.writeback.project_file import Contents, read_project_file, with_data
 
 Pasts = tuple[Past | None, Past, Past]  # the merge's base, our side and theirs
@@ -104,7 +105,7 @@ def provisional_folder(
     lists = _merged_lists(project, pasts, marked)
     tops = ["", *(name.removesuffix(SERIES) for name in lists)]
     taken = set(visible_files(folder)) - merged.replaced
-    names = _names(merged.patches, tops, SERIES in lists, taken)
+    names = _names(merged.patches, tops, lists, taken)
     files = [replace(patch.file, file=name) for patch, name in zip(merged.patches, names, strict=True)]
 
     contents: Contents = {folder / name: None for name in merged.replaced - set(names)}
@@ -116,12 +117,8 @@ def provisional_folder(
     for name, text in lists.items():
         top = name.removesuffix(SERIES)
         entries = [
-            (
-                patch.file.file.removeprefix(top) * (patch.file.file == file.file),
-                file.file.removeprefix(top),
-                file.strip,
-            )
-            for patch, file in zip(merged.patches, files, strict=True)
+            (was.removeprefix(top), file.file.removeprefix(top), file.strip)
+            for was, file in zip(_listed_names(merged.patches), files, strict=True)
             if top_of(file.file, tops) == top
         ]
         lists[name] = rewrite_series(text, entries)
@@ -129,22 +126,34 @@ def provisional_folder(
 
     followed = Settings(settings)
     followed.follow_patches(lambda reference: _followed(reference, pasts, merged.patches, files))
+    _restore_tables(followed, pasts, merged.patches, files)
     contents |= with_data(project.root / FILE_NAME, followed.data)
     levels = _entries(lists)
     files = [replace(file, strip=levels.get(file.file)) for file in files]
     return with_levels(files, parse_project(project.root, followed.data).config), contents
 
 
-def _names(patches: list[MergedPatch], tops: list[str], is_listed: bool, taken: set[str]) -> list[str]:
+def _listed_names(patches: list[MergedPatch]) -> list[str]:
+    """Return the name of each patch's line in a `series` file. Of two with one name, the second has no line."""
+    names = [patch.file.file for patch in patches]
+    return [name if names.index(name) == index else "" for index, name in enumerate(names)]
+
+
+def _names(patches: list[MergedPatch], tops: list[str], lists: Container[str], taken: set[str]) -> list[str]:
     """Return names that give the merged order. Both sides may have given one number, or one name, to new patches."""
     names = [patch.file.file for patch in patches]
-    if not is_listed:
-        on_top = [index for index, name in enumerate(names) if top_of(name, tops) == ""]
-        own = [patches[index] for index in on_top]
-        ours = {patch.file.number for patch in own if patch.sides.ours} - {None}
-        clashing = {place for place, patch in enumerate(own) if not patch.sides.ours and patch.file.number in ours}
-        old = [patch.file.file for patch in own]
-        for index, name in zip(on_top, in_order(old, usual_width(old), clashing), strict=True):
+    for top in dict.fromkeys(tops):
+        indexes = [index for index, name in enumerate(names) if top_of(name, tops) == top]
+        old = [names[index] for index in indexes]
+        clashing = _clashing([patches[index] for index in indexes])
+        if top + SERIES in lists:  # which gives the order, so any free number will do
+            highest = max((PatchFile(name, b"").number or 0 for name in (*old, *taken)), default=0)
+            new = list(old)
+            for number, place in enumerate(sorted(clashing), highest + 1):
+                new[place] = with_number(old[place], number, usual_width(old))
+        else:
+            new = in_order(old, usual_width(old), clashing)
+        for index, name in zip(indexes, new, strict=True):
             names[index] = name
     for index, name in enumerate(names):
         path = PurePosixPath(name)
@@ -152,6 +161,14 @@ def _names(patches: list[MergedPatch], tops: list[str], is_listed: bool, taken: 
         names[index] = next(choice for choice in itertools.chain([name], others) if choice not in taken)
         taken.add(names[index])
     return names
+
+
+def _clashing(patches: list[MergedPatch]) -> set[int]:
+    """Return the places of the patches that our side lacks, and whose number one of ours has in that folder."""
+    numbers = [(PurePosixPath(patch.file.file).parent, patch.file.number) for patch in patches]
+    ours = {place for place, patch in enumerate(patches) if patch.sides.ours not in (None, patch.sides.base)}
+    used = {numbers[place] for place in ours if patches[place].file.number is not None}
+    return {place for place, number in enumerate(numbers) if place not in ours and number in used}
 
 
 def _followed(reference: str, pasts: Pasts, patches: list[MergedPatch], files: list[PatchFile]) -> str | None:
@@ -164,6 +181,28 @@ def _followed(reference: str, pasts: Pasts, patches: list[MergedPatch], files: l
         if layer:
             renames[layer.file.file] = file
     return follow(reference, theirs.files if is_theirs else ours.files, files, renames)
+
+
+def _restore_tables(settings: Settings, pasts: Pasts, patches: list[MergedPatch], files: list[PatchFile]) -> None:
+    """Give each restored patch its table in patchq.toml again, which went with it."""
+    for patch, file in zip(patches, files, strict=True):
+        if not patch.sides.is_restored:
+            continue
+        if any(selected(files, key) == file for key in load_config(settings.data).patches):
+            continue
+        sides = [(other.sides.base, other.sides.ours, other.sides.theirs) for other in patches]
+        layers = sides[files.index(file)]
+        # It is taken from the side that kept the patch, or else from the base.
+        index = next((index for index in (1, 2) if layers[index] not in (None, patch.sides.base)), 0)
+        past = pasts[index]
+        assert past
+        versions = zip((row[index] for row in sides), files, strict=True)
+        renames = {layer.file.file: new for layer, new in versions if layer}
+        source = Settings(past.settings)
+        source.follow_patches(partial(follow, old=past.files, new=files, renames=renames))
+        for key in load_config(source.data).patches:
+            if selected(files, key) == file:
+                settings.add_patch_table(key, source)
 
 
 def paths_to_stage(project: Project, files: list[PatchFile], contents: Contents) -> list[Path]:

@@ -117,6 +117,15 @@ def with_pin(data: bytes, place: OtherPlace, old: Upstream, new: Upstream) -> by
     return data
 
 
+def with_pin_as_in(data: bytes, place: OtherPlace, model: bytes) -> bytes:
+    """Return a file's text with the pin as another version of that file spells it."""
+    values = [match[bool(match.re.groups)] for match in _matches(model, place)]
+    for index, match in reversed(list(enumerate(_matches(data, place)))):
+        start, end = match.span(bool(match.re.groups))
+        data = data[:start] + values[min(index, len(values) - 1)] + data[end:]
+    return data
+
+
 def _is_commit(value: bytes, upstream: Upstream) -> bool:
     """Whether a place's value is a commit's id, and not a name."""
     return bool(_COMMIT.fullmatch(value)) and value.decode() != upstream.rev

@@ -184,17 +184,17 @@ def _is_foreign(project: Project, old: list[PatchFile], name: str) -> bool:
 
 def follow(reference: str, old: list[PatchFile], new: list[PatchFile], renames: dict[str, PatchFile]) -> str | None:
     """Return a reference to the same patch, as like the old one as can be, or None if the patch is gone."""
-    meant = _selected(old, reference)
+    meant = selected(old, reference)
     if meant is None:
         return reference
     now = renames.get(meant.file)
     if now is None:
         return None
     choices = (reference, now.name, PurePosixPath(now.file).stem)
-    return next((choice for choice in choices if _selected(new, choice) == now), now.file)
+    return next((choice for choice in choices if selected(new, choice) == now), now.file)
 
 
-def _selected(files: list[PatchFile], reference: str) -> PatchFile | None:
+def selected(files: list[PatchFile], reference: str) -> PatchFile | None:
     try:
         return select(files, reference)
     except UsageError:
