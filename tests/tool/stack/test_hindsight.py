@@ -8,6 +8,7 @@ from patchq.reporter import Reporter
 from patchq.series.folder import read_series
 from patchq.stack.operations.rebase import write_rebase
 from patchq.stack.replay.rebaser import Rebaser
+from patchq.stack.replay.taken_back import is_taken_back
 from patchq.stack.replay.versions import apply_version
 from patchq.stack.store.temporary import TemporaryStore
 from patchq.stack.transaction.transaction import transaction
@@ -72,7 +73,15 @@ LATER = {
     ),
     "reverted in part": ([("Half", numbers(_9="nine"), {})], "Half"),
     "reverted in other words": ([("Undo\n\nThis reverts commit {}.", numbers(_9="9", _30="30"), {})], "Undo"),
-    "made again": ([("Back", NUMBERS, {}), ("Again", FIXED, {}), ("Tidy", numbers(_9="9", _30="30"), {})], None),
+    "made again": ([("Back", NUMBERS, {}), ("Again", FIXED, {}), ("Tidy", FIXED.replace(b"nine", b"9"), {})], None),
+    "reverted with an edit beside it": ([("Both", numbers(_10="ten", _30="line 30\nnew code"), {})], "Both"),
+    "moved, and then reverted": (
+        [
+            ("Move", numbers(_9="nine"), {"src/a.c": "int a;\nnew code\nnine\n"}),
+            ("Out", numbers(_9="nine"), {"src/a.c": "int a;\nnine\n"}),
+        ],
+        "Out",
+    ),
 }
 
 
@@ -88,6 +97,29 @@ def test_a_backport_goes_once_the_pin_has_it_unless_it_was_reverted(queue, name)
         assert (patch["conflict_kinds"], subjects(patch)) == ({"numbers.txt": "reverted upstream"}, [revert])
     else:
         assert (patch["outcome"], queue.series()) == ("upstream", {})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "later", "is_back"),
+    [
+        ("x < 9|b", "x <= 9|b", "x <= 9|B", False),
+        ("x < 9|b", "x <= 9|b", "x < 9|B", True),
+        ("x < 9|b", "x <= 9|b", "y <= 9|B", False),
+        ("x < 9|b", "x <= 9|b", "y < 9|B", True),
+        ("x < 9|b", "x <= 9|b", "  x < 9|  b", True),
+        ("f(old)|b", "f(new)|b", "g(old, 1)|B", True),
+        ("f(old)|b", "f(new)|b", "rewritten|B", False),
+        ("b", "check(p);|b", "B(p, q);|C", True),
+        ("b", "if (!p) return;|b", "B();|C();", True),
+        ("b", "if (!p) return;|b", "if (!q) return;|B", False),
+        ("b", "if (!p) return;|b", "assert(q);|b", False),
+        ("free(p);|b", "b", "free(p);|B", True),
+        ("free(p);|b", "b", "B", False),
+    ],
+)
+def test_a_change_is_taken_back_whatever_is_edited_beside_it(before, after, later, is_back):
+    texts = (f"top|{text}|end|".replace("|", "\n").encode() for text in (before, after, later))
+    assert is_taken_back(*texts) == is_back
 
 
 def test_a_backport_that_upstreams_merge_left_out_is_not_dropped(queue):

@@ -7,6 +7,7 @@ from patchq.series.cursor import source_lines, split_lines
 from patchq.series.model import SUBMODULE, Blob
 from patchq.stack.replay.already_upstream import compare
 from patchq.stack.replay.stretches import changed_ranges, lines_of
+from patchq.stack.replay.taken_back import is_taken_back
 from patchq.stack.store.clashes import merge_in_parts, our_way
 from patchq.stack.store.entry import Entry
 from patchq.stack.store.merge import is_text, merge
@@ -91,7 +92,8 @@ class Backport:
             row.split() for row in git.line("rev-list", "--reverse", "--first-parent", "--parents", span).splitlines()
         ]
         line = [row for row in rows if row[0] in descendants]
-        steps = self._stored(self._history.steps([row[0] for row in line], self._paths))
+        commits = [row[0] for row in line]
+        steps = self._stored(self._history.steps(commits, self._paths))
         reverts: dict[bytes, str] = {}
         if line and line[0][1] != self.original:  # a merge brought it, which may have left some of it out
             brought = {step.path for step in steps if step.commit == line[0][0]}
@@ -101,34 +103,63 @@ class Backport:
             if self._is_whole_in(original, step.after):
                 reverts.pop(step.path, None)
             elif step.path not in {*reverts, *self.moved_from} and self._takes_back(step, original):
-                if self._is_moved_by(step.commit, original):
-                    self.moved_from.add(step.path)
-                else:
+                homes = self._new_homes(step.commit, original)
+                if not homes:
                     reverts[step.path] = step.commit
+                    continue
+                self.moved_from.add(step.path)
+                later = commits[commits.index(step.commit) + 1 :]
+                for revert in filter(None, (self._revert_after_move(original, home, later) for home in homes)):
+                    reverts[step.path] = revert
         return list(dict.fromkeys(reverts.values()))
 
     def _takes_back(self, step: FileStep, original: FileStep) -> bool:
-        """Whether a step does the very opposite of one of the original's changes, or leaves room to make one again."""
+        """Whether a step leaves the file without one of the original's changes, or does the very opposite of one."""
         if step.after == original.before or self._would_change(original.before, original.after, step.after):
             return True
-        opposites = {(added, removed) for removed, added in _edits(*self._texts(original))}
+        before, after = self._texts(original)
+        if is_taken_back(before, after, self._texts(step)[1]):
+            return True
+        opposites = {(added, removed) for removed, added in _edits(before, after)}
         return any(edit in opposites and re.search(rb"\w", b"".join(edit)) for edit in _edits(*self._texts(step)))
 
     def _texts(self, step: FileStep) -> list[bytes]:
         sides = step.before, step.after
         return [self._store.data(side[1]) if side and is_text(self._store, side) else b"" for side in sides]
 
-    def _is_moved_by(self, commit: str, original: FileStep) -> bool:
-        """Whether a commit that takes the original's new lines out of their file puts them all into others."""
+    def _new_homes(self, commit: str, original: FileStep) -> list[FileStep]:
+        """Return the steps by which a commit puts the original's new lines into other files, if it moves them all."""
         added = {line.strip() for line in _changed_lines(*self._texts(original))[1]} - {b""}
         steps = [step for step in self._history.steps([commit]) if step.path != original.path]
+        homes = []
+        gained: set[bytes] = set()
+        for step, texts in zip(steps, self._fetched_texts(steps), strict=True):
+            lines = added.intersection(line.strip() for line in _changed_lines(*texts)[1])
+            if lines:
+                homes.append(step)
+                gained |= lines
+        return homes if gained == added else []
+
+    def _revert_after_move(self, original: FileStep, home: FileStep, commits: list[str]) -> str:
+        """Return the one of these later commits since which the moved lines are taken back in their new file."""
+        if not commits:
+            return ""
+        steps = [step for step in self._history.steps(commits, [home.path]) if step.path == home.path]
+        moved, *later = (texts[1] for texts in self._fetched_texts([home, *steps]))
+        before, after = self._texts(original)
+        revert = ""
+        for step, text in zip(steps, later, strict=True):
+            if not is_taken_back(before, after, text, moved_to=moved):
+                revert = ""
+            elif not revert:
+                revert = step.commit
+        return revert
+
+    def _fetched_texts(self, steps: list[FileStep]) -> list[list[bytes]]:
+        """Return each step's file before it and after it, without giving them to the store."""
         sides = (side for step in steps for side in (step.before, step.after) if side and side[0] != SUBMODULE)
         files = self._history.read_files(object_id for _, object_id in sides)
-        gained: set[bytes] = set()
-        for step in steps:
-            texts = (files.get(side[1], b"") if side else b"" for side in (step.before, step.after))
-            gained.update(line.strip() for line in _changed_lines(*texts)[1])
-        return bool(added) and added <= gained
+        return [[files.get(side[1], b"") if side else b"" for side in (step.before, step.after)] for step in steps]
 
     def _would_change(self, before: Entry, after: Entry, version: Entry) -> bool:
         """Whether some of the change from `before` to `after` merges into this version of the file, and alters it."""
