@@ -1,5 +1,10 @@
 """What the transaction refuses, saves and takes back, whatever command uses it."""
 
+import os
+import shutil
+import subprocess
+import sys
+
 import pytest
 
 from patchq.config import find_project
@@ -59,6 +64,30 @@ def test_a_step_that_cannot_write_a_file_is_taken_back(queue):
     (queue.patches / ".0002-b.patch.partial").mkdir()  # which stops root too, as a read-only folder would not
     before = queue.state()
     queue.run("renumber", code=3)
+    assert queue.state() == before and queue.json("status")["state"] == "current"
+
+
+@pytest.mark.skipif(os.getuid() == 0 and not shutil.which("setpriv"), reason="no folder is read-only for root")
+def test_a_read_only_folder_in_the_work_tree_leaves_nothing_half_done(queue):
+    def run(*args, setup=""):
+        limits = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
+        script = f"import os\n{setup}\nfrom patchq.__main__ import run\nrun()"
+        command = [*limits, sys.executable, "-c", script, *args]
+        return subprocess.run(command, cwd=queue.root, capture_output=True, text=True)
+
+    queue.add("0001-five", {"numbers.txt": numbers(_5="five")})
+    queue.run("apply")
+    before = queue.state()
+    newer = queue.advance_upstream({"numbers.txt": numbers(_1="one"), "added.c": "x\n", "src/new.c": "x\n"})
+    (queue.worktree / "src").chmod(0o555)
+    refused = run("rebase", newer)
+    assert refused.returncode == 3 and "read-only" in refused.stderr
+    assert queue.state() == before and queue.json("status")["state"] == "current"
+
+    # As if the folder had become read-only only after the check.
+    assert run("rebase", newer, setup="os.access = lambda *args, **options: True").returncode == 3
+    assert queue.state() != before
+    assert run("undo").returncode == 0
     assert queue.state() == before and queue.json("status")["state"] == "current"
 
 

@@ -2,13 +2,32 @@
 
 import os
 
+from patchq.errors import MachineError, listing
 from patchq.git import Git
 from patchq.json_state import write_state
+from patchq.series.model import SUBMODULE, blob_id
 from patchq.stack.replay.model import Position
+from patchq.stack.store import disk
 from patchq.stack.store.objects import Store
 from patchq.stack.store.record import Record
+from patchq.stack.transaction.rewrites import write_file
 from patchq.stack.transaction.step import Step
 from patchq.stack.worktree.worktree import APPLIED, BASE, BRANCH, PENDING, REPLAYED, RESTORED, UNDO, WorkTree
+from patchq.stack.writeback.project_file import project_file
+
+
+def refuse_read_only(worktree: WorkTree, paths: set[bytes]) -> None:
+    """Raise if one of these files cannot be replaced. git would stop halfway, or only warn that it has left one."""
+    names = {os.fsdecode(path.rpartition(b"/")[0]) for path in paths}
+    places = (worktree.root / name for name in names)
+    folders = {next(folder for folder in (place, *place.parents) if folder.is_dir()) for place in places}
+    read_only = sorted(str(folder) for folder in folders if not os.access(folder, os.W_OK | os.X_OK))
+    if read_only:
+        raise MachineError(
+            "files of the work tree must change in folders that are read-only:",
+            detail=listing(read_only),
+            hint="Make them writable, then run the command again.",
+        )
 
 
 def check_out(worktree: WorkTree, store: Store, step: Step, to: Position, slot: int) -> None:
@@ -47,6 +66,35 @@ def check_out(worktree: WorkTree, store: Store, step: Step, to: Position, slot: 
     if to.record:
         write_record(worktree, to.record)
     git.run("update-ref", "-d", PENDING)
+
+
+def put_back(worktree: WorkTree, store: Store, before: Position, to: Position) -> None:
+    """Take back the files of a checkout that stopped before it moved HEAD. One that was edited since stays."""
+    if store.ref(PENDING) != to.files or store.ref(APPLIED) != before.applied or worktree.conflict_path.exists():
+        return
+    survey = worktree.survey()
+    if not (survey and survey.on_branch and survey.head == before.head):
+        return
+    old = store.tree_of(before.files)
+    new = store.tree_of(to.files)
+    written = []
+    for path in store.differences(old, new):
+        blob = disk.read_file(worktree.root, path)
+        if blob is None:
+            written.append(path)
+        elif (blob.mode, blob_id(blob.data)) == store.leaf(new, path):
+            (worktree.root / os.fsdecode(path)).unlink()
+            written.append(path)
+    for path in written:
+        entry = store.leaf(old, path)
+        if entry and entry[0] != SUBMODULE and not disk.obstacles(worktree.root, path):
+            write_file(worktree.root / os.fsdecode(path), project_file(entry[0], store.data(entry[1])))
+    if all(entry == store.leaf(new, path) for path, entry in survey.staged.items()):  # so none of it is the user's
+        worktree.git.run("read-tree", "--reset", before.head)
+    if worktree.tree_on_disk(untracked=False) == old:  # or else `apply` must still know half-written files
+        if before.record:
+            write_record(worktree, before.record)
+        worktree.git.run("update-ref", "-d", PENDING)
 
 
 def stage_conflicts(git: Git, stages: list[str]) -> None:

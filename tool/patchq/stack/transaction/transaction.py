@@ -25,7 +25,7 @@ from patchq.stack.store.apply_series import Fuzz, base_commit, commit_series, re
 from patchq.stack.store.objects import Store, load_library
 from patchq.stack.store.record import APPLIER_VERSION, Record, pin_of
 from patchq.stack.store.surprises import lfs_pointers, warn_of_clashes, warn_of_pointers
-from patchq.stack.transaction.checkout import check_out, write_record
+from patchq.stack.transaction.checkout import check_out, put_back, refuse_read_only, write_record
 from patchq.stack.transaction.history import MAX_STEPS, History, read_step
 from patchq.stack.transaction.journal import Unfinished, exclusive, journal_in
 from patchq.stack.transaction.rescue import Saved, keep_commit, move_aside, save_files, save_work
@@ -258,10 +258,7 @@ class Transaction:
         self._carry_out(step, waiting)
 
     def _give_up(self, step: Step) -> None:
-        """Take back what the step in the journal has written, as far as that can be done, and forget the step.
-
-        The work tree stays as it is. `apply` can tell half-written files there from edits.
-        """
+        """Take back what the step in the journal has written, as far as that can be done, and forget the step."""
         from patchq.stack.transaction.repositories import head_of, move_repository, move_submodule
 
         root = self.project.root
@@ -288,10 +285,12 @@ class Transaction:
                     move_submodule(self.project, link.backward(), self.reporter)
         except MachineError as error:
             self.reporter.warn(f"{error.message}, so its index or its HEAD may be as `patchq {step.command}` left it")
-        if step.after and step.before and self.has_worktree and step.before.files != step.before.applied:
-            # The user's commits may count as exported by now.
-            ref = keep_commit(self.store, step.before.files)
-            self._keep(Saved(ref, self.worktree.git_command("restore", f"--source={ref}", ".")))
+        if step.after and step.before and self.has_worktree:
+            with suppress(OSError, MachineError):  # `apply` can tell what is left of it from edits
+                put_back(self.worktree, self.store, step.before, step.after)
+            if step.before.files != step.before.applied:  # the user's commits may count as exported by now
+                ref = keep_commit(self.store, step.before.files)
+                self._keep(Saved(ref, self.worktree.git_command("restore", f"--source={ref}", ".")))
         self.history.discard(journal)
 
     def _move_in(self) -> None:
@@ -320,6 +319,7 @@ class Transaction:
             survey = replace(survey, edited=[], staged={})
         differing = store.differences(store.tree_of(survey.head), store.tree_of(to.files))
         self.files_written = len({*differing, *survey.edited})
+        refuse_read_only(self.worktree, {*differing, *survey.edited})
         losses = find_losses(self.worktree, survey, store, to.files, step.known)
         if not losses.describe():
             return step
