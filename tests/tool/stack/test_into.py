@@ -1,5 +1,6 @@
 """`source --into` on checkouts and copies as people have them. git's own checkout is the answer to compare with."""
 
+import shlex
 import shutil
 
 import pytest
@@ -51,12 +52,41 @@ def test_a_commit_that_upstream_lacks_is_refused(queue, tmp_path, kind):
     assert state_of(checkout) == before
 
 
-def test_another_projects_submodule_is_refused_without_a_checkout_too(queue):
+def test_a_submodule_that_is_not_checked_out_is_refused_with_the_command_for_it(queue, tmp_path, monkeypatch):
+    use_settings(monkeypatch, tmp_path, '[protocol "file"]\nallow = always\n')
     git(queue.root, "init", "--quiet")
-    git(queue.root, "update-index", "--add", "--cacheinfo", f"160000,{'7' * 40},lib/engine")
-    queue.run(*INTO, code=4)
-    git(queue.root, "update-index", "--cacheinfo", f"160000,{queue.commit},lib/engine")
+    git(queue.root, "submodule", "add", "--quiet", queue.upstream, "lib/engine")
+    git(queue.root, "submodule", "deinit", "--force", "lib/engine")
+    queue.run("source", "--into", "lib/engine/inside", code=4)
+    command = shlex.split(queue.run(*INTO, code=4).stderr.split("`")[1])
+    git(*command[2:])
     queue.run(*INTO)
+
+
+def test_a_copy_loses_a_file_of_a_series_that_came_and_went_between_two_pulls(queue, tmp_path):
+    git(queue.root, "init", "--quiet")
+    queue.add("0001-a", {"src/a.c": "ours\n"})
+    queue.run(*INTO)
+    write(queue.root, {".gitignore": "/vendor\n"})
+
+    def commit_all():
+        git(queue.root, "add", "--all")
+        git(queue.root, "commit", "--quiet", "--message=Work")
+
+    commit_all()
+    mate = tmp_path / "mate"
+    git(tmp_path, "clone", "--quiet", queue.root, mate)
+    queue.run(*INTO, cwd=mate)
+    patch = queue.add("0002-move", {"src/b.c": None, "z.c": FILES["src/b.c"]})
+    queue.run(*INTO)
+    commit_all()
+    patch.unlink()
+    write(queue.root, {"lib/engine/README.vendor": "notes\n"})
+    commit_all()
+    git(mate, "pull", "--quiet")
+    assert "README.vendor" in queue.run(*INTO, cwd=mate).stderr
+    assert files_of(mate / "lib/engine").keys() == {*FILES, "README.vendor"}
+    assert queue.run(*INTO, cwd=mate).stderr == ""
 
 
 def test_a_mode_is_the_users_unless_a_patch_gave_it(queue):

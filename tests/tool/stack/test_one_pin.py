@@ -158,7 +158,10 @@ def test_a_submodule_moves_with_the_pin(queue):
     assert submodule_commits(queue) == (newer, newer) and mismatches(queue, 0) == []
     queue.run("undo")
     assert submodule_commits(queue) == (queue.commit, queue.commit)
-    git(queue.root / "lib/engine", "checkout", "--quiet", newer)
+    write(queue.root, {"lib/engine/src/b.c": "edited\n"})
+    assert "--into lib/engine` before you commit" in queue.run("rebase", newer).stderr
+    queue.run("undo")
+    git(queue.root / "lib/engine", "checkout", "--quiet", "--force", newer)
     assert len(mismatches(queue, 1)) == 1
     commit(queue.root / "lib/engine", {"mine.c": "x\n"})
     git(queue.root, "add", "lib/engine")

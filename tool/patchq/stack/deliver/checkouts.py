@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchq.config import FILE_NAME
-from patchq.enclosing import ask_git, ask_paths, git_agrees, gitlink_at, is_repository, top_folder
+from patchq.enclosing import ask_git, ask_paths, git_agrees, is_repository
 from patchq.errors import MachineError, WouldLoseWorkError
 from patchq.git import Git, GitError
 from patchq.series.model import SUBMODULE
@@ -72,11 +72,6 @@ def find_checkouts(change: Transaction, folder: Path, last_pin: str, *, is_known
     if not head.commit:
         if is_repository(folder):
             git_dir_of(folder)  # which raises if git cannot read it, as when it is another user's
-        top = top_folder(folder)
-        # It may be a submodule that is not checked out.
-        recorded = gitlink_at(top, os.path.relpath(folder, top)) if top != folder else ""
-        if location and recorded not in ("", upstream.commit) and not (is_known or _was_a_pin(project.root, recorded)):
-            _require_on_a_branch(change, folder, recorded, GitSource(location, upstream.commit))
         return []
     tree = import_pin(project, Git(change.store.git_dir), change.reporter)
     if location:

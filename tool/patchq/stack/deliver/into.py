@@ -2,8 +2,9 @@
 
 import os
 import re
+import shlex
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchq.config import Project
@@ -61,14 +62,25 @@ def bring_into(project: Project, folder: Path, tree: str | None, reporter: Repor
         earlier = [_files_of(store, upstream), *(checkout.files() for checkout in checkouts)]
         earlier += _earlier_series(change, folder, records, is_committed=bool(enclosing))
         repositories = [enclosing] if enclosing else [checkout.top for checkout in checkouts]
+        strangers = {}
+        if repositories or not last:  # git may have brought files since the record was made
+            known = {path for files in (wanted, *earlier) for path in files}
+            strangers = _other_files(folder, known, is_in_git=bool(repositories))
+        seen = by_path(last.others) if last else {}
+        unseen = [path for path, object_id in strangers.items() if seen.get(path) != object_id]
+        if enclosing:
+            earlier += _as_first_committed(change, folder, unseen)
         comparison = FolderComparison(store, tree, folder, Conversions(folder, repositories), checkouts)
         changes = comparison.changes(wanted, earlier, last)
         _refuse_own_files(project, [folder / os.fsdecode(path) for path in changes])
-        others = [] if last else _other_files(folder, {*wanted, *comparison.found}, is_in_git=bool(repositories))
+        others = [path for path in unseen if path not in comparison.found]
         _refuse_files_of_old_patches(project, folder, others)
 
         on_disk = {path: blob for path, blob in (comparison.found | changes).items() if blob and path in wanted}
         written = _record_of(project, wanted, on_disk)
+        if enclosing:
+            staying = {path: object_id for path, object_id in strangers.items() if path not in comparison.found}
+            written = replace(written, others=by_name(staying))
         contents: Contents = {}
         for path, blob in changes.items():
             contents[folder / os.fsdecode(path)] = project_file(blob.mode, blob.data) if blob else None
@@ -82,7 +94,7 @@ def bring_into(project: Project, folder: Path, tree: str | None, reporter: Repor
         warn_of_pointers([path for path, blob in on_disk.items() if is_lfs_pointer(blob.data)], folder, reporter)
         if enclosing:
             _warn_of_ignored_files(folder, wanted, reporter)
-        if others:
+        if others and (enclosing or not last):
             lines = listing(f"  {show(path)}" for path in others)
             reporter.warn(f"these other files stay in {folder}. Remove any that an earlier series left:\n{lines}")
     names = [os.fsdecode(path) for path, blob in changes.items() if blob]
@@ -102,6 +114,21 @@ def _check_folder(project: Project, folder: Path) -> None:
         raise UsageError(f"{folder} is git's own")
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is not a folder")
+    _refuse_submodule_without_checkout(folder)
+
+
+def _refuse_submodule_without_checkout(folder: Path) -> None:
+    """Raise if the folder is or lies in such a submodule. git could not check it out once it has files."""
+    top = top_folder(folder)
+    for place in (place for place in (folder, *folder.parents) if top in place.parents):
+        name = str(place.relative_to(top))
+        if gitlink_at(top, name):
+            command = shlex.join(["git", "-C", str(top), "submodule", "update", "--init", "--recursive", "--", name])
+            first = "Empty that folder, and run" if place.is_dir() and any(place.iterdir()) else "Run"
+            raise WouldLoseWorkError(
+                f"{place} is a submodule that is not checked out",
+                hint=f"Nothing has changed. {first} `{command}`.\nThen run the command again.",
+            )
 
 
 def _refuse_own_files(project: Project, paths: list[Path]) -> None:
@@ -126,9 +153,6 @@ def _repository_that_commits(folder: Path) -> Path | None:
     """Return the top of the repository in which the folder is a copy that git would commit."""
     top = top_folder(folder)
     if top == folder or not git_agrees(top, "rev-parse", "--git-dir") or is_ignored(folder, is_folder=True):
-        return None
-    name = folder.relative_to(top)
-    if any(gitlink_at(top, str(path)) for path in (name, *name.parents[:-1])):  # a submodule with no checkout
         return None
     return top
 
@@ -174,13 +198,34 @@ def _record_of(project: Project, wanted: Files, on_disk: dict[bytes, Blob]) -> W
 def _last_committed(change: Transaction, folder: Path) -> Files:
     """Return the files that the series gave when the project last committed this folder."""
     root = change.project.root
-    with suppress(GitError, PatchError, UsageError):
+    with suppress(GitError):
         commit = ask_git(root, "--literal-pathspecs", "log", "-1", "--format=%H", "--", str(folder)).decode().strip()
         if commit:
-            with project_at(root, commit) as past:
-                if past:
-                    series = apply_version(past.project, change.store, past.files, change.reporter)
-                    return _files_of(change.store, series.tree)
+            return _series_at(change, commit)
+    return {}
+
+
+def _as_first_committed(change: Transaction, folder: Path, paths: list[bytes]) -> list[Files]:
+    """Return these files as the series gave them, if it did, at each of the project's commits that added one."""
+    commits = []
+    names = b"".join(path + b"\n" for path in paths if b"\n" not in path)
+    if names:
+        options = ("--format=%H", "--diff-filter=A", "--no-renames", "--no-patch", "--stdin")
+        with suppress(GitError):
+            commits = ask_git(folder, "--literal-pathspecs", "log", *options, stdin=b"HEAD\n--\n" + names).split()
+    found = []
+    for commit in commits:
+        with suppress(MachineError):  # a pin of long ago may be out of reach
+            files = _series_at(change, commit.decode())
+            found.append({path: files[path] for path in paths if path in files})
+    return found
+
+
+def _series_at(change: Transaction, commit: str) -> Files:
+    """Return the files that pin and series gave at a commit of the project, or none if they did not apply."""
+    with suppress(PatchError, UsageError), project_at(change.project.root, commit) as past:
+        if past:
+            return _files_of(change.store, apply_version(past.project, change.store, past.files, change.reporter).tree)
     return {}
 
 
@@ -191,17 +236,18 @@ def _warn_of_ignored_files(folder: Path, wanted: Files, reporter: Reporter) -> N
         reporter.warn(f"git ignores these files in {folder}, so commit them with `git add --force`:\n{names}")
 
 
-def _other_files(folder: Path, known: set[bytes], *, is_in_git: bool) -> list[bytes]:
-    """List the folder's files that are of no known tree, but for those that git ignores there."""
+def _other_files(folder: Path, known: set[bytes], *, is_in_git: bool) -> Files:
+    """Return the folder's files that are of no known tree, but for those that git ignores there."""
     if not folder.is_dir():
-        return []
+        return {}
     if is_in_git:
         listed = ask_paths(folder, "ls-files", "--cached", "--others", "--exclude-standard")
         paths = [os.fsencode(name) for name in listed]
     else:
         children = [os.fsencode(child.name) for child in folder.iterdir() if child.name not in (".git", NAME)]
         paths = [file for child in children for file in disk.obstacles(folder, child)]
-    return sorted(path for path in paths if path not in known and disk.read_file(folder, path))
+    blobs = ((path, disk.read_file(folder, path)) for path in sorted(paths) if path not in known)
+    return {path: blob_id(blob.data) for path, blob in blobs if blob}
 
 
 def _refuse_files_of_old_patches(project: Project, folder: Path, others: list[bytes]) -> None:

@@ -27,6 +27,7 @@ class Written:
     converted: dict[str, str] = field(default_factory=dict)  # the id of the bytes on disk, where that is another
     owner: str = ""
     executable: list[str] | None = None  # None in a record that does not say
+    others: dict[str, str] = field(default_factory=dict)  # a committed copy's files that no series gave, with ids
 
 
 def by_path(files: dict[str, str]) -> dict[bytes, str]:

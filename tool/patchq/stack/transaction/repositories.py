@@ -121,7 +121,10 @@ def move_submodule(project: Project, link: Gitlink, reporter: Reporter) -> None:
             _write(folder, "checkout", "--quiet", "--no-overwrite-ignore", *target, "--")
             if not ask_git(folder, "status", "--porcelain", "--untracked-files=no"):  # or its own submodules lag
                 return
-    reporter.warn(f"the checkout in {link.path} is behind. `patchq source --into {link.path}` brings it along.")
+    reporter.warn(
+        f"the checkout in {link.path} is behind. Run `patchq source --into {link.path}` before you commit,\n"
+        "as `git commit -a` and `git add` record whichever commit is checked out there."
+    )
 
 
 def _is_still_branch(top: Path, head: Head) -> bool:
