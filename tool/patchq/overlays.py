@@ -55,6 +55,17 @@ def is_left_out(project: Project, source: Path) -> bool:
     return _is_kept_in_git(project, source) and is_ignored(source)
 
 
+def refuse_as_output(project: Project, file: Path) -> None:
+    """Raise if a file that is made from the tree would become part of it, by lying in an overlay."""
+    path = file.resolve()
+    for overlay in project.config.upstream.overlays:
+        if path.is_relative_to(project.path(overlay.folder).resolve()) and not is_left_out(project, path):
+            raise UsageError(
+                f"{file} is in the overlay `{overlay.folder}`, so it would become part of the tree",
+                hint="Give a file outside the overlay, or one that git ignores.",
+            )
+
+
 def _is_kept_in_git(project: Project, path: Path) -> bool:
     """Whether git decides what counts at a path. It does not in a repository that ignores the project itself."""
     if not is_in_repository(path):

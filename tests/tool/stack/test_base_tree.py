@@ -63,10 +63,16 @@ def test_an_edit_to_an_overlay_alone_makes_no_patch(overlaid):
     assert (overlaid.root / "extra/src/b.c").read_text() == "our better b\n" and overlaid.series() == before
 
 
+def test_no_output_is_written_into_an_overlay(overlaid):
+    overlaid.run("source", "--tar", "extra/source.tar", code=2)
+    assert "overlay" in overlaid.run("send", "1", "-o", "server/five.patch", code=2).stderr
+    assert overlaid.json("status")["state"] == "current"
+
+
 def test_export_does_not_overwrite_an_overlay_that_has_changed_too(overlaid):
     commit(overlaid.worktree, {"src/b.c": "in the tree\n"})
     write(overlaid.root, {"extra/src/b.c": "in the project\n"})
-    overlaid.run("export", code=4)
+    assert "an overlay" in overlaid.run("export", code=4).stderr
     overlaid.run("apply", code=4)
     assert (overlaid.root / "extra/src/b.c").read_text() == "in the project\n"
 

@@ -42,7 +42,7 @@ def command(
     if tar:
         from patchq.stack.deliver.tar import check_request
 
-        check_request(tar, prefix)
+        check_request(project, tar, prefix)
     source = prepare_source(project, read_series(project), console, strict=strict or bool(into or tar))
     if into:
         _into(console, project, into.resolve(), source, as_json)

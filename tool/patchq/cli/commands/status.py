@@ -43,7 +43,8 @@ def command(as_json: bool) -> None:
         return
 
     pin_text = ", ".join(f"{kind} {id_}" for kind, id_ in (("commit", upstream.commit), ("tree", upstream.tree)) if id_)
-    say(f"Pin: {pin_text} (changed since the last apply)" if status.pin_changed else f"Pin: {pin_text}")
+    changed = "it or an overlay has changed" if upstream.overlays else "changed"
+    say(f"Pin: {pin_text} ({changed} since the last apply)" if status.pin_changed else f"Pin: {pin_text}")
     say(f"Patches in {nearby(project.patches)}:" + ("" if status.patches else " none"))
     for file, state in status.patches.items():
         say(file, label=f"  {state:13}", colour="green" if state is PatchState.APPLIED else "yellow")

@@ -9,8 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
+from patchq.config import Project
 from patchq.errors import UsageError
 from patchq.files import writing_whole
+from patchq.overlays import refuse_as_output
 from patchq.reporter import Reporter
 from patchq.series.model import EXECUTABLE, SUBMODULE, SYMLINK, Author
 from patchq.stack.deliver.source import PatchedSource
@@ -22,7 +24,8 @@ from patchq.treepath import leaves_tree, parents
 _SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz")
 
 
-def check_request(file: Path, prefix: str) -> None:
+def check_request(project: Project, file: Path, prefix: str) -> None:
+    refuse_as_output(project, file)
     if not file.name.endswith(_SUFFIXES):
         raise UsageError(f"{file.name} must end in one of {', '.join(_SUFFIXES)}")
     if prefix and leaves_tree(os.fsencode(prefix.rstrip("/"))):

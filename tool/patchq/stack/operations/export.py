@@ -75,8 +75,11 @@ def _begin(change: Transaction, files: list[PatchFile]) -> Replay:
     if start.head == series.head:
         start = replace(start, applied=series.head)
     if start.applied not in ends:
+        what = "the pin, an overlay or the patch files have changed"
+        if change.record:
+            what = change.record.what_has_changed(change.project)
         raise WouldLoseWorkError(
-            "the pin or the patch files have changed since the work tree was made from them",
+            f"{what} since the work tree was made",
             hint="Run `patchq apply`. If the work tree has work of yours, add `--force`, which saves it and prints\n"
             "the command that brings it back. Then commit it and run `patchq export`.",
         )

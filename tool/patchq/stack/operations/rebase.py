@@ -245,7 +245,7 @@ def _unchanged_files(change: Transaction, replay: Replay) -> list[PatchFile]:
     files = read_series(change.project)
     if not replay.series.is_of(change.project, files):
         raise WouldLoseWorkError(
-            f"the pin or the patch files have changed since `patchq {replay.command}` began",
-            hint="Put them back, or run `patchq rebase --abort` and begin again.",
+            f"{replay.series.what_has_changed(change.project)} since `patchq {replay.command}` began",
+            hint="Put that back, or run `patchq rebase --abort` and begin again.",
         )
     return files

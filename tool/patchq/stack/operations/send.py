@@ -9,6 +9,7 @@ from patchq.enclosing import ask_git
 from patchq.errors import ConflictError, UsageError, WouldLoseWorkError, listing
 from patchq.files import content_of, write_whole
 from patchq.git import GitError
+from patchq.overlays import refuse_as_output
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, read_series, select
 from patchq.series.metadata import describe, settings_by_file, without_own_trailers
@@ -33,6 +34,8 @@ class Sent:
 
 
 def send(project: Project, reference: str, author: str, output: Path | None, reporter: Reporter) -> Sent:
+    if output:
+        refuse_as_output(project, output)
     with transaction(project, reporter) as change:
         store = change.store
         files = read_series(change.project)

@@ -50,6 +50,15 @@ class Record:
         same = len(files) >= len(self.patches) and all(map(AppliedPatch.is_of, self.patches, files))
         return same and self.pin == pin_of(project)
 
+    def what_has_changed(self, project: Project) -> str:
+        """Say which of its inputs differs, once it is known that one does."""
+        pin = pin_of(project)
+        if pin == self.pin:
+            return "the patch files have changed"
+        if pin.split(":")[:2] != self.pin.split(":")[:2]:
+            return "the pin has changed"
+        return "an overlay, or `without_submodules`, has changed"
+
 
 def pin_of(project: Project, overlays: dict[bytes, OverlayFile] | None = None) -> str:
     """Return a text that changes with the tree below the series. `overlays` stand in for the project's files."""
