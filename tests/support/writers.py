@@ -276,6 +276,14 @@ def _(scene):
     return ["send", scene.patch(0), "-o", f"out/{scene.number()}.patch"]
 
 
+def main_uses():
+    """Return one use of each command, for the quick tests: the one of its bare name, or else its first."""
+    by_command = {}
+    for name in sorted(USES, key=lambda name: " " in name):
+        by_command.setdefault(name.split()[0], name)
+    return list(by_command.values())
+
+
 def prepared(scene, name):
     """Prepare a use, and return the folder to run it in and its arguments."""
     arguments = [str(word) for word in USES[name].prepare(scene)]

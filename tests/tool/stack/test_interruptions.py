@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.queue import content_of, git, snapshot, write
-from support.writers import USES, Scene, prepared
+from support.writers import USES, Scene, main_uses, prepared
 
 CUT_OFF = Path(__file__).parents[2] / "support" / "cut_off.py"
 SMALL_DISK = os.environ.get("SMALL_DISK")
@@ -84,8 +84,10 @@ class Trial:
             assert state_of(scene) == self.undone
 
 
-@pytest.mark.parametrize("count", [2, pytest.param(60, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", USES)
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [*((name, 2) for name in main_uses()), *(pytest.param(name, 60, marks=pytest.mark.slow) for name in USES)],
+)
 def test_a_command_that_is_cut_off_is_finished_by_the_next(tmp_path, name, count):
     trial, seeded = Trial(tmp_path, name), random.Random(name)
     faults = (seeded.sample(["SIGKILL", "SIGINT", "full"], 3) * count)[:count]

@@ -8,15 +8,16 @@ import shutil
 import pytest
 
 from support.queue import commit, content_of, git, numbers, snapshot, write
-from support.writers import USES, Scene, prepared
+from support.writers import USES, Scene, main_uses, prepared
 
 MARK = re.compile(rb"mark\d+x")
 OUTER_MARK = re.compile(rb"outer\d+x")  # outside the work tree, where no command has any business to remove it
 
 
 class User:
-    def __init__(self, queue, rng):
+    def __init__(self, queue, rng, names):
         self.queue, self.rng, self._numbers = queue, rng, itertools.count()
+        self._names = [name for name in names if USES[name].in_sequences]
         self._uses = []
 
     def mark(self):
@@ -135,7 +136,7 @@ class User:
         if self.rng.random() < 0.4:
             return root, self.rng.choice(["export", "export", "undo", "apply --force"]).split()
         if not self._uses:
-            self._uses = [name for name, use in USES.items() if use.in_sequences]
+            self._uses = list(self._names)
             self.rng.shuffle(self._uses)
         if self.rng.random() < 0.6:  # or else most are refused for the work in the work tree
             self.queue.attempt("apply", "--force")
@@ -153,7 +154,7 @@ def assert_delivered(scene, folder):
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 30))])
 def test_no_command_loses_what_the_user_wrote(tmp_path, seed):
     scene = Scene(tmp_path)
-    user = User(scene, random.Random(seed))
+    user = User(scene, random.Random(seed), USES if seed else main_uses())
     commit(scene.worktree, {"numbers.txt": numbers(_5="five", _20=user.mark())}, user.mark())
     scene.run("export")
     in_the_work_tree = {user.commit: 3, user.commit_oddly: 3, user.edit: 1, user.stage: 1, user.stash: 1}
