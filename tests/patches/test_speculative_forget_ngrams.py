@@ -17,13 +17,14 @@ def drafts_of_a_copy(server, text, prompt):
     return timings["draft_n_accepted"], timings["draft_n"]
 
 
-@pytest.mark.parametrize("kind", ["ngram-cache", "ngram-map-k", "ngram-map-k4v"])
-def test_after_another_request(llama, kind):
+@pytest.mark.parametrize(("kind", "repeats"), [("ngram-cache", 2), ("ngram-map-k", 10), ("ngram-map-k4v", 10)])
+def test_after_another_request(llama, kind, repeats):
+    """Stale counts must outweigh the prompt's own, and stale positions must lie inside the prompt."""
     options = ["--spec-type", kind]
     if kind != "ngram-cache":
         options += [f"--spec-{kind}-size-n", "3", f"--spec-{kind}-size-m", "8"]
     with Server(llama.path, *options) as fresh, Server(llama.path, *options) as used:
-        expected = drafts_of_a_copy(fresh, TEXT, TEXT * 10)
+        expected = drafts_of_a_copy(fresh, TEXT, TEXT * repeats)
         drafts_of_a_copy(used, MISLEADING[:20], MISLEADING * 2)
-        assert drafts_of_a_copy(used, TEXT, TEXT * 10) == expected
+        assert drafts_of_a_copy(used, TEXT, TEXT * repeats) == expected
     assert expected[0] > 0
