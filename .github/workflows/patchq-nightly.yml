@@ -1,4 +1,4 @@
-# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 0d1dbfbf354b
+# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 8bb47d6469cc
 name: patchq nightly
 
 on:
@@ -158,7 +158,7 @@ jobs:
       matrix:
         include:
           - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "", "variables": "", "label": "cpu", "command": "patchq check --prove --target=cpu --with=server --needing=server", "number": 1}
-          - {"target": "sycl", "runner": "ubuntu-24.04", "minutes": 300, "setup": "scripts/install-sycl", "variables": "ONEAPI_DEVICE_SELECTOR=opencl:cpu", "label": "sycl", "command": "patchq check --prove --target=sycl --needing=sycl", "number": 2}
+          - {"target": "sycl", "runner": "ubuntu-24.04", "minutes": 300, "setup": "patchq setup sycl", "variables": "ONEAPI_DEVICE_SELECTOR=opencl:cpu", "label": "sycl", "command": "patchq check --prove --target=sycl --needing=sycl", "number": 2}
           - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "", "variables": "", "label": "upstream's suite", "command": "patchq check --suite", "number": 3}
           - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "", "variables": "", "label": "as the gate", "command": "patchq check --prove", "number": 4}
     steps:

@@ -1,4 +1,4 @@
-# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 4db21aaf5bf4
+# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 999fda56209e
 name: patchq wheels
 
 on:
@@ -28,9 +28,10 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "scripts/install-glibc", "variables": "", "arguments": "--target=cpu --with=server --option=cpu=all --option=glibc=2.28"}
-          - {"target": "cuda", "runner": "ubuntu-24.04", "minutes": 360, "setup": "scripts/install-cuda\nscripts/install-glibc", "variables": "", "arguments": "--target=cuda --with=server --option=cpu=all --option=glibc=2.28"}
-          - {"target": "sycl", "runner": "ubuntu-24.04", "minutes": 300, "setup": "scripts/install-sycl", "variables": "ONEAPI_DEVICE_SELECTOR=opencl:cpu", "arguments": "--target=sycl --with=server --option=cpu=all"}
+          - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "patchq setup cpu -o glibc=2.28", "variables": "", "arguments": "--target=cpu --with=server --option=cpu=all --option=glibc=2.28"}
+          - {"target": "cuda", "runner": "ubuntu-24.04", "minutes": 360, "setup": "patchq setup cuda -o glibc=2.28", "variables": "", "arguments": "--target=cuda --with=server --option=cpu=all --option=glibc=2.28"}
+          - {"target": "sycl", "runner": "ubuntu-24.04", "minutes": 300, "setup": "patchq setup sycl", "variables": "ONEAPI_DEVICE_SELECTOR=opencl:cpu", "arguments": "--target=sycl --with=server --option=cpu=all"}
+          - {"target": "vulkan", "runner": "ubuntu-24.04", "minutes": 120, "setup": "patchq setup vulkan -o glibc=2.28", "variables": "", "arguments": "--target=vulkan --with=server --option=cpu=all --option=glibc=2.28"}
           - {"target": "metal", "runner": "macos-15", "minutes": 120, "setup": "", "variables": "", "arguments": "--target=metal --with=server"}
     env:
       ARGUMENTS: ${{ matrix.arguments }}

@@ -1,4 +1,4 @@
-"""This repository's targets: what they would run, checked against upstream's CMake, and what they refuse."""
+"""The targets of the preset llama.cpp: what they would run, checked against upstream's CMake, and what they refuse."""
 
 import functools
 import json
@@ -12,10 +12,14 @@ from pathlib import Path
 
 import pytest
 
+from patchq.build.options import Options
+from patchq.build.toolchain.kits import kit_named
+from patchq.build.toolchain.tools import discover
+from patchq.config import find_project
 from support.queue import Executable, write
 
 ROOT = Path(__file__).parents[2]
-TARGETS = tomllib.loads((ROOT / "patchq.toml").read_text())["targets"]
+TARGETS = tomllib.loads((ROOT / "tool/patchq/config/presets/llama.cpp.toml").read_text())["targets"]
 
 
 @pytest.fixture
@@ -41,7 +45,7 @@ def upstream_cmake():
 
 def test_each_ggml_define_is_an_option_of_upstream():
     declared = set(re.findall(r"^(?:option|set) *\((GGML_\w+)", upstream_cmake(), re.MULTILINE))
-    assert set(re.findall(r"GGML_\w+", json.dumps(TARGETS))) <= declared
+    assert set(re.findall(r"GGML_(?!VK_)\w+", json.dumps(TARGETS))) <= declared
 
 
 def test_the_plan_for_metal(patchq):
@@ -60,6 +64,7 @@ def test_the_plan_for_metal(patchq):
         (["-o", "cpu=native"], {"GGML_NATIVE": "ON"}),
         (["-o", "cpu=all"], {"GGML_NATIVE": "OFF", "GGML_CPU_ALL_VARIANTS": "ON"}),
         (["--target=cuda", "-o", "arch=86;90-real"], {"GGML_CUDA": "ON", "CMAKE_CUDA_ARCHITECTURES": "86;90-real"}),
+        (["--target=vulkan", "-o", "glibc=2.28"], {"GGML_VULKAN": "ON", "PATCHQ_STATIC_LIBSTDCXX": "ON"}),
         (["--target=sycl", "-o", "fa-all"], {"GGML_SYCL_FA_VEC_ALL": "ON"}),
         (["--target=sycl"], {"GGML_SYCL": "ON", "GGML_SYCL_DNN": "OFF", "GGML_NATIVE": "OFF"}),
         (
@@ -76,7 +81,9 @@ def test_options_become_upstreams_defines(patchq, args, expected):
 class TestOnLinux:
     def test_what_is_missing_is_named(self, patchq):
         assert "macOS" in patchq("build", "--target=metal", code=3)
-        assert re.search(r"needs nvcc(?s:.*)install-cuda", patchq("test", "--target=cuda", code=3, CUDACXX="absent"))
+        assert re.search(
+            r"needs nvcc(?s:.*)patchq setup cuda", patchq("test", "--target=cuda", code=3, CUDACXX="absent")
+        )
 
     @pytest.mark.skipif(Path("/opt/intel/oneapi").exists(), reason="this machine's own oneAPI would be found")
     @pytest.mark.parametrize(
@@ -88,7 +95,7 @@ class TestOnLinux:
         ],
     )
     def test_sycl_is_found_with_no_script_sourced(self, patchq, tmp_path, compiler, mkl):
-        assert re.search(r"needs icpx(?s:.*)install-sycl", patchq("build", "--target=sycl", code=3))
+        assert re.search(r"needs icpx(?s:.*)patchq setup sycl", patchq("build", "--target=sycl", code=3))
         version = b"#!/bin/sh\necho 'Intel(R) oneAPI DPC++/C++ Compiler 2025.1.1 (2025.1.1.20250418)'\n"
         header = "#define __INTEL_MKL__  2025\n#define __INTEL_MKL_MINOR__  0\n#define __INTEL_MKL_UPDATE__  1\n"
         write(tmp_path, {f"{compiler}/bin/icpx": Executable(version), f"{mkl}/include/mkl_version.h": header})
@@ -131,9 +138,22 @@ class TestOnLinux:
         assert re.findall(r"(?:driver|capability) [\d.]+", " ".join(cuda["problems"])) == lacking
         assert cuda["can_build"] and cuda["can_run"] == (not lacking)
 
+    @pytest.mark.parametrize(
+        ("own", "asked", "package"),
+        [
+            ("13.1", "", "cuda-toolkit[cublas,nvml]==13.1.*"),
+            ("13.1", "12.9", "cuda-version=12.9"),
+            ("12.9", "13.0", "cuda-toolkit[cublas,nvml,nvcc,cudart,cccl,crt,nvvm,culibos]==13.0.*"),
+        ],
+    )
+    def test_setup_fits_cudas_libraries_to_the_compiler(self, tmp_path, monkeypatch, own, asked, package):
+        monkeypatch.setenv("CUDACXX", cuda_machine(tmp_path, own, [])["CUDA_HOME"] + "/bin/nvcc")
+        kit = kit_named("cuda", discover(find_project(ROOT), Options("cuda")), asked)
+        assert package in kit.pip + kit.conda
+
     def test_the_glibc_option_has_a_compiler_of_its_own(self, patchq, tmp_path):
-        assert "scripts/install-glibc\n" in patchq("build", "-o", "glibc=2.28", code=3)
-        assert "scripts/install-glibc aarch64" in patchq("build", "-o", "cross=aarch64", code=3)
+        assert "patchq setup cpu -o glibc=2.28\n" in patchq("build", "-o", "glibc=2.28", code=3)
+        assert "patchq setup cpu -o cross=aarch64" in patchq("build", "-o", "cross=aarch64", code=3)
         assert "no option `glibc`" in patchq("build", "--target=sycl", "-o", "glibc=2.28", code=2)
         machine = platform.machine()
         compiler = f".local/share/patchq/toolchains/glibc-{machine}/bin/{machine}-conda-linux-gnu-g++"

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from patchq.config import find_project, load_config, presets
+from patchq.config import find_project, load_config, parse_project, presets
+from patchq.config.build import Build
 from patchq.errors import UsageError
 from patchq.stack.store.project_history import project_at
 from support.queue import commit, git
@@ -54,6 +55,15 @@ def test_as_notepad_saves_it(tmp_path):
 @pytest.mark.parametrize("name", presets.preset_names())
 def test_each_preset_loads_and_has_a_suite(name):
     assert load_config(f'preset = "{name}"\n{PIN}'.encode()).test.suite
+
+
+def test_the_preset_for_llama_cpp_brings_a_wheel_project_unless_the_file_builds_otherwise(tmp_path):
+    def project(tables):
+        return parse_project(tmp_path, f'preset = "llama.cpp"\n{PIN}\n{tables}'.encode())
+
+    assert (project("").build_project / "pyproject.toml").is_file()
+    assert project('[build]\nproject = "own"').build_project == tmp_path / "own"
+    assert project('[build]\ncommand = "make"').config.build == Build(command="make")
 
 
 def test_the_files_keys_override_the_presets_at_any_depth(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -136,6 +137,24 @@ def test_the_way_to_a_nightly_pull_request(tmp_path):
     blocker, _, resolution = (tmp_path / "pull-request.md").read_text().partition("### Resolved by a proposal")
     assert "` Triple `" in blocker and "${1:-0} / 2" in resolution
     assert "patchq-nightly.yml" in git_line(tmp_path / "fork", "ls-files")
+
+
+def test_the_wheel_project_builds_under_patchq_and_under_pip(tmp_path):
+    page, upstream, root = "docs/how-to/wheel-project.md", tmp_path / "midpoint", tmp_path / "project"
+    assert blocks(page, "cmake") == [(ROOT / "examples/wheel/pkg/CMakeLists.txt").read_text()]
+    for example, folder in {"midpoint": upstream, "wheel": root, "app/patches": root / "patches"}.items():
+        shutil.copytree(ROOT / "examples" / example, folder)
+    for words in ("init --quiet", "add .", "-c user.name=T -c user.email=t@example.com commit -qm Add", "tag v1"):
+        git(upstream, *words.split())
+    env = os.environ | {"PATH": f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["bash", "-euc", *blocks(page, "sh")], cwd=root, env=env, check=True)
+
+    call = "from midpoint import midpoint; print(midpoint(3000000000, 4000000000) % 2**32)"
+    for number, package in enumerate([*root.glob("dist/*.whl"), root / "pkg"]):
+        site = tmp_path / f"site-{number}"
+        subprocess.run([sys.executable, "-m", "pip", "install", "--target", site, package], env=env, check=True)
+        assert subprocess.check_output([sys.executable, "-c", call], cwd=site) == b"3500000000\n"
+    assert number == 1
 
 
 def test_the_recipes(tmp_path):

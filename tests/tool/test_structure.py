@@ -19,6 +19,7 @@ MODULES = {
         path.read_text()
     )
     for path in PACKAGE.rglob("*.py")
+    if not path.is_relative_to(PACKAGE / "config/presets/llama.cpp")  # these go into a wheel, or serve its build
 }
 
 

@@ -111,7 +111,7 @@ def test_a_missing_tool_is_named_before_anything_is_fetched_or_written(project, 
     write(tools, {"rocm-1/bin/hipcc": Executable(b"#!/bin/sh\necho some other program\n")})
     before = snapshot(project.root)
     result = project.run("build", "--target=hip", "-o", "fast", code=3)
-    for text in ("needs hipcc, turbo", "AMD's compiler", "To install: scripts/install-hip", "To install: get turbo"):
+    for text in ("needs hipcc, turbo", "AMD's compiler", "To install: patchq setup hip -o fast\n"):
         assert text in result.stderr
     assert "only be built on macOS" in project.run("build", "--target=other", code=3).stderr
     assert snapshot(project.root) == before
@@ -162,10 +162,10 @@ def test_doctor(project, tools):
 
     assert {name: (t["can_build"], t["can_run"], t["missing"], t["install"]) for name, t in health().items()} == {
         "cpu": (True, True, [], []),
-        "hip": (False, False, ["hipcc"], ["scripts/install-hip"]),
+        "hip": (False, False, ["hipcc"], ["patchq setup hip"]),
         "other": (False, False, ["macOS"], []),
     }
-    assert "To install: scripts/install-hip" in project.run("doctor", "--target=hip", code=3).stdout
+    assert "To install: patchq setup hip" in project.run("doctor", "--target=hip", code=3).stdout
     write(tools, {"rocm-6/bin/hipcc": compiler("6.2")})
     write(project.root, {"card": "model: MI300"})
     hip = health()["hip"]

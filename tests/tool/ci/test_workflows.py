@@ -72,8 +72,9 @@ def test_a_pull_request_restores_verdicts_and_never_saves_them(queue):
 
 def test_nightly_proves_what_the_gate_cannot_and_the_users_words_stay_text(queue, tmp_path):
     git(tmp_path, "init", "--quiet")
-    setup = "echo '${{ secrets.X }}: \"#' >\n../installed"
-    tables = f"[targets.gpu]\nsetup = '''{setup}'''\n[targets.mac]\nsystem = 'macos'\n[components.\"it's$x\"]"
+    text = "'${{ secrets.X }}: \"#"
+    tables = f"[targets.gpu]\nsetup = 'true'\nci.env.V = '''{text}'''\n"
+    tables += "[targets.mac]\nsystem = 'macos'\n[components.\"it's$x\"]"
     queue.configure(TABLES + "suite = 'test -d {source}'\n" + tables)
     queue.fix("1-anywhere", {"a": "x\n"}, "false")
     queue.fix("2-component", {"b": "x\n"}, "test -e b", "Test-Needs: it's$x")
@@ -82,7 +83,8 @@ def test_nightly_proves_what_the_gate_cannot_and_the_users_words_stay_text(queue
     assert nightly["defaults"]["run"]["working-directory"] == queue.root.name
     job = nightly["jobs"]["prove"]
     cpu, gpu, suite, gate = matrix(job)
-    assert gpu["matrix.setup"] == setup.replace("${{", "${{ '${{' }}")
+    assert gpu["matrix.setup"] == "patchq setup gpu"
+    assert gpu["matrix.variables"] == "V=" + text.replace("${{", "${{ '${{' }}")
     for entry, code, counts in (
         (cpu, 0, "Patches: 1 proven."),
         (suite, 0, "Patches: 2 not run, 1 proven. Suite: passed"),
@@ -186,7 +188,7 @@ project = "py"
 [targets.cpu]
 setup = "echo base >>../installed"
 options.old = { default = "" }
-tools.sdk = { option = "old", file = ["sdk"], install = "echo sdk >>../installed" }
+tools.sdk = { option = "old", file = ["sdk"], install = "echo sdk >>../installed; touch sdk" }
 ci = { release_options = { old = "it's" }, release_components = ["extra"], env = { DEVICE = "a b" }, minutes = 7 }
 """
 
@@ -201,6 +203,7 @@ def test_a_release_installs_and_asks_for_what_its_target_says(queue, tmp_path):
     ]
     assert [(tmp_path / name).read_text() for name in ("installed", "exported")] == ["base\nsdk\n", "DEVICE=a b\n"]
     assert shlex.split(entry["matrix.arguments"]) == ["--target=cpu", "--with=extra", "--option=old=it's"]
+    (queue.root / "sdk").unlink()
     assert (run_step(queue, job, "Build", entry), entry["matrix.minutes"]) == (3, 7)  # for want of that sdk
 
 

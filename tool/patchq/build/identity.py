@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from patchq.build.workspace import Workspace
+from patchq.config import Project
 from patchq.files import digest_of, sha256_of
 from patchq.listing import Listing, describe, list_folder
 
@@ -107,19 +108,26 @@ def list_sources(workspace: Workspace) -> Listing:
 
 
 def _project_files(workspace: Workspace) -> dict[str, Path]:
-    """Return the files of `build.project`. It may be the root, so derived and hidden files are left out."""
+    """Return the files of `build.project`, and those of the preset, which it may include."""
     project = workspace.project
-    if not project.config.build.project:
+    if not project.build_project:
         return {}
-    project_dir = project.path(project.config.build.project)
+    found = _files_below(project.build_project, project)
+    if project.preset_folder:
+        found |= {f"{{preset}}/{name}": file for name, file in _files_below(project.preset_folder, project).items()}
+    return found
+
+
+def _files_below(folder: Path, project: Project) -> dict[str, Path]:
+    """Return a folder's files by their relative paths. It may be the root, so derived and hidden files are left out."""
     skipped = {project.worktree, project.patches, project.dist}
     found = {}
-    for name, folders, files in os.walk(project_dir):
+    for name, folders, files in os.walk(folder):
         here = Path(name)
         folders[:] = [f for f in folders if here / f not in skipped and not _is_derived(here / f)]
         for file in (here / f for f in files if not f.startswith(".")):
             if file.is_file():
-                found[str(file.relative_to(project_dir))] = file
+                found[str(file.relative_to(folder))] = file
     return found
 
 

@@ -43,7 +43,7 @@ def read_steps(workspace: Workspace) -> CMakeSteps | None:
     """Return the steps of the last build, or None where only the backend can tell what they are."""
     cache = os.fsdecode(content_of(workspace.build_dir / "CMakeCache.txt") or b"")
     values = dict(re.findall(r"^(\w+):\w+=(.*)", cache, re.MULTILINE))
-    pyproject = workspace.project.path(workspace.project.config.build.project) / "pyproject.toml"
+    pyproject = workspace.project_folder() / "pyproject.toml"
     table = tomllib.loads(pyproject.read_text(encoding="utf-8")).get("tool", {}).get("scikit-build", {})
     build, install = dict(table.get("build", {})), dict(table.get("install", {}))
     targets, components = build.pop("targets", []), install.pop("components", [])

@@ -13,7 +13,6 @@ from patchq.build.runner import run_step
 from patchq.build.toolchain.tools import examine_devices
 from patchq.build.wheel.steps import Command, shell_words, wheel_steps
 from patchq.build.workspace import Workspace
-from patchq.errors import UsageError
 from patchq.files import digest_of, write_whole
 from patchq.json_state import read_state, write_state
 from patchq.listing import Listing
@@ -49,7 +48,7 @@ def build(workspace: Workspace) -> Built:
     settings = workspace.project.config.build
     write_info(workspace)
     if settings.project:
-        return _build_project(workspace, _project_folder(workspace))
+        return _build_project(workspace, workspace.project_folder())
     if settings.command:
         _begin(workspace)
         workspace.environment.require(settings.requires)
@@ -61,13 +60,6 @@ def build(workspace: Workspace) -> Built:
 def write_info(workspace: Workspace) -> None:
     """Write the file that PATCHQ_INFO names."""
     write_whole(workspace.folder / "info.json", json.dumps(workspace.as_json(), indent=2).encode() + b"\n")
-
-
-def _project_folder(workspace: Workspace) -> Path:
-    folder = workspace.project.path(workspace.project.config.build.project)
-    if not (folder / "pyproject.toml").is_file():
-        raise UsageError(f"there is no {folder / 'pyproject.toml'}", hint="Correct `build.project` in patchq.toml.")
-    return folder
 
 
 def _begin(workspace: Workspace) -> None:
@@ -101,8 +93,10 @@ def _renew_changed_sources(workspace: Workspace) -> list[str]:
     files = list_sources(workspace)
     changed = [path for path, state in files.items() if not last or last.files.get(path) != state]
     if changed and any(workspace.build_dir.iterdir()):
+        shipped = workspace.project.preset_folder  # other projects share it, and it may be read-only
         for path in filter(Path.is_file, map(Path, changed)):
-            os.utime(path)
+            if not (shipped and path.is_relative_to(shipped)):
+                os.utime(path)
         files = list_sources(workspace)
     for stamp in stamps:
         write_state(stamp, _Sources(files))
@@ -143,7 +137,7 @@ class _LastBuild:
 
 def build_quickly(workspace: Workspace, suspects: Iterable[bytes] = ()) -> None:
     """Build `build.project`, and install it with the tests' requirements. `suspects` are as for `rebuild`."""
-    project_dir, inputs = _project_folder(workspace), build_inputs(workspace)
+    project_dir, inputs = workspace.project_folder(), build_inputs(workspace)
     requires, stamp = workspace.project.config.test.requires, workspace.folder / "quick.json"
     mark = f"quick {digest_of(inputs, configuration_id(workspace), requires)}"
     write_info(workspace)

@@ -65,6 +65,13 @@ class Workspace:
         """CMake's build type, or "" for the project's own. A sanitizer's report needs line numbers."""
         return "Debug" if self.options.debug else "RelWithDebInfo" if self.options.sanitizers else ""
 
+    def project_folder(self) -> Path:
+        """Return the folder of `build.project`, or raise if there is no project in it."""
+        folder = self.project.build_project
+        if not folder or not (folder / "pyproject.toml").is_file():
+            raise UsageError(f"there is no pyproject.toml in {folder}", hint="Correct `build.project` in patchq.toml.")
+        return folder
+
     def defines(self, *, filled: bool = True) -> dict[str, str]:
         configured = self.toolchain.defines(filled=filled)
         for name in self.components:
@@ -106,7 +113,8 @@ class Workspace:
 
     def test_variables(self) -> dict[str, str]:
         """Return the test command's environment. For a wheel, that preloads any sanitizer's runtime."""
-        env, makes_wheel = self.variables(), self.project.config.build.project
+        env = self.variables() | self.toolchain.test_env
+        makes_wheel = self.project.config.build.project
         if self.options.coverage:
             del env["GCOV_PREFIX"]
         return env | (flags.sanitizer_runtime(env, self.options.sanitizers) if makes_wheel else {})

@@ -7,7 +7,7 @@ import re
 import shlex
 from pathlib import Path, PurePosixPath
 
-from patchq.build.toolchain.target import option_values, require_table, target_table, tools_for
+from patchq.build.toolchain.target import option_values, require_table, setup_command, target_table, tools_for
 from patchq.config import Project
 from patchq.enclosing import top_folder
 from patchq.errors import WouldLoseWorkError
@@ -112,24 +112,28 @@ def _yaml(value: object) -> str:
     return text.replace("${{", "${{ '${{' }}")
 
 
-def _job(project: Project, target: str) -> _Job:
+def _job(project: Project, target: str, options: dict[str, str] | None = None) -> _Job:
     table = target_table(project.config, target)
-    variables = "\n".join(f"{name}={value}" for name, value in table.ci.env.items())
-    limits = {"runner": table.runner, "minutes": table.ci.minutes}
-    return {"target": target, **limits, "setup": table.setup, "variables": variables}
+    values = option_values(target, table, options or {})
+    tools = tools_for(table, values).values()
+    has_setup = table.setup or any(tool.kit or (tool.option and tool.install) for tool in tools)
+    return {
+        "target": target,
+        "runner": table.runner,
+        "minutes": table.ci.minutes,
+        "setup": setup_command(target, table, values) if has_setup else "",
+        "variables": "\n".join(f"{name}={value}" for name, value in table.ci.env.items()),
+    }
 
 
 def _release(project: Project, target: str) -> _Job:
-    """Return the job that builds a target's wheel to hand out. Its set-up also installs what its options call for."""
-    table = target_table(project.config, target)
-    options, components = table.ci.release_options, table.ci.release_components
-    for name in components:
+    """Return the job that builds a target's wheel to hand out."""
+    settings = target_table(project.config, target).ci
+    for name in settings.release_components:
         require_table("components", name, project.config.components)
-    tools = tools_for(table, option_values(target, table, options)).values()
-    setup = dict.fromkeys(filter(None, [table.setup, *(tool.install for tool in tools if tool.option in options)]))
-    words = [f"--target={target}", *(f"--with={name}" for name in components)]
-    words += [f"--option={name}={value}" for name, value in options.items()]
-    return _job(project, target) | {"setup": "\n".join(setup), "arguments": shlex.join(words)}
+    words = [f"--target={target}", *(f"--with={name}" for name in settings.release_components)]
+    words += [f"--option={name}={value}" for name, value in settings.release_options.items()]
+    return _job(project, target, settings.release_options) | {"arguments": shlex.join(words)}
 
 
 def _nightly_checks(project: Project) -> list[_Job]:

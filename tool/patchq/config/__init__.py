@@ -10,7 +10,7 @@ from patchq.config import schema
 from patchq.config.build import Build, Component, Target
 from patchq.config.gate import Bump, Check, Ci, PatchSettings, Test
 from patchq.config.pin import Queue, Upstream
-from patchq.config.presets import with_preset
+from patchq.config.presets import preset_folder, with_preset
 from patchq.config.values import require
 from patchq.errors import UsageError
 from patchq.readings import read_input
@@ -64,6 +64,19 @@ class Project:
     @property
     def worktree(self) -> Path:
         return self.path(self.config.queue.worktree)
+
+    @property
+    def preset_folder(self) -> Path | None:
+        """The folder of the files that ship with the preset."""
+        return preset_folder(self.config.preset) if self.config.preset else None
+
+    @property
+    def build_project(self) -> Path | None:
+        """The folder of the project that makes the wheel."""
+        configured = self.config.build.project
+        if configured == "{preset}" and self.preset_folder:
+            return self.preset_folder
+        return self.path(configured) if configured else None
 
     @property
     def dist(self) -> Path:

@@ -20,7 +20,7 @@ class Build:
     """How the patched tree is built."""
 
     project: str = ""
-    """The folder of a scikit-build-core project, which is built into a wheel."""
+    """The folder of a scikit-build-core project, which is built into a wheel. `{preset}` is the preset's own."""
     command: str = ""
     """Or any other build command. It runs on every `build` and `test`, and need not make a wheel."""
     requires: list[str] = field(default_factory=list)
@@ -81,12 +81,16 @@ class Tool(Probe):
 
     These placeholders are filled in later tools' places, in defines, `env` and dependencies, and in the build and test
     commands: `{TOOL}` (its path), `{TOOL.dir}`, `{TOOL.root}` (the folder above that), `{TOOL.version}`,
-    `{TOOL.major}`, `{TOOL.minor}`, `{toolchains}`, `{project}`, `{machine}` (such as `x86_64`), and the three of the
-    pin. Any other text in braces stays as it is.
+    `{TOOL.major}`, `{TOOL.minor}`, `{toolchains}`, `{project}`, `{preset}` (the folder of its files), `{machine}`
+    (such as `x86_64`), and the three of the pin. Any other text in braces stays as it is.
     """
 
     install: str = ""
-    """The command that installs it, if that is not the target's `setup`."""
+    """The command that installs it, if that is not the target's `setup`. For a tool that has an `option`,
+    `patchq setup` runs it. Otherwise it is only shown.
+    """
+    kit: str = ""
+    """Or the toolchain that `patchq setup` installs for it. See docs/how-to/targets.md#patchq-setup."""
     option: str = ""
     """The tool is needed only when this option is set."""
     replaces: list[str] = field(default_factory=list)
@@ -95,6 +99,8 @@ class Tool(Probe):
     """CMake variables, which override the target's."""
     env: dict[str, str] = field(default_factory=dict)
     """Variables for the build and test commands."""
+    test_env: dict[str, str] = field(default_factory=dict)
+    """Variables for the test commands alone, such as those that choose a driver."""
     dependencies: list[str] = field(default_factory=list)
     """Requirements that are added to the wheel's."""
     otherwise: Defines | None = None
@@ -162,7 +168,7 @@ class Jobs:
     """How the generated workflows treat a target. It does not take this table from the target that it extends."""
 
     release_options: dict[str, str] = field(default_factory=dict)
-    """The options of released wheels. The job also runs the `install` of each tool that they call for."""
+    """The options of released wheels. The job's `patchq setup` gets them too."""
     release_components: list[str] = field(default_factory=list)
     """The components of released wheels."""
     env: dict[str, str] = field(default_factory=dict)
@@ -190,7 +196,7 @@ class Target:
     runner: str = ""
     """The GitHub runner for workflows. The default is `ubuntu-24.04`, or `macos-15`."""
     setup: str = ""
-    """The command that installs the toolchain. It is shown, and put into workflows, but never run."""
+    """The command that installs the toolchain. `patchq setup` runs it with bash, and no other command does."""
     defines: Defines = field(default_factory=dict)
     """CMake variables. A tool's override them, then an option's, a component's and `-D`."""
     env: dict[str, str] = field(default_factory=dict)

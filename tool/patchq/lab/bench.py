@@ -48,6 +48,7 @@ class Bench:
         machine = machine_id(self._settings.variables, isolated=workspace.options.isolated)
         how = [self._settings.requires, self._settings.timeout, workspace.options.isolated]
         self._common = [build_inputs(workspace), compilers_id(workspace), how, machine, digest_of(inputs.digests)]
+        self._common.append(digest_of([tool.test_env for tool in workspace.toolchain.table.tools.values()]))
         self._ignored_files = digest_of(inputs.at_start.ignored)
         self._fresh: dict[Path, Run] = {}
         self._kept: dict[Path, Run] = {}

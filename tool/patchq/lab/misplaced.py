@@ -23,9 +23,8 @@ class Misplaced:
 
 def misplaced_in_settings(project: Project, inputs: Inputs, key: str = "command") -> Misplaced | None:
     """Say why no run shows anything, if the build or that command of [test] is sure to read the work tree."""
-    build = project.config.build
     worktree = _worktree_pattern(project)
-    if build.project and project.path(build.project).is_relative_to(project.worktree):
+    if project.build_project and project.build_project.is_relative_to(project.worktree):
         remedy = "Keep the build project outside the work tree, and have it read the tree at PATCHQ_SOURCE."
         return Misplaced("`build.project` is in the work tree, not the tree under test", remedy)
     for name, command in _commands(project, key).items():

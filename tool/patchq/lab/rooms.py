@@ -156,7 +156,7 @@ class CleanRoom:
         """Return a digest of all that names a package for the environment."""
         project = self.workspace.project
         build = project.config.build
-        pyproject = content_of(project.path(build.project) / "pyproject.toml") if build.project else None
+        pyproject = content_of(project.build_project / "pyproject.toml") if project.build_project else None
         named = [build.requires, project.config.test.requires, self.workspace.toolchain.dependencies]
         return digest_of(named, (pyproject or b"").hex())
 

@@ -37,7 +37,7 @@ class Found:
 
 
 def toolchain_folder() -> Path:
-    """Return where install scripts put what they fetch."""
+    """Return where `patchq setup` puts what it fetches."""
     return Path(os.environ.get("PATCHQ_TOOLCHAINS") or user_data_path("patchq") / "toolchains").absolute()
 
 

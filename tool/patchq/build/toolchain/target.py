@@ -1,6 +1,7 @@
 """A target's table as one build takes it: with what it extends, and with a value for each option."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -66,6 +67,14 @@ def tools_for(table: Target, values: Mapping[str, str | bool]) -> dict[str, Tool
     wanted = {name: tool for name, tool in table.tools.items() if not tool.option or values[tool.option]}
     replaced = {name for tool in wanted.values() for name in tool.replaces}
     return {name: tool for name, tool in wanted.items() if name not in replaced}
+
+
+def setup_command(target: str, table: Target, values: Mapping[str, str | bool]) -> str:
+    """Return the `patchq setup` that installs the tools which these values of the options call for."""
+    words = ["patchq", "setup", target]
+    for name in dict.fromkeys(tool.option for tool in tools_for(table, values).values() if tool.option):
+        words += ["-o", name if values[name] is True else f"{name}={values[name]}"]
+    return shlex.join(words)
 
 
 def option_values(target: str, table: Target, given: Mapping[str, str]) -> dict[str, str | bool]:

@@ -7,7 +7,14 @@ from dataclasses import dataclass, replace
 
 from patchq.build.options import Options
 from patchq.build.toolchain.probe import Found, fill, find, toolchain_folder
-from patchq.build.toolchain.target import option_defines, option_values, require_table, target_table, tools_for
+from patchq.build.toolchain.target import (
+    option_defines,
+    option_values,
+    require_table,
+    setup_command,
+    target_table,
+    tools_for,
+)
 from patchq.config import Project
 from patchq.config.build import Defines, Device, Minimum, Target, Tool
 from patchq.errors import MachineError, UsageError
@@ -42,8 +49,13 @@ class Toolchain:
     @property
     def install(self) -> list[str]:
         """The commands that install what is missing."""
-        tools = [tool for name, tool in self._tools() if name in self.missing]
-        return [*dict.fromkeys(filter(None, (tool.install or self.table.setup for tool in tools)))]
+        commands = []
+        for tool in (tool for name, tool in self._tools() if name in self.missing):
+            if tool.install and not tool.option:
+                commands.append(tool.install)
+            elif tool.install or tool.kit or self.table.setup:
+                commands.append(setup_command(self.target, self.table, self.values))
+        return list(dict.fromkeys(commands))
 
     @property
     def versions(self) -> dict[str, str]:
@@ -56,6 +68,11 @@ class Toolchain:
     @property
     def unfilled_env(self) -> dict[str, str]:
         return self.table.env | {name: value for _, tool in self._tools() for name, value in tool.env.items()}
+
+    @property
+    def test_env(self) -> dict[str, str]:
+        tools = [tool for name, tool in self._tools() if self.found[name]]
+        return {name: fill(value, self.placeholders) for tool in tools for name, value in tool.test_env.items()}
 
     @property
     def dependencies(self) -> list[str]:
@@ -73,18 +90,19 @@ class Toolchain:
     def _tools(self) -> list[tuple[str, Tool]]:
         return [(name, _for_version(self.table.tools[name], found)) for name, found in self.found.items()]
 
-    def require(self) -> None:
+    def require(self, *, after_setup: bool = False) -> None:
         """Refuse a build that would fail later, or that would quietly leave its backend out."""
         if self.wrong_system:
             message = f"the target {self.target} can only be built on {self.wrong_system}"
             raise MachineError(message, hint=f"`patchq build --target {self.target} --dry-run` shows its plan.")
         if self.missing:
             lines = [f"{name}: {self.table.tools[name].help or 'not found'}" for name in self.missing]
-            install = "".join(f"To install: {command}\n" for command in self.install)
+            commands = [line for line in self.install if not (after_setup and line.startswith("patchq setup "))]
+            install = "".join(f"To install: {command}\n" for command in commands)
             raise MachineError(
                 f"the target {self.target} needs {', '.join(self.missing)}, which this machine lacks:",
                 detail="\n".join(lines),
-                hint=f"{install}patchq.toml says where each is looked for, and `patchq doctor` shows what is found.",
+                hint=f"{install}patchq.toml or its preset says where to look, and `patchq doctor` what is found.",
             )
         _check_dependencies(self.dependencies)
 
@@ -95,6 +113,8 @@ def discover(project: Project, options: Options) -> Toolchain:
         require_table("components", name, project.config.components)
     values = option_values(options.target, table, options.values)
     placeholders = {"project": str(project.root), "toolchains": str(toolchain_folder()), "machine": platform.machine()}
+    if project.preset_folder:
+        placeholders["preset"] = str(project.preset_folder)
     upstream = project.config.upstream
     placeholders |= {"pin.commit": upstream.commit, "pin.rev": upstream.rev, "pin.number": upstream.number}
     found: dict[str, Found | None] = {}

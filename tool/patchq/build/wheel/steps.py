@@ -1,6 +1,5 @@
 """The commands of a build, as values: what `--dry-run` prints is what runs."""
 
-import os
 import shlex
 import sys
 from dataclasses import dataclass
@@ -71,7 +70,7 @@ def wheel_steps(workspace: Workspace, wheel_id: str) -> WheelSteps:
     build: Command = [str(workspace.environment.python), "-m", "build", "--wheel", "--no-isolation"]
     build += ["--skip-dependency-check", f"--outdir={stage / 'build'}"]
     build += [f"-C{name}={value}" for name, value in backend_settings(workspace).items()]
-    build += [os.fspath(workspace.project.path(settings.project))]
+    build += [str(workspace.project.build_project)]
 
     # A sanitized wheel needs its compiler's runtime, so it never leaves this machine.
     repair, requires = _repair(workspace, stage) if settings.repair and not workspace.options.sanitizers else ([], [])

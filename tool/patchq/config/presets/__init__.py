@@ -1,6 +1,7 @@
 """Presets: settings for a kind of upstream, which ship with the tool as NAME.toml in this folder.
 
 A preset has the tables of a patchq.toml, and under `fits` the files by which `init` knows such an upstream.
+Its other files, such as a wheel project, are in the folder NAME.
 """
 
 import tomllib
@@ -12,12 +13,22 @@ from patchq.config.values import require
 from patchq.errors import suggest
 
 _FOLDER = Path(__file__).parent
-# Keys of one table that exclude each other. A file that gives one takes the preset's others away.
-_ALTERNATIVES = ({"project", "command"}, {"program", "file"})
+# A file that gives one of these keys takes those others away from the same table of the preset.
+_DISPLACED = {
+    "project": ["command"],
+    "command": ["project", "repair", "incremental"],
+    "program": ["file"],
+    "file": ["program"],
+    "install": ["kit"],
+}
 
 
 def preset_names() -> list[str]:
     return sorted(file.stem for file in _FOLDER.glob("*.toml"))
+
+
+def preset_folder(name: str) -> Path:
+    return _FOLDER.resolve() / name
 
 
 def with_preset(tables: dict[str, Any]) -> dict[str, Any]:
@@ -48,7 +59,7 @@ def _read(name: str) -> dict[str, Any]:
 
 def _merge(preset: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """Merge tables key by key, at any depth. Any other value of the file's, a list too, replaces the preset's."""
-    excluded = {key for keys in _ALTERNATIVES if any(map(own.get, keys)) for key in keys}
+    excluded = {other for key, others in _DISPLACED.items() if own.get(key) for other in others}
     merged = {key: value for key, value in preset.items() if key not in excluded}
     for key, value in own.items():
         if isinstance(value, dict) and isinstance(merged.get(key), dict):

@@ -17,6 +17,7 @@ set(FETCHCONTENT_FULLY_DISCONNECTED ON)
 set(GGML_OPENMP_FETCH OFF)
 set(LLAMA_BUILD_UI OFF)
 set(LLAMA_CONNECT OFF)
+set(LLAMA_CURL OFF)
 set(LLAMA_USE_PREBUILT_UI OFF)
 
 # Upstream writes HEAD's id into two version headers, and HEAD changes with every patch. Give both the pin's id
@@ -53,7 +54,7 @@ if (CMAKE_CXX_COMPILER_ID STREQUAL "IntelLLVM")
     set(MATH_LIBRARY "")
 endif()
 
-include(cmake/cpu.cmake)
+include("${CMAKE_CURRENT_LIST_DIR}/cpu.cmake")
 add_subdirectory("${ENGINE_SOURCE}" llama.cpp)
 add_arm_check()
 
@@ -65,7 +66,7 @@ function(ship)
         set_property(TARGET ${target} PROPERTY PUBLIC_HEADER)
         set_property(TARGET ${target} PROPERTY PRIVATE_HEADER)
         set_property(TARGET ${target} PROPERTY INSTALL_RPATH "${ORIGIN}")
-        install(TARGETS ${target} DESTINATION patchq_engine/lib COMPONENT engine)
+        install(TARGETS ${target} DESTINATION ${PACKAGE}/lib COMPONENT engine)
         set_property(GLOBAL APPEND PROPERTY PATCHQ_SHIPPED ${target})
     endforeach()
 endfunction()
@@ -73,4 +74,4 @@ endfunction()
 ship(llama ggml ggml-base ${GGML_AVAILABLE_BACKENDS})
 
 install(DIRECTORY "${ENGINE_SOURCE}/include/" "${ENGINE_SOURCE}/ggml/include/"
-    DESTINATION patchq_engine/include COMPONENT engine FILES_MATCHING PATTERN "*.h")
+    DESTINATION ${PACKAGE}/include COMPONENT engine FILES_MATCHING PATTERN "*.h")

@@ -15,8 +15,8 @@ else()
         OUTPUT_VARIABLE ENGINE_INFO
         RESULT_VARIABLE status)
     if (NOT status EQUAL 0)
-        message(FATAL_ERROR "`patchq source` failed, for the reason above. The engine builds from a checkout of "
-                            "patchq: run `patchq build` or `pip install ./bindings` there.")
+        message(FATAL_ERROR "`patchq source` failed, for the reason above. This package builds from a checkout that "
+                            "has its patchq.toml: run `patchq build` there, or give pip the package's folder.")
     endif()
     string(JSON ENGINE_SOURCE GET "${ENGINE_INFO}" source)
 endif()
