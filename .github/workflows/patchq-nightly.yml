@@ -1,10 +1,14 @@
-# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 8bb47d6469cc
+# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 36f8c1fefd79
 name: patchq nightly
 
 on:
   schedule:
     - cron: "17 3 * * *"
   workflow_dispatch:
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
+  cancel-in-progress: true
 
 permissions:
   contents: read
@@ -147,6 +151,53 @@ jobs:
           else
             gh pr create --head "$branch" --base "$BASE" --title "$title" --body-file "$text"
           fi
+
+  test:
+    name: test (${{ matrix.label }})
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: ${{ matrix.minutes }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {"target": "cpu", "runner": "macos-15", "minutes": 120, "setup": "", "variables": "", "label": "cpu on macos-15", "arguments": "--target=cpu"}
+          - {"target": "vulkan", "runner": "ubuntu-24.04", "minutes": 120, "setup": "patchq setup vulkan -o lavapipe", "variables": "", "label": "vulkan on ubuntu-24.04", "arguments": "--target=vulkan --option=lavapipe=on"}
+    env:
+      ARGUMENTS: ${{ matrix.arguments }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install patchq
+        run: python -m pip install -- "${PATCHQ_INSTALL:?Set this repository variable, or ci.install in patchq.toml}"
+      - name: Install ccache
+        continue-on-error: true
+        run: command -v ccache || brew install ccache || { sudo apt-get update && sudo apt-get install --yes ccache; }
+      - name: Install the toolchain
+        if: matrix.setup != ''
+        env:
+          SETUP: ${{ matrix.setup }}
+        run: bash -ec "$SETUP"
+      - name: Set the target's variables
+        if: matrix.variables != ''
+        env:
+          VARIABLES: ${{ matrix.variables }}
+        run: printf '%s\n' "$VARIABLES" >>"$GITHUB_ENV"
+      - uses: actions/cache/restore@v5
+        with:
+          path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
+          key: patchq-test-${{ matrix.target }}-${{ matrix.runner }}/${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: patchq-test-${{ matrix.target }}-${{ matrix.runner }}/
+      - name: Test
+        run: bash -c "patchq test $ARGUMENTS"
+      - uses: actions/cache/save@v5
+        if: always() && github.event_name != 'pull_request' && github.event_name != 'merge_group'
+        with:
+          path: "~/.cache/patchq\n~/.cache/ccache\n~/Library/Caches/patchq\n~/Library/Caches/ccache\n.patchq/verdicts"
+          key: patchq-test-${{ matrix.target }}-${{ matrix.runner }}/${{ github.run_id }}-${{ github.run_attempt }}
 
   # Each target's proofs, and upstream's own tests. Exit status 1 is left to the job below.
   prove:

@@ -36,8 +36,8 @@ def linux_jobs() -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
         workflow = yaml.safe_load(file.read_text())
         for key, job in workflow["jobs"].items():
             for matrix in job.get("strategy", {}).get("matrix", {}).get("include", [{}]):
-                # A job with permissions of its own writes to GitHub.
-                if fill(job["runs-on"], matrix).startswith("ubuntu") and "permissions" not in job:
+                # A job with permissions of its own writes to GitHub, and the index needs the wheels of other jobs.
+                if fill(job["runs-on"], matrix).startswith("ubuntu") and "permissions" not in job and key != "index":
                     yield (
                         fill(job.get("name", key), matrix),
                         job | {"env": workflow["env"] | job.get("env", {})},

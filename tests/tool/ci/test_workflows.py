@@ -1,11 +1,15 @@
 """The workflows' own shell steps are run here. scripts/checks/ci passes the files to actionlint."""
 
+import functools
+import http.server
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+import threading
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -205,6 +209,53 @@ def test_a_release_installs_and_asks_for_what_its_target_says(queue, tmp_path):
     assert shlex.split(entry["matrix.arguments"]) == ["--target=cpu", "--with=extra", "--option=old=it's"]
     (queue.root / "sdk").unlink()
     assert (run_step(queue, job, "Build", entry), entry["matrix.minutes"]) == (3, 7)  # for want of that sdk
+
+
+def test_a_slow_wheel_waits_for_a_tag_and_the_nightly_tests_where_a_target_asks(queue):
+    settings = queue.root / "patchq.toml"
+    settings.write_text('preset = "llama.cpp"\n' + settings.read_text().partition("[build]")[0].partition("[test]")[0])
+    written = workflows(queue)
+    jobs = written["wheels"]["jobs"]
+    assert {name: [entry["matrix.target"] for entry in matrix(job)] for name, job in jobs.items()} == {
+        "wheel": ["cpu"],
+        "release-wheel": ["cuda", "sycl", "vulkan", "metal"],
+    }
+    assert "if" not in jobs["wheel"] and "'tag'" in jobs["release-wheel"]["if"]
+    tests = matrix(written["nightly"]["jobs"]["test"])
+    assert [[entry[f"matrix.{key}"] for key in ("runner", "setup", "arguments")] for entry in tests] == [
+        ["macos-15", "", "--target=cpu"],
+        ["ubuntu-24.04", "patchq setup vulkan -o lavapipe", "--target=vulkan --option=lavapipe=on"],
+    ]
+
+
+def test_pip_gets_each_targets_wheel_from_the_index_that_a_tag_publishes(queue, tmp_path):
+    queue.configure('[build]\nproject = "py"\n[ci]\npublish = true')
+    (step,) = (step for step in workflows(queue)["wheels"]["jobs"]["index"]["steps"] if step.get("shell") == "python")
+    served = tmp_path / "served"
+    (served / "wheels").mkdir(parents=True)
+    for target in ("cuda", "vulkan"):
+        version = f"1.0+{target}.b0123456789a"
+        with zipfile.ZipFile(served / f"wheels/my_fork-{version}-py3-none-any.whl", "w") as wheel:
+            info = f"my_fork-{version}.dist-info"
+            wheel.writestr("target.txt", target)
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: my-fork\nVersion: {version}\n")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{info}/RECORD", "")
+    shutil.copytree(served / "wheels", served / "me/fork/releases/download/v#1")
+
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        env = {"PATH": str(Path(sys.executable).parent), "GITHUB_SERVER_URL": url, "GITHUB_REPOSITORY": "me/fork"}
+        subprocess.run([sys.executable, "-c", step["run"]], cwd=served, env=env | {"TAG": "v#1"}, check=True)
+        # The first index stands for PyPI. Of the two versions pip would prefer the other, if it saw both.
+        indexes = [f"--index-url={url}/none", f"--extra-index-url={url}/site/cuda/simple"]
+        pip = [sys.executable, "-m", "pip", "install", "--no-cache-dir", f"--target={tmp_path / 'installed'}"]
+        subprocess.run([*pip, *indexes, "my-fork==1.0"], env={"PIP_CONFIG_FILE": os.devnull}, check=True)
+        server.shutdown()
+    assert (tmp_path / "installed/target.txt").read_text() == "cuda"
+    assert sorted(path.name for path in (served / "site").iterdir()) == ["cuda", "vulkan"]
 
 
 def test_each_job_has_a_limit_and_a_name_that_no_other_queue_has(queue, tmp_path):

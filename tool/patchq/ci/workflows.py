@@ -55,7 +55,8 @@ def render_workflows(project: Project) -> dict[Path, str]:
 
     config = project.config
     proofs = _nightly_checks(project)
-    wanted = {"gate": True, "wheels": config.build.project, "nightly": proofs or config.upstream.git}
+    tests = _nightly_tests(project)
+    wanted = {"gate": True, "wheels": config.build.project, "nightly": proofs or tests or config.upstream.git}
     default = _job(project, _DEFAULT_TARGET)
     values = {
         "config": config,
@@ -64,7 +65,9 @@ def render_workflows(project: Project) -> dict[Path, str]:
         "suffix": _suffix(project),
         "default": default,
         "shards": [default | {"shard": shard} for shard in range(1, config.ci.shards + 1)],
-        "releases": [_release(project, name) for name in config.targets],
+        "on_push": [_release(project, name) for name, table in config.targets.items() if table.ci.on_push],
+        "on_tag": [_release(project, name) for name, table in config.targets.items() if not table.ci.on_push],
+        "tests": tests,
         "proofs": proofs,
     }
     bodies = {name: render("patchq.ci", f"{name}.yml", {"yaml": _yaml}, **values) for name in wanted if wanted[name]}
@@ -134,6 +137,20 @@ def _release(project: Project, target: str) -> _Job:
     words = [f"--target={target}", *(f"--with={name}" for name in settings.release_components)]
     words += [f"--option={name}={value}" for name, value in settings.release_options.items()]
     return _job(project, target, settings.release_options) | {"arguments": shlex.join(words)}
+
+
+def _nightly_tests(project: Project) -> list[_Job]:
+    """Return a job for each runner on which a target asks to have the patches' tests run."""
+    if not project.config.test.command:
+        return []
+    jobs = []
+    for target, table in project.config.targets.items():
+        options = table.ci.nightly_options
+        arguments = shlex.join([f"--target={target}", *(f"--option={name}={text}" for name, text in options.items())])
+        for runner in table.ci.nightly_runners:
+            job = _job(project, target, options)
+            jobs.append(job | {"runner": runner, "label": f"{target} on {runner}", "arguments": arguments})
+    return jobs
 
 
 def _nightly_checks(project: Project) -> list[_Job]:

@@ -171,6 +171,12 @@ class Jobs:
     """The options of released wheels. The job's `patchq setup` gets them too."""
     release_components: list[str] = field(default_factory=list)
     """The components of released wheels."""
+    on_push: bool = True
+    """Whether each push to the main branch builds its wheel. If not, only a tag or a run by hand does."""
+    nightly_runners: list[str] = field(default_factory=list)
+    """GitHub runners on which the nightly workflow runs `patchq test` for this target."""
+    nightly_options: dict[str, str] = field(default_factory=dict)
+    """The options of those tests."""
     env: dict[str, str] = field(default_factory=dict)
     """Variables for the target's jobs, such as one that picks a device."""
     minutes: int = 120

@@ -117,6 +117,10 @@ class Ci:
     """
     shards: int = 1
     """How many runners share the gate's proofs."""
+    publish: bool = False
+    """Whether a tag publishes its wheels, with a pip index for each target. That replaces the repository's GitHub Pages
+    site. See docs/how-to/wheels.md#publishing.
+    """
     bump_tags: str = ""
     """A pattern such as `v*`, for the nightly `bump --tags`. By default the nightly follows upstream's head."""
 

@@ -6,6 +6,8 @@ on:
     - cron: "17 3 * * *"
   workflow_dispatch:
 
+[[ steps.cancel_superseded() ]]
+
 [[ steps.preamble() ]]
 
 jobs:
@@ -106,6 +108,19 @@ jobs:
           else
             gh pr create --head "$branch" --base "$BASE" --title "$title" --body-file "$text"
           fi
+{% endif %}
+{% if tests %}
+
+  test:
+[[ steps.matrix("test", "label", tests) ]]
+    env:
+      ARGUMENTS: ${{ matrix.arguments }}
+    steps:
+[[ steps.install() ]]
+[[ steps.toolchain("test-${{ matrix.target }}-${{ matrix.runner }}") ]]
+      - name: Test
+        run: bash -c "patchq test $ARGUMENTS"
+[[ steps.save("test-${{ matrix.target }}-${{ matrix.runner }}") ]]
 {% endif %}
 {% if proofs %}
 

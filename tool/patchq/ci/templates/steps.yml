@@ -12,6 +12,13 @@ env:
   PATCHQ_INSTALL: [[ config.ci.install | yaml if config.ci.install else "${{ vars.PATCHQ_INSTALL }}" ]]
 {%- endmacro %}
 
+{# A push does not cancel a run by hand, which builds more. #}
+{% macro cancel_superseded() %}
+concurrency:
+  group: ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
+  cancel-in-progress: true
+{%- endmacro %}
+
 {% macro install(history=false) %}
       - uses: actions/checkout@v6
         with:
