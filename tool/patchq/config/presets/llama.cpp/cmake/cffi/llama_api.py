@@ -15,7 +15,8 @@ INCLUDE = SOURCE / "include"
 
 def current_api(header: Path) -> str:
     """A header as cffi can parse it, without the deprecated calls and without training."""
-    text = re.sub(r"//[^\n]*|/\*.*?\*/", "", header.read_text(encoding="utf-8"), flags=re.DOTALL)
+    # Comments go, and strings stay: one may hold a URL.
+    text = re.sub(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', r"\1", header.read_text(encoding="utf-8"), flags=re.DOTALL)
     constants = re.findall(r"^\s*#\s*define\s+(LLAMA_\w+)[ \t]+-?\d\w*\s*$", text, flags=re.MULTILINE)
     for unwanted in (
         r"^#ifdef __cplusplus.*?^#endif",
