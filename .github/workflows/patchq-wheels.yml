@@ -1,4 +1,4 @@
-# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: a29699fe7150
+# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: c01d2f8d4c9b
 name: patchq wheels
 
 on:
@@ -165,7 +165,7 @@ jobs:
           TAG: ${{ github.ref_name }}
         shell: python
         run: |
-          import hashlib, json, os, pathlib, subprocess, urllib.parse
+          import hashlib, json, os, pathlib, subprocess, sys, urllib.parse
 
           release = "{GITHUB_SERVER_URL}/{GITHUB_REPOSITORY}/releases/download/".format_map(os.environ)
           release += urllib.parse.quote(os.environ["TAG"])
@@ -176,7 +176,8 @@ jobs:
               lists.setdefault(target, []).append(json.dumps(entry))
           for target, lines in lists.items():
               options = ["--package-list-json=-", f"--packages-url={release}", f"--output-dir=site/{target}"]
-              subprocess.run(["dumb-pypi", *options], input="\n".join(lines), text=True, check=True)
+              command = [sys.executable, "-m", "dumb_pypi.main", *options]
+              subprocess.run(command, input="\n".join(lines), text=True, check=True)
       - uses: actions/upload-pages-artifact@v4
         with:
           path: site

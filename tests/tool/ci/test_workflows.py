@@ -247,7 +247,7 @@ def test_pip_gets_each_targets_wheel_from_the_index_that_a_tag_publishes(queue, 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        env = {"PATH": str(Path(sys.executable).parent), "GITHUB_SERVER_URL": url, "GITHUB_REPOSITORY": "me/fork"}
+        env = {"GITHUB_SERVER_URL": url, "GITHUB_REPOSITORY": "me/fork"}
         subprocess.run([sys.executable, "-c", step["run"]], cwd=served, env=env | {"TAG": "v#1"}, check=True)
         # The first index stands for PyPI. Of the two versions pip would prefer the other, if it saw both.
         indexes = [f"--index-url={url}/none", f"--extra-index-url={url}/site/cuda/simple"]
