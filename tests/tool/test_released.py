@@ -41,7 +41,8 @@ def test_both_packages_have_one_version_above_every_release():
         return Version(tomllib.loads(text)["project"]["version"])
 
     now = version((ROOT / "pyproject.toml").read_text())
-    assert version((ROOT / "bindings/pyproject.toml").read_text()) == now
+    for folder in ("bindings", "tool/patchq/config/presets/llama.cpp"):
+        assert version((ROOT / folder / "pyproject.toml").read_text()) == now
     for release in RELEASES:
         assert version(git(ROOT, "show", f"{release}:pyproject.toml").decode()) < now
 
