@@ -8,7 +8,7 @@ from pathlib import Path
 
 from patchq.build.toolchain.probe import toolchain_folder
 from patchq.build.toolchain.tools import Toolchain
-from patchq.errors import MachineError, UsageError, suggest
+from patchq.errors import UsageError, suggest
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,10 @@ def kit_named(name: str, toolchain: Toolchain, cuda_release: str = "") -> Kit:
     if name not in names:
         raise UsageError(f"patchq has no kit `{name}`", hint=suggest(name, names))
     if name == "cuda":
-        kit = _cuda(toolchain, cuda_release)
-    elif name.startswith("glibc"):
-        kit = _old_glibc(name.partition("-")[2] or platform.machine())
-    else:
-        kit = _FIXED[name]
-    if platform.system() != "Linux" or platform.machine() not in kit.machines:
-        raise MachineError(f"the kit `{name}` is packaged for Linux on {' and '.join(kit.machines)} only")
-    return kit
+        return _cuda(toolchain, cuda_release)
+    if name.startswith("glibc"):
+        return _old_glibc(name.partition("-")[2] or platform.machine())
+    return _FIXED[name]
 
 
 def _old_glibc(machine: str) -> Kit:

@@ -1,5 +1,6 @@
 """Install what a target needs: by its own commands, and from the kits that its tools name."""
 
+import platform
 import re
 import shutil
 import sys
@@ -80,6 +81,8 @@ def _record(folder: Path) -> Path:
 
 def install_kit(kit: Kit, parent: Path, reporter: Reporter) -> Path:
     """Make the kit's folder anew, and return it. If that fails, an earlier one is put back."""
+    if platform.system() != "Linux" or platform.machine() not in kit.machines:
+        raise MachineError(f"patchq can install {kit.folder} only on Linux, for {' or '.join(kit.machines)}")
     folder = parent / kit.folder
     record = _record(folder)
     parent.mkdir(parents=True, exist_ok=True)
