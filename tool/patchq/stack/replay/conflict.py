@@ -79,7 +79,7 @@ def _about_commits(pick: Pick) -> str:
         return "this is a backport of a commit that upstream has since reverted, in whole or in part, by:"
     if ConflictKind.LOOK_ALIKE in pick.kinds.values() and not pick.places:
         return "the new pin has the commit that this is a backport of, yet the patch would change it:"
-    return "upstream has changed those lines in:"
+    return "upstream has changed the patch's lines in:"
 
 
 def revival(replay: Replay, path: str) -> str:

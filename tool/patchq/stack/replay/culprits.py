@@ -1,4 +1,4 @@
-"""Find the commits of upstream that changed a patch's lines in its files in conflict, by following the lines."""
+"""Find the commits of upstream that changed the lines of a patch in conflict, by following those lines."""
 
 import itertools
 import os
@@ -47,7 +47,9 @@ def culprits(store: Store, history: UpstreamHistory, span: tuple[str, str], pick
     base = store.tree_of(commit.parent)
     changed = store.changes(commit)
     found = []
-    for name in pick.conflicts:
+    # A file that merges in the end may still be where the patch first stopped merging.
+    others = [os.fsdecode(path) for path in changed if store.leaf(merged.tree, path) not in (None, changed[path])]
+    for name in dict.fromkeys([*pick.conflicts, *others]):
         old, _, theirs = merged.sides(name)
         # Under its old name too, if either side has renamed it.
         paths = [os.fsencode(name), *(path for path in changed if old and store.leaf(base, path) == old)]
@@ -58,6 +60,8 @@ def culprits(store: Store, history: UpstreamHistory, span: tuple[str, str], pick
         if old and theirs and is_text(store, old) and is_text(store, theirs):
             changes = changed_ranges(lines_of(store.data(old[1])), lines_of(store.data(theirs[1])))
             watched = _Watched(store.data(old[1]), [lines for lines, _ in changes])
+        elif name not in pick.conflicts:
+            continue
         for ends in (span, (span[1], span[0])):  # a pin that goes back, or to another branch, loses commits
             found += _touching(history, ends, list(dict.fromkeys(paths)), watched)
     order = history.git.line("rev-list", "--reverse", "--topo-order", f"{span[0]}...{span[1]}").split()
