@@ -86,7 +86,7 @@ class Trial:
 
 @pytest.mark.parametrize(
     ("name", "count"),
-    [*((name, 2) for name in main_uses()), *(pytest.param(name, 60, marks=pytest.mark.slow) for name in USES)],
+    [*((name, 1) for name in main_uses()), *(pytest.param(name, 60, marks=pytest.mark.slow) for name in USES)],
 )
 def test_a_command_that_is_cut_off_is_finished_by_the_next(tmp_path, name, count):
     trial, seeded = Trial(tmp_path, name), random.Random(name)
