@@ -10,7 +10,10 @@ import pytest
 
 from patchq.config.rewrite import Settings
 from patchq.gate.discover.reach import CountedSource
+from patchq.gate.discover.rows import judge_absence
 from patchq.lab.coverage import FileCoverage, named_in, parse_gcov
+from patchq.lab.experiment import Effect
+from patchq.lab.outcome import Cause, Outcome
 from support.gate import Gated, Page, message
 from support.queue import Queue, write
 
@@ -37,7 +40,7 @@ int main(int count, char **words) {
     if (!strcmp(words[1], "half")) return half(0) != 0;
     if (!strcmp(words[1], "noise+")) return noisy() < 0 || rare(0) || other();
     if (!strcmp(words[1], "limit")) return limit < 0;
-    if (!strcmp(words[1], "sudden")) _exit(sudden() < 0);
+    if (!strcmp(words[1], "sudden")) return sudden() < 0;
     return 127;
 }
 """
@@ -153,9 +156,27 @@ def test_what_coverage_cannot_see_is_found_all_the_same(library, compiler, monke
     if not shutil.which(compiler):
         pytest.skip(f"needs {compiler}")
     monkeypatch.setenv("CC", compiler)
-    library.change("sudden", ("lib.c", "800", "801"), ("tests/checks.c", "sudden() < 0", "sudden() != 801"))
+    library.change(
+        "sudden", ("lib.c", "800", "801"), ("tests/checks.c", "return sudden() < 0", "_exit(sudden() != 801)")
+    )
     library.change("unused", ("lib.c", "200", "201"))
     assert verdicts(library.rows()) == {"sudden": "found", "unused": "not reached"}
+
+
+def test_two_patches_that_seem_unnoticed_do_not_hide_each_other(tmp_path):
+    library = Library(tmp_path)
+    library.add("0001-copies", {"gpu/other.c": "int kernel = 1;\n"}, message())
+    write(library.root, {"build.sh": 'cmp "$PATCHQ_SOURCE"/gpu/l*.c "$PATCHQ_SOURCE"/gpu/o*.c || exit\n' + BUILD})
+    library.change("one", ("gpu/lib.c", "1", "2"))
+    library.change("other", ("gpu/other.c", "1", "2"))
+    assert verdicts(library.rows("one", "other")) == {"one": "needed to build", "other": "needed to build"}
+
+
+def test_a_test_that_fails_without_a_patch_and_that_it_disables_is_named():
+    passing = Outcome(Cause.PASSED, passed=["a"], skipped=["net"])
+    without = Outcome(Cause.FAILED, passed=["a"], failed=["net"])
+    row, reason = judge_absence(Effect(Cause.UNCOUNTED, ""), without, passing)
+    assert row == "cannot tell" and "net failed" in reason
 
 
 def test_a_later_patchs_test_that_fails_without_both_says_nothing_of_the_first(library):

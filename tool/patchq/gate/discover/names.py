@@ -103,6 +103,8 @@ class Namer:
 
 def _as_pattern(_group: str, name: str) -> str:
     """Spell a name as a regular expression, as ctest takes one. A dot matches itself too."""
+    if name.lower() == "none":  # which as a `Test:` value would say that there is no test
+        return f"({name})"
     return re.sub(r"[][\\^$*+?(){}|]", r"\\\g<0>", name)
 
 

@@ -83,6 +83,9 @@ class Reach:
     unread: list[str] = field(default_factory=list)  # the files that the build leaves alone
     unknown: list[str] = field(default_factory=list)  # for each file that no count speaks for, why
     uncounted: list[str] = field(default_factory=list)  # the files that only gain declarations or comments
+    functions: set[tuple[str, int]] = field(
+        default_factory=set
+    )  # that hold `lines`: each one's file and its rank there
     must_try: bool = False  # some change is outside the statements of functions, so it can matter without running
 
     @property
@@ -248,4 +251,6 @@ class _Walk:
             self.alters_uncounted = self.alters_uncounted or may_alter
         else:
             self.knows_a_line = True
+            starts = self.source.coverage.starts if self.source else []
+            self.reach.functions.add((self.path, sum(start <= number for start in starts)))
             self.reach.lines.append(ChangedLine(self.path, number, has_run, diff_line))

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -13,19 +14,25 @@ from patchq.gate.discover.report import Discovered, Row, some_of
 from patchq.gate.lint import Linted
 from patchq.gate.proofs import open_reducer, plan_absence
 from patchq.gate.report.entries import describe_trials
+from patchq.git import Git
 from patchq.lab.bench import Bench
 from patchq.lab.coverage import Coverage
 from patchq.lab.experiment import Effect, Experiment, Role, Trial, conduct, effect_of
 from patchq.lab.junit import shown_names
 from patchq.lab.outcome import FAILURES, Cause, Outcome, against, with_evidence
+from patchq.lab.output import is_test_material
 from patchq.lab.rooms import Variant
 from patchq.lab.run import Subject
 from patchq.lab.trees import carry, copy_paths
 from patchq.reporter import Reporter
+from patchq.series.model import REGULAR, Blob
+from patchq.treepath import show
 
 MOST_RUN_ALONE = 100  # tests, to find those that come nearest, or those that end a suite's run
 _NEAREST = 3
 _MOST_DIFF_LINES = 10_000
+_ENDS_ABRUPTLY = re.compile(rb"\b(_exit|_Exit|quick_exit|execl|execlp|execv|execvp|execve|kill|raise|EXPECT_DEATH) *\(")
+_SPOILED = b"#error patchq took %s for a file that the build does not read\n"
 
 # Runs a subject on the whole series with coverage, for these files.
 Measure = Callable[[Subject, set[str]], tuple[Outcome, Coverage]]
@@ -47,10 +54,21 @@ def judge_absence(effect: Effect, without: Outcome, passing: Outcome) -> tuple[R
         return Row.CANNOT_TELL, f"the suite needs the later patches that depend on it: {effect.reason}"
     if effect.cause not in (Cause.PASSED, Cause.UNCOUNTED):
         return Row.CANNOT_TELL, f"without it, {effect.reason}"
-    if lost := list(shown_names(sorted({*passing.passed} - {*without.passed})).values()):
-        reason = f"without it, {some_of(lost)} did not run. List in `test.keep` the files that add such tests"
-        return Row.CANNOT_TELL, reason
+    if red := _named({*without.failed} - {*passing.failed, *passing.unstarted}):
+        return Row.CANNOT_TELL, f"without it, {red} failed, which the series removes or disables"
+    if skipped := _named({*passing.passed} & {*without.skipped}):
+        return Row.CANNOT_TELL, f"without it, {skipped} was skipped"
+    if lost := _named({*passing.passed} - {*without.passed}):
+        return Row.CANNOT_TELL, f"without it, {lost} did not run. List in `test.keep` the files that add such tests"
     return None
+
+
+def _named(cases: set[str]) -> str:
+    return some_of(list(shown_names(sorted(cases)).values())) if cases else ""
+
+
+def _shown_paths(paths: set[bytes]) -> str:
+    return some_of(sorted(map(show, paths)), 2)
 
 
 def settled(experiment: Experiment) -> Experiment:
@@ -125,10 +143,10 @@ class Search:
         for patch in patches:
             paths = self._paths(patch.file)
             if paths and paths == self._kept(patch.file):
-                patch.row = Row.TESTS_ONLY, "it changes nothing but paths in `test.keep`"
+                patch.row = Row.TESTS_ONLY, f"it changes nothing but paths in `test.keep`: {_shown_paths(paths)}"
                 patch.cause = Cause.NOT_TRIED
         open_patches = [patch for patch in patches if not patch.row]
-        together, quiet = self._plan_together([patch for patch in open_patches if patch.reach.is_quiet])
+        together, quiet = self._plan_together(self._skippable(open_patches), coverage)
         self._try([patch for patch in open_patches if patch not in quiet], together)
         if together and self._judge(together):
             self._reporter.step("The suite does notice the patches that it seemed not to reach, so each is tried alone")
@@ -163,10 +181,30 @@ class Search:
             self._reporter.warn(f"{coverage.doubt}. So more patches are tried, and more rows may be `cannot tell`.")
         return coverage
 
-    def _plan_together(self, candidates: list[_Patch]) -> tuple[Experiment | None, list[_Patch]]:
+    def _skippable(self, patches: list[_Patch]) -> list[_Patch]:
+        """Return the patches that no test can notice, and of which none could hide the absence of another."""
+        quiet = [patch for patch in patches if patch.reach.is_quiet]
+        if any(patch.reach.functions for patch in quiet) and self._has_tests_that_leave_no_counts():
+            return [patch for patch in quiet if not patch.reach.functions]
+        uses = Counter(function for patch in quiet for function in patch.reach.functions)
+        return [patch for patch in quiet if all(uses[function] == 1 for function in patch.reach.functions)]
+
+    def _has_tests_that_leave_no_counts(self) -> bool:
+        """Whether a test's source has a call that ends its process before the counts are written."""
+        listing = Git(self._trees.git_dir).run("ls-tree", "-r", "-z", "--name-only", self._trees.top).split(b"\0")
+        store = self._trees.store
+        for path in filter(is_c_family, listing):
+            entry = store.leaf(self._trees.top, path)
+            is_test = self._reducer.keeps(os.fsdecode(path)) or is_test_material(os.fsdecode(path))
+            if entry and is_test and _ENDS_ABRUPTLY.search(store.data(entry[1])):
+                return True
+        return False
+
+    def _plan_together(self, candidates: list[_Patch], coverage: Coverage) -> tuple[Experiment | None, list[_Patch]]:
         """Return one experiment that leaves out these patches, and those of them that it can.
 
         Coverage misses a test that reads a source, a process that is killed, and old code that does not compile.
+        The files that the build seems not to read are spoiled too, as their old versions might agree with each other.
         """
         store = self._trees.store
         tree = self._trees.top
@@ -181,6 +219,8 @@ class Search:
         if len(quiet) < 2 or tree == self._trees.top:
             return None, []
         gone = {patch.file for patch in quiet}
+        unread = {path for file in gone for path in self._paths(file) if os.fsdecode(path) in coverage.unread}
+        tree = store.edit(tree, {path: store.add_blob(Blob(REGULAR, _SPOILED % path)) for path in unread})
         others = [file for file in self._linted.files if file.file not in gone]
         changed = Variant(tree, others, f"without the {len(quiet)} patches that it does not reach")
         return Experiment(self._suite, self._whole, changed, self._whole.variant), quiet
@@ -254,6 +294,8 @@ class Search:
         if tests:
             how = {Cause.CRASHED: ", with a crash", Cause.TIMED_OUT: ", with a time-out"}.get(patch.cause, "")
             reason = f"{some_of(tests)} {'fail' if len(tests) > 1 else 'fails'} without it{how}"
+        if not patch.row and (kept := self._kept(patch.file)):
+            reason += f"; `test.keep` kept its changes to {_shown_paths(kept)}"
         if nearest:
             reason += f"; nearest: {', '.join(nearest)}"
         if patch.left_out:
