@@ -12,6 +12,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from installer.sources import WheelFile
 
 from support.queue import git_line, write
 
@@ -22,6 +23,7 @@ add_library(demo SHARED "$ENV{PATCHQ_SOURCE}/src/a.c" "$ENV{PATCHQ_SOURCE}/src/b
 file(WRITE "${CMAKE_BINARY_DIR}/flavour.txt" "${FLAVOUR}")
 install(TARGETS demo DESTINATION demo)
 install(FILES "$ENV{PATCHQ_INFO}" "${CMAKE_BINARY_DIR}/flavour.txt" DESTINATION demo)
+install(PROGRAMS "${CMAKE_BINARY_DIR}/flavour.txt" DESTINATION "${SKBUILD_SCRIPTS_DIR}")
 """
 PYPROJECT = """
 [build-system]
@@ -65,6 +67,8 @@ def test_the_loop_from_a_patch_to_a_tested_wheel(project):
     first = project.json("build")
     assert re.fullmatch(r"demo-1\.2\+cpu\.\w+-.*\.whl", Path(first["wheel"]).name)
     assert compiled(first) == ["a.c", "b.c"]
+    with WheelFile.open(first["wheel"]) as wheel:  # installers look for scripts under the wheel's whole version
+        assert member(first, f"{wheel.data_dir}/scripts/flavour.txt") == ""
     assert (first["tree"], first["dirty"]) == (git_line(project.fork, "rev-parse", "HEAD^{tree}"), False)
     assert project.json("build") == first | {"rebuilt": False}
     project.run("test")

@@ -45,6 +45,7 @@ def build_wheel(workspace: Workspace, project_dir: Path, inputs: str) -> Path:
         if is_repaired and workspace.toolchain.system == "linux":
             drop_build_paths(workspace, root)
         write_sbom(workspace, root)
+        _label_data_folder(root, steps.label)
         _normalize_modes(root)
         (steps.stage / "pack").mkdir()
         _run(workspace, steps, steps.pack)
@@ -162,6 +163,14 @@ def _declare_dependencies(workspace: Workspace, root: Path) -> None:
     first, *rest = metadata.read_bytes().splitlines(keepends=True)
     added = [f"Requires-Dist: {dependency}\n".encode() for dependency in workspace.toolchain.dependencies]
     metadata.write_bytes(b"".join([first, *added, *rest]))
+
+
+def _label_data_folder(root: Path, label: str) -> None:
+    """Give the folder of scripts and data the version that `wheel pack` gives the rest. Only pip finds it otherwise."""
+    unlabelled = next(root.glob("*.dist-info")).stem
+    data = root / f"{unlabelled}.data"
+    if data.is_dir():
+        data.rename(root / f"{unlabelled.partition('+')[0]}+{label}.data")
 
 
 def _normalize_modes(root: Path) -> None:

@@ -31,6 +31,7 @@ class WheelSteps:
     unpack: Command
     pack: Command
     repair_requires: list[str]
+    label: str  # the local part of the wheel's version
 
     @property
     def all(self) -> list[Command]:
@@ -77,7 +78,7 @@ def wheel_steps(workspace: Workspace, wheel_id: str) -> WheelSteps:
     wheel, label = [sys.executable, "-m", "wheel"], f"{version_form(workspace.options.target)}.{wheel_id}"
     unpack: Command = [*wheel, "unpack", f"--dest={stage / 'unpack'}", Only(stage / ("repair" if repair else "build"))]
     pack: Command = [*wheel, "pack", f"--local-version={label}", f"--dest-dir={stage / 'pack'}", Only(stage / "unpack")]
-    return WheelSteps(stage, build, repair, unpack, pack, requires)
+    return WheelSteps(stage, build, repair, unpack, pack, requires, label)
 
 
 def _repair(workspace: Workspace, stage: Path) -> tuple[Command, list[str]]:
