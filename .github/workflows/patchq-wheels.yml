@@ -1,4 +1,4 @@
-# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: c01d2f8d4c9b
+# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 6e4a969f86b1
 name: patchq wheels
 
 on:
@@ -89,7 +89,7 @@ jobs:
         include:
           - {"target": "cuda", "runner": "ubuntu-24.04", "minutes": 360, "setup": "patchq setup cuda -o glibc=2.28", "variables": "", "arguments": "--target=cuda --with=server --option=cpu=all --option=glibc=2.28 '--option=arch=75-real;80-real;90;120a-real'"}
           - {"target": "sycl", "runner": "ubuntu-24.04", "minutes": 300, "setup": "patchq setup sycl", "variables": "ONEAPI_DEVICE_SELECTOR=opencl:cpu", "arguments": "--target=sycl --with=server --option=cpu=all"}
-          - {"target": "vulkan", "runner": "ubuntu-24.04", "minutes": 120, "setup": "patchq setup vulkan -o glibc=2.28 -o lavapipe", "variables": "", "arguments": "--target=vulkan --with=server --option=cpu=all --option=glibc=2.28 --option=lavapipe=on"}
+          - {"target": "vulkan", "runner": "ubuntu-24.04", "minutes": 120, "setup": "patchq setup vulkan -o glibc=2.28", "variables": "", "arguments": "--target=vulkan --with=server --option=cpu=all --option=glibc=2.28"}
           - {"target": "metal", "runner": "macos-15", "minutes": 120, "setup": "", "variables": "", "arguments": "--target=metal --with=server"}
     env:
       ARGUMENTS: ${{ matrix.arguments }}

@@ -41,6 +41,8 @@ def load_on_device(path):
     try:
         model = Model(path, device=DEVICE)
     except DeviceError:
+        if INFO.target == "vulkan" and os.environ.get("GGML_VK_VISIBLE_DEVICES"):
+            raise  # a device was named, as `-o lavapipe` does, so a run that skips every test must not pass
         pytest.skip(f"no {INFO.target} device: {INFO.backends[0].problem}")
     finally:
         logger.removeHandler(lines)
