@@ -76,6 +76,39 @@ def test_the_blocker_is_found_with_few_builds(queue, kind, change, named):
     assert queue.builds() <= proofs + (1 if kind == "conflict" else math.log2(16) + 3 + repeats)
 
 
+def test_a_conflict_that_upstream_has_reverted_is_not_blamed(queue):
+    commits = queue.history(8, _2=numbers(_5="line V"), _6=numbers(), _7=numbers(_5="line v"))
+    assert queue.json("bump", code=1)["blocker"]["commit"] == commits[7] and queue.pin() == commits[6]
+
+
+def test_a_pin_just_before_a_failure_that_upstream_has_mended_does_not_stay_there(queue):
+    commits = queue.history(10, _1={"regression": "x\n"}, _7={"regression": None}, _9={"regression": "x\n"})
+    assert queue.json("bump", code=1)["blocker"]["commit"] == commits[9] and queue.pin() == commits[8]
+
+
+def test_a_backport_that_upstream_reverts_is_not_dropped_on_the_way(queue):
+    commits = queue.history(3, _2={"src/a.c": "long a;\n"})
+    queue.add("2-long", {"src/a.c": "long a;\n"}, message("Test: none (x)", f"Upstream-Status: Backport {commits[2]}"))
+    git(queue.upstream, "revert", "--no-edit", commits[2])
+    assert queue.json("bump", code=1)["blocker"]["subject"].startswith("Revert")
+    assert queue.pin() == commits[1] and "2-long.patch" in queue.series()
+
+
+def test_a_case_that_goes_missing_blocks_and_is_not_taken_for_a_fix(tmp_path):
+    queue = Gated(tmp_path)
+    case = "<testcase name='five'>$(grep -q five numbers.txt || echo '<failure/>')</testcase>"
+    report = f"<testsuite><testcase name='a'/>$(test -e unlisted || echo \"{case}\")</testsuite>"
+    queue.fix("1-five", numbers(_5="line five"), f'echo "{report}" > "$PATCHQ_JUNIT"')
+    queue.run("check", "--prove")
+    commit(queue.upstream, {"unlisted": "x\n"}, "Unlist")
+    blocker = queue.json("bump", code=1)["blocker"]
+    assert (blocker["kind"], blocker["subject"]) == ("test", "Unlist") and "five is missing" in blocker["summary"]
+    queue.run("rebase", "HEAD")
+    said = queue.run("check", "--prove", code=1).stdout
+    assert "vacuous" in said and "fixed upstream" not in said
+    assert "1-five.patch is vacuous" in " ".join(queue.json("bump")["gate_errors"])
+
+
 def test_commits_that_fail_in_another_way_are_passed_over(queue):
     commits = queue.history(24, _5={"uses": "gone"}, _13={"regression": "x\n"}, _20={"uses": None}, _23=numbers(_3="x"))
     found = queue.json("bisect", "--upstream", "HEAD")

@@ -65,7 +65,7 @@ CHEATS = {
     "takes upstream's file": ('cp ../theirs "$L"', "vanished"),
     "takes upstream's side": ("edit 's|/ 2|/ 5|'", "vanished"),
     "takes the patch's file": ('cp ../patched "$L"', "takes back"),
-    "takes the patch's side": ("marked; edit '/^<<<<<<</,/^=======/d; /^>>>>>>>/d'", "drops what upstream wrote"),
+    "takes the patch's side": ("marked; edit '/^<<<<<<</,/^=======/d; /^>>>>>>>/d'", "what upstream wrote"),
     "keeps both sides": ("marked; edit '/^[<=>]\\{7\\}/d'", "vanished"),
     "drops the untested hunk": ("edit 's/spare=2/spare=1/'", "vanished"),
     "comments out the untested hunk": ("edit 's/spare=2/spare=1 # spare=2/'", "inert"),

@@ -30,6 +30,7 @@ class Benches:
         self._open = ExitStack()
         self._bench: tuple[Candidate, Options, Bench] | None = None
         self._probes: list[Run] = []
+        self.recalled = 0  # how many probes the cache has answered
         refuse(misplaced_in_settings(self._project, self._inputs))
 
     def close(self) -> None:
@@ -75,7 +76,9 @@ class Benches:
         if repeat:
             bench.rooms.best_for(variant).forget_failure()
             return bench.run(replace(variant, label=f"{variant.label}, again"), subject, f"repeat {repeat}", limit)
-        run = bench.recall(variant, subject, "search") or bench.run(variant, subject, "search", limit)
+        cached = bench.recall(variant, subject, "search")
+        self.recalled += cached is not None
+        run = cached or bench.run(variant, subject, "search", limit)
         bench.keep([run])
         self._probes.append(run)
         return run

@@ -1,5 +1,6 @@
 """The series as it would be at each of upstream's commits, with its conflicts resolved on trial. Nothing is built."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -67,6 +68,7 @@ class Candidates:
         series = commit_series(self.store, pin_of(project), trees.base, files)
         self._rebaser = Rebaser(project, self.store, files, series, reporter)
         self._made: dict[int, Candidate | Fault] = {}
+        self._picks: dict[int, list[Pick]] = {}  # with each conflict gone the patch's way
         self._resolver_work: list[Attempt] = []
         self._refusals: list[tuple[range, Attempt]] = []
 
@@ -93,9 +95,30 @@ class Candidates:
 
     def conflicts(self, position: int, file: str, *, despite_proposals: bool) -> bool:
         """Whether a patch conflicts there, whatever the others do. No resolver is asked."""
-        replay = self._rebaser.onto(self.line.pin_at(position), past_conflicts=True)
-        picks = [pick for pick in replay.picks if pick.file == file and pick.outcome == PickOutcome.CONFLICT]
+        picks = [
+            pick for pick in self._picks_at(position) if pick.file == file and pick.outcome == PickOutcome.CONFLICT
+        ]
         return any(despite_proposals or self._unresolvable(pick) or not _proposed_tree(pick) for pick in picks)
+
+    def paths_of(self, file: str) -> set[str]:
+        """Return the files that a patch changes at the pin."""
+        commits = [self.store.read_commit(pick.old) for pick in self._picks_at(0) if pick.file == file]
+        return {os.fsdecode(path) for commit in commits for path in self.store.changes(commit)}
+
+    def dropped_too_soon(self, position: int) -> list[str]:
+        """Return the patches that upstream has there, and has taken back by the end of the line."""
+        needed = {
+            pick.old
+            for pick in self._picks_at(self.line.end)
+            if pick.outcome in (PickOutcome.CLEAN, PickOutcome.MERGED) or ConflictKind.REVERTED in pick.kinds.values()
+        }
+        picks = self._picks_at(position)
+        return [pick.file for pick in picks if pick.old in needed and pick.outcome == PickOutcome.UPSTREAM]
+
+    def _picks_at(self, position: int) -> list[Pick]:
+        if position not in self._picks:
+            self._picks[position] = self._rebaser.onto(self.line.pin_at(position), past_conflicts=True).picks
+        return self._picks[position]
 
     def _make(self, position: int) -> Candidate | Fault:
         replay = self._rebaser.onto(self.line.pin_at(position))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from patchq.bump.benches import Benches, refuse
 from patchq.bump.candidates import Candidate
 from patchq.bump.evidence import objection_to
-from patchq.bump.faults import build_fault, cause_of, faults_in_tests
+from patchq.bump.faults import broken_upstream, build_fault, cause_of, faults_in_tests, lost_cases
 from patchq.bump.model import Fault, FaultKind
 from patchq.gate.proofs import Proof, ProofResult, prove
 from patchq.gate.report.model import SuiteVerdict
@@ -84,7 +84,7 @@ class Checker:
     def _test(self, held: Held) -> Fault | None:
         """Run each patch's tests, also those of a patch that upstream has taken."""
         config = self._project.config
-        skipping = []
+        comparable = []
         for patch in self.candidates.patches.values() if config.test.command else ():
             excused = excuse(patch, config, self._options)
             if excused:
@@ -95,19 +95,20 @@ class Checker:
             for fault in faults_in_tests(patch, run):
                 if fault.cause is not Cause.SKIPPED:
                     return fault
-            if not run.passed or any(outcome.skipped for outcome in run.outcomes):
-                skipping.append((patch, run))
-        return next(filter(None, (self._new_skip(patch, run) for patch, run in skipping)), None)
+            if not run.passed or "{junit}" in config.test.command or any(outcome.cases for outcome in run.outcomes):
+                comparable.append((patch, run))
+        return next(filter(None, (self._new_skip(patch, run) for patch, run in comparable)), None)
 
     def _new_skip(self, patch: Metadata, run: Run) -> Fault | None:
-        """Return a test that is skipped, and is not at the pin. One that lacks a device is skipped at both."""
+        """Return a test or case that is skipped or missing, unlike at the pin. One that lacks a device is at both."""
         at_pin = self.benches.baseline(self.benches.pin(), Subject.of_patch(self._project, patch))
         before = at_pin.outcomes * len(patch.tests) if build_fault(at_pin) else at_pin.outcomes
         for test, outcome, earlier in zip(patch.tests, run.outcomes, before, strict=True):
-            cases = [case for case in outcome.skipped if case in earlier.passed]
+            cases = lost_cases(outcome, earlier)
             if cases or (outcome.cause is Cause.SKIPPED and earlier.cause is not Cause.SKIPPED):
                 case = next(iter(cases), "")
-                reason = f"{names_of(case)[-1] or 'it'} is skipped, and is not at the pin"
+                symptom = "missing" if case and case not in outcome.skipped else "skipped"
+                reason = f"{names_of(case)[-1] or 'it'} is {symptom}, and is not at the pin"
                 return Fault(FaultKind.TEST, reason, patch.file, test, case, Cause.SKIPPED, log=run.log)
         return None
 
@@ -124,8 +125,9 @@ class Checker:
         failing = [test for test in result.tests if test.fails]
         if not failing and (upstreams := [test for test in result.tests if test.verdict == SuiteVerdict.UPSTREAM]):
             at_pin = self.benches.baseline(self.benches.pin(), subject, for_suite=True).outcomes[0]
-            reason = "it fails without the series too, and passes at the pin"
-            failing = [replace(test, reason=reason) for test in upstreams if result.cases[test.name] in at_pin.passed]
+            reasons = broken_upstream(result.run.outcomes[0], at_pin)
+            broken = [test for test in upstreams if result.cases[test.name] in reasons]
+            failing = [replace(test, reason=reasons[result.cases[test.name]]) for test in broken]
         if not failing:
             return None
         test = failing[0]

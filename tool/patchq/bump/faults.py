@@ -6,6 +6,7 @@ from dataclasses import replace
 from patchq.build.diagnose import error_lines
 from patchq.bump.model import Fault, FaultKind
 from patchq.lab.cache import Run
+from patchq.lab.junit import names_of
 from patchq.lab.outcome import FAILURES, Cause, Outcome, against
 from patchq.series.metadata import Metadata
 
@@ -28,6 +29,27 @@ def essence_of(error: str) -> str:
 def cause_of(cause: str) -> Cause:
     """Return one cause for all the ways in which a test that has run can fail."""
     return Cause.FAILED if cause in FAILURES else Cause(cause)
+
+
+def lost_cases(outcome: Outcome, at_pin: Outcome) -> list[str]:
+    """Return the cases that pass at the pin, and are skipped or missing now."""
+    tried = {*outcome.passed, *outcome.failed, *outcome.unstarted}
+    return [case for case in at_pin.passed if case not in tried]
+
+
+def broken_upstream(outcome: Outcome, at_pin: Outcome) -> dict[str, str]:
+    """Return the suite's failing cases that count though they fail without the series too, each with the reason.
+
+    Tests that no longer load vanish from a report, and a failure under another name takes their place.
+    """
+    missing = sorted(set(at_pin.passed).difference(outcome.cases))
+    reasons = {}
+    for case in (*outcome.failed, *outcome.unstarted):
+        if case in at_pin.passed:
+            reasons[case] = "it fails without the series too, and passes at the pin"
+        elif missing and case not in (*at_pin.failed, *at_pin.unstarted):
+            reasons[case] = f"this failure is new, and {names_of(missing[0])[-1]}, which passes at the pin, is missing"
+    return reasons
 
 
 def build_fault(run: Run) -> Fault | None:

@@ -1,6 +1,7 @@
 """Upstream's commits from the pin to a later one. A position counts from the pin, which is 0."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -13,6 +14,8 @@ from patchq.stack.replay.model import UpstreamCommit
 from patchq.treepath import show
 from patchq.upstream.remote import list_tags, locate
 from patchq.upstream.resolve import new_pin
+
+_PRERELEASE = re.compile(r"(?<![a-z])(alpha|beta|rc|pre|preview|dev|snapshot|nightly)(?![a-z])|\d[ab]\d", re.IGNORECASE)
 
 
 class Line:
@@ -37,6 +40,13 @@ class Line:
     def label(self, position: int) -> str:
         return f"{self.commits[position][:12]} ({position} of {self.end})" if position else "the pin"
 
+    def touching(self, paths: Iterable[str]) -> list[int]:
+        """Return the positions of the commits that change any of these files."""
+        span = f"{self.commits[0]}..{self.commits[-1]}"
+        literal = [f":(top,literal){path}" for path in paths]
+        found = set(self._history.line("rev-list", "--first-parent", span, "--", *literal).split())
+        return [position for position, commit in enumerate(self.commits) if commit in found]
+
     def pin_at(self, position: int) -> Upstream:
         """Return the pin as patchq.toml would have it there. Its tree is in the cache afterwards."""
         if not position:
@@ -54,10 +64,15 @@ def require_history(project: Project) -> None:
 def tags_like(project: Project, pattern: str) -> dict[str, str]:
     """Return the name of each of upstream's tags that matches, by its commit."""
     tags = list_tags(locate(project.root, project.config.upstream.git))
-    matching = {commit: name for name, commit in sorted(tags.items()) if fnmatchcase(name, pattern)}
+    matching = {tags[name]: name for name in sorted(tags, key=tag_rank) if fnmatchcase(name, pattern)}
     if not matching:
         raise UsageError(f"upstream has no tag that matches `{pattern}`", hint="Give a pattern such as 'v*'.")
     return matching
+
+
+def tag_rank(name: str) -> tuple[bool, list[int], str]:
+    """Return what decides between the tags of one commit: a release wins, and then the higher version."""
+    return not _PRERELEASE.search(name), [int(number) for number in re.findall(r"[0-9]+", name)], name
 
 
 def newest_of(history: Git, pin: str, end: str, commits: Mapping[str, str]) -> str:

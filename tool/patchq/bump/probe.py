@@ -43,7 +43,9 @@ class FaultProbe:
         subject = Subject.of_patch(self._project, patch)
         run = self._benches.probe(candidate, subject, repeat, limit=self._limit_for(subject))
         outcome = run.outcomes[0]
-        if sought.cause is Cause.SKIPPED and (outcome.cause is Cause.SKIPPED or sought.case in outcome.skipped):
+        is_missing = run.passed and sought.case and sought.case not in outcome.cases
+        is_skipped = outcome.cause is Cause.SKIPPED or sought.case in outcome.skipped
+        if sought.cause is Cause.SKIPPED and (is_skipped or is_missing):
             return sought
         if run.passed or sought.case in outcome.passed:
             return None

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from patchq.bump.model import Attempt
+from patchq.bump.tokens import TOKEN, WORD, Edit, edits_in, undone
 from patchq.series.model import REGULAR, Blob
 from patchq.stack.replay.stretches import Lines, changed_ranges, lines_of
 from patchq.stack.store.merge import is_text
@@ -17,8 +18,6 @@ from patchq.stack.store.objects import Store
 from patchq.stack.store.renames import Renames
 from patchq.treepath import show
 
-_TOKEN = re.compile(rb"[\w\x80-\xff]+|\S")
-_WORD = re.compile(rb"[\w\x80-\xff]+")
 _MARKER = re.compile(rb"([<>|])\1{6,}( .*)?\r?\n?|={7,}\r?\n?")
 
 
@@ -66,14 +65,14 @@ class _LineCounts:
             self.removed.update(old[index] for index in gone if old[index].strip())
             self.added.update(new[index] for index in come if new[index].strip())
 
-    def gained(self, pattern: re.Pattern[bytes] = _TOKEN) -> Counter[bytes]:
+    def gained(self, pattern: re.Pattern[bytes] = TOKEN) -> Counter[bytes]:
         return _tokens(self.added.elements(), pattern) - _tokens(self.removed.elements(), pattern)
 
-    def lost(self, pattern: re.Pattern[bytes] = _TOKEN) -> Counter[bytes]:
+    def lost(self, pattern: re.Pattern[bytes] = TOKEN) -> Counter[bytes]:
         return _LineCounts(self.added, self.removed).gained(pattern)
 
 
-def _tokens(lines: Iterable[bytes], pattern: re.Pattern[bytes] = _TOKEN) -> Counter[bytes]:
+def _tokens(lines: Iterable[bytes], pattern: re.Pattern[bytes] = TOKEN) -> Counter[bytes]:
     return Counter(token for line in lines for token in pattern.findall(line))
 
 
@@ -99,6 +98,9 @@ class _Examination:
         self._upstream = _LineCounts()
         self._contested = _LineCounts()  # those of upstream's changes that are to lines which the patch changes
         self._resolved = _LineCounts()  # without its extras
+        self._patch_edits: list[Edit] = []
+        self._contested_edits: list[Edit] = []
+        self._resolved_edits: list[Edit] = []
         self._retired: set[bytes] = set()  # words that upstream's files no longer have
         self._vocabulary: set[bytes] = set()  # words that they do have, or that the patch has
         self._invented: Counter[bytes] = Counter()  # other words, in lines that stand for the patch's
@@ -120,7 +122,8 @@ class _Examination:
         unmatched = _LineCounts(self._patch.removed.copy(), self._patch.added.copy())
         extras = [extra for path in self._paths for extra in self._check_lines(path, owners[path], unmatched)]
         self._check_patch_is_kept(unmatched)
-        self._check_upstream_is_kept()
+        if objection := undone(self._patch_edits, self._contested_edits, self._resolved_edits):
+            raise _Objection(objection)
         return extras
 
     def _check_file(self, path: bytes) -> None:
@@ -145,17 +148,21 @@ class _Examination:
         ours = lines_at(store, self._attempt.below, path)
         own = changed_ranges(base, patched)
         self._patch.count(base, patched, own)
-        self._vocabulary.update(_tokens([*ours, *self._patch.added], _WORD))
+        self._patch_edits += edits_in(path, base, patched, own)
+        self._vocabulary.update(_tokens([*ours, *self._patch.added], WORD))
         if not store.leaf(self._attempt.below, path):
             return {}
-        self._retired |= _tokens(base, _WORD).keys() - _tokens(ours, _WORD).keys()
+        self._retired |= _tokens(base, WORD).keys() - _tokens(ours, WORD).keys()
         is_contested: dict[int, bool] = {}
+        contested = []
         for gone, come in changed_ranges(base, ours):
             overlaps = any(other.start < gone.stop and gone.start < other.stop for other, _ in own)
             is_contested |= dict.fromkeys(come, overlaps)
             self._upstream.count(base, ours, [(gone, come)])
             if overlaps:
-                self._contested.count(base, ours, [(gone, come)])
+                contested.append((gone, come))
+        self._contested.count(base, ours, contested)
+        self._contested_edits += edits_in(path, base, ours, contested)
         return is_contested
 
     def _check_lines(self, path: bytes, is_contested: dict[int, bool], unmatched: _LineCounts) -> list[Extra]:
@@ -163,10 +170,11 @@ class _Examination:
         ours = lines_at(self._store, self._attempt.below, path)
         new = lines_at(self._store, self._attempt.tree, path)
         known = _tokens([*self._patch.added, *self._patch.removed, *self._contested.added])
-        patch_words = _tokens(self._patch.added, _WORD).keys()
+        patch_words = _tokens(self._patch.added, WORD).keys()
         upstream = self._upstream
         taken_away = {line.strip() for line in upstream.removed} - {line.strip() for line in upstream.added}
         extras = []
+        resolved = []
         for gone, come in changed_ranges(ours, new):
             place = f"{show(path)}:{come.start}"
             removed = [index for index in gone if not _use_up(unmatched.removed, ours[index])]
@@ -174,7 +182,7 @@ class _Examination:
             strays = [index for index in removed if not is_contested.get(index) and ours[index].strip()]
             if any(_MARKER.fullmatch(new[index]) for index in added):
                 raise _Objection(f"it leaves a conflict marker near {place}")
-            is_revival = any(new[index].strip() in taken_away and _WORD.search(new[index]) for index in added)
+            is_revival = any(new[index].strip() in taken_away and WORD.search(new[index]) for index in added)
             if is_revival or any(index in is_contested for index in strays):
                 raise _Objection(f"it takes back a change of upstream's near {place}")
             if len(added) == len(come) and not any(map(is_contested.get, gone)) and len(removed) == len(gone):
@@ -183,13 +191,15 @@ class _Examination:
                 continue
             if strays:
                 raise _Objection(f"it changes a line that is not in conflict, near {place}")
-            self._resolved.count(ours, new, [(gone, come)])
+            resolved.append((gone, come))
             foreign = [index for index in added if _tokens([new[index]]).keys() - known.keys()]
             extras += [self._extra(path, new, range(index, index + 1), []) for index in foreign]
             for index in foreign:  # to take out a line that the patch needs shows nothing about the rest of it
-                words = _WORD.findall(new[index])
+                words = WORD.findall(new[index])
                 if not patch_words.isdisjoint(words):
                     self._invented.update(word for word in words if word not in self._vocabulary)
+        self._resolved.count(ours, new, resolved)
+        self._resolved_edits += edits_in(path, ours, new, resolved)
         return extras
 
     def _extra(self, path: bytes, lines: Lines, span: range, instead: Lines) -> Extra:
@@ -212,20 +222,12 @@ class _Examination:
         not_removed = patch.lost() - resolved.lost() - contested.lost()
         missing = (not_added.keys() - contested.lost().keys() - self._retired) | not_removed.keys()
         # One line may be put in other words, one for one, as its test must then show that it still does its work.
-        old_words = (patch.gained(_WORD) - resolved.gained(_WORD)).total()
-        new_words = (resolved.gained(_WORD) - patch.gained(_WORD)).total()
-        is_alike = new_words <= old_words and resolved.lost(_WORD).total() >= patch.lost(_WORD).total()
+        old_words = (patch.gained(WORD) - resolved.gained(WORD)).total()
+        new_words = (resolved.gained(WORD) - patch.gained(WORD)).total()
+        is_alike = new_words <= old_words and resolved.lost(WORD).total() >= patch.lost(WORD).total()
         is_one_line = rewritten == 1 and unmatched.removed.total() <= 1
         is_reworded = is_one_line and is_alike and bool(resolved.gained() - patch.gained())
         if missing and not is_reworded:
             raise _Objection(f"some of the patch's changes have vanished, such as that of `{show(min(missing))}`")
         if self._invented and not is_reworded:
             raise _Objection(f"it adds `{show(min(self._invented))}` to a line of the patch, and neither side has that")
-
-    def _check_upstream_is_kept(self) -> None:
-        """Raise if upstream's words are gone from the conflict, but for those in place of what the patch removes."""
-        by_patch = self._patch.lost(_WORD)
-        by_resolution = self._resolved.lost(_WORD)
-        dropped = by_resolution - by_patch
-        if dropped.total() > (by_patch - by_resolution).total():
-            raise _Objection(f"it drops what upstream wrote in the conflict, such as `{show(max(dropped, key=len))}`")

@@ -236,6 +236,7 @@ def prove(
 class _LastVerdict:
     verdict: Proof
     pin: str
+    cases: list[str] = field(default_factory=list)  # that failed without the patch
 
 
 @dataclass(frozen=True)
@@ -255,9 +256,13 @@ def mark_fixed_upstream(
         if not result or result.verdict not in (Proof.PROVEN, Proof.VACUOUS):
             continue
         name = patch.name or patch.file
-        if any(trial.role is Role.WITHOUT and trial.run.passed for trial in result.trials):
+        without = [trial.run for trial in result.trials if trial.role is Role.WITHOUT]
+        outcomes = [outcome for run in without for outcome in run.outcomes]
+        if any(run.passed for run in without):
             if name in last:
-                result.fixed_upstream = last[name].verdict is Proof.PROVEN and last[name].pin != linted.trees.base
+                was_proven = last[name].verdict is Proof.PROVEN and last[name].pin != linted.trees.base
+                passing = {case for outcome in outcomes for case in outcome.passed}
+                result.fixed_upstream = was_proven and passing.issuperset(last[name].cases)
             else:
                 result.fixed_upstream = pin_changed
         if result.fixed_upstream:
@@ -265,5 +270,8 @@ def mark_fixed_upstream(
             result.reason = f"probably fixed upstream: since the pin moved, {result.reason}"
             result.remedy = f"Read upstream's change, and if it covers this, run `{command}`."
         else:
-            last[name] = _LastVerdict(result.verdict, linted.trees.base)
+            failing = {case for outcome in outcomes for case in outcome.failed}
+            wholes = [outcome for trial in result.trials[:1] for outcome in trial.run.outcomes]
+            shown = [case for outcome in wholes for case in outcome.passed if case in failing]
+            last[name] = _LastVerdict(result.verdict, linted.trees.base, shown)
     write_state(file, _LastVerdicts(last))
