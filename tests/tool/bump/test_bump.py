@@ -36,7 +36,7 @@ def queue(tmp_path):
 
 def test_it_reaches_the_head_in_one_step_and_says_what_it_found(queue, tmp_path):
     queue.fix("2-taken", {"src/a.c": "long a;\n"}, "grep -q long src/a.c")
-    queue.fix("3-fixed", {"mended": "x\n"}, "test -e mended || test -e cured")
+    queue.fix("3-fixed", {"mended": "x\n"}, "test -e mended || test -e cured", "Depends-On: taken")
     queue.add("4-untested", {"other": "x\n"}, message("Test: none (prose)"))
     queue.configure(TABLES + '[patches.taken]\nstatus = "Submitted"')
     queue.history(2, _1={"src/a.c": "long a;\n"}, _2={"cured": "x\n"})
@@ -55,6 +55,7 @@ def test_it_reaches_the_head_in_one_step_and_says_what_it_found(queue, tmp_path)
     text = (tmp_path / "text.md").read_text()
     assert f"`` {MARKUP_SUBJECT.replace('|', chr(92) + '|')} ``" in text and "probably fixed upstream" in text
     assert "the tests of 4-untested.patch: prose" in text.partition("### Not checked")[2].partition("###")[0]
+    assert b"Depends-On" not in b"".join(queue.series().values())
     queue.assert_series_gives_worktree()
     assert "bump" in queue.run("undo").stdout and queue.state() == before
 
@@ -87,7 +88,7 @@ def test_a_pin_just_before_a_failure_that_upstream_has_mended_does_not_stay_ther
 
 
 def test_a_backport_that_upstream_reverts_is_not_dropped_on_the_way(queue):
-    commits = queue.history(3, _2={"src/a.c": "long a;\n"})
+    commits = queue.history(2, _2={"src/a.c": "long a;\n"})
     queue.add("2-long", {"src/a.c": "long a;\n"}, message("Test: none (x)", f"Upstream-Status: Backport {commits[2]}"))
     git(queue.upstream, "revert", "--no-edit", commits[2])
     assert queue.json("bump", code=1)["blocker"]["subject"].startswith("Revert")

@@ -134,7 +134,9 @@ def test_a_resolver_is_asked_once_for_a_conflict_and_may_make_a_change_that_a_te
     resolved = git_line(library.upstream, "rev-parse", "HEAD")
     commit(library.upstream, {"answers": "expected=5\n"}, "Expect more")
     git(library.upstream, "commit", "--quiet", "--allow-empty", "--message=Nothing")
-    library.resolve_with("echo >> asked.log; edit 's|/ 2|/ $two|'; echo two=2 >> \"$L\"")
+    write(library.root, {"output": "begun\n"})
+    library.resolve_with("echo more >> output; echo >> asked.log; edit 's|/ 2|/ $two|'; echo two=2 >> \"$L\"")
     result = library.json("bump", code=1)
     assert (result["blocker"]["kind"], result["blocker"]["subject"], result["new"]) == ("test", "Expect more", resolved)
+    assert (library.root / "output").read_text() == "begun\nmore\n"
     assert (library.root / "asked.log").read_text() == "\n" and b"two=2" in library.read("lib.sh")

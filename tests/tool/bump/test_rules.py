@@ -9,6 +9,7 @@ from patchq.bump.line import tag_rank
 from patchq.bump.search import start_of_last_stretch
 from patchq.bump.tokens import edits_in, undone
 from patchq.lab.outcome import Cause, Outcome
+from patchq.series.metadata import with_dependencies
 from patchq.stack.replay.stretches import changed_ranges, lines_of
 
 
@@ -69,3 +70,15 @@ def test_the_last_failing_stretch_is_found_in_every_short_history():
 def test_of_two_tags_on_one_commit_the_second_wins(names):
     first, second = names.split()
     assert tag_rank(first) < tag_rank(second)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b"Depends-On: gone\nTest: gone\n", b"Test: gone\n"),
+        (b"depends-on: gone,\r\n 2 kept\r\n\r\n", b"depends-on: second, kept\r\n\r\n"),
+        (b"Depends-On:  kept\n+Depends-On: gone\n\xff", b"Depends-On:  kept\n+Depends-On: gone\n\xff"),
+    ],
+)
+def test_dependencies_follow_their_patches(old, new):
+    assert with_dependencies(old, {"kept": "kept", "2": "second"}.get) == new

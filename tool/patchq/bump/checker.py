@@ -108,7 +108,7 @@ class Checker:
             if cases or (outcome.cause is Cause.SKIPPED and earlier.cause is not Cause.SKIPPED):
                 case = next(iter(cases), "")
                 symptom = "missing" if case and case not in outcome.skipped else "skipped"
-                reason = f"{names_of(case)[-1] or 'it'} is {symptom}, and is not at the pin"
+                reason = f"{names_of(case)[-1] or 'it'} is {symptom}, unlike at the pin"
                 return Fault(FaultKind.TEST, reason, patch.file, test, case, Cause.SKIPPED, log=run.log)
         return None
 

@@ -43,8 +43,7 @@ class Line:
     def touching(self, paths: Iterable[str]) -> list[int]:
         """Return the positions of the commits that change any of these files."""
         span = f"{self.commits[0]}..{self.commits[-1]}"
-        literal = [f":(top,literal){path}" for path in paths]
-        found = set(self._history.line("rev-list", "--first-parent", span, "--", *literal).split())
+        found = set(self._history.line("rev-list", "--first-parent", span, "--", *paths).split())
         return [position for position, commit in enumerate(self.commits) if commit in found]
 
     def pin_at(self, position: int) -> Upstream:

@@ -14,7 +14,7 @@ from patchq.listing import describe
 from patchq.readings import note_input
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile
-from patchq.series.metadata import read_metadata
+from patchq.series.metadata import is_surely_a_file, read_metadata
 from patchq.stack.transaction.rescue import save_files
 from patchq.stack.transaction.step import Step
 from patchq.stack.transaction.transaction import transaction
@@ -42,6 +42,7 @@ class Watch:
         self._test_texts = b"\n".join(map(self._inputs.text_of, tests))
         self._before = {path: self._version(path) for path in self._paths()}
         self._states = {path: describe(path.lstat()) for path in self._before}
+        self._sizes = {path: path.lstat().st_size for path in self._before}
 
     def _paths(self) -> set[Path]:
         project = self._project
@@ -66,6 +67,19 @@ class Watch:
             return False
         return self._version(path) != self._before.get(path)
 
+    def _is_growing_log(self, path: Path) -> bool:
+        """Whether a file has only grown, and is neither committed, nor a patch or a script, nor named by a test."""
+        name = self._name(path)
+        before = self._before.get(path)
+        is_input = name in (FILE_NAME, *self._inputs.at_start.committed) or path.is_relative_to(self._project.patches)
+        if is_input or is_surely_a_file(path.name) or self._may_be_read(name) or self._inputs.is_run_directly(name):
+            return False
+        if before is None or path.is_symlink() or not path.is_file():
+            return False
+        if isinstance(before, str):
+            return path.stat().st_size > self._sizes[path]
+        return path.read_bytes().startswith(before.data)
+
     def _name(self, path: Path) -> str:
         return os.path.relpath(path, self._project.root)
 
@@ -86,6 +100,7 @@ class Watch:
     def put_back(self, reporter: Reporter) -> list[str]:
         """Restore each file that has changed, save the version that this replaces, and return their names."""
         changed = [path for path in sorted({*self._before, *self._paths()}) if self._has_changed(path)]
+        changed = [path for path in changed if not self._is_growing_log(path)]
         contents: Contents = {}
         for path in changed:
             before = self._before.get(path)

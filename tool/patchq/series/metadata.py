@@ -1,6 +1,7 @@
 """What a patch says of itself in its message, or what patchq.toml says for it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from patchq.config import Config
@@ -14,6 +15,7 @@ _OWN_TRAILER = re.compile(
     r"^(test|test-needs|depends-on|upstream-status|kind|untested-hunk|changes-test):.*(\n[ \t]+.*)*\n?",
     re.IGNORECASE | re.MULTILINE,
 )
+_DEPENDS_ON = re.compile(r"^(depends-on:)(.*(?:\n[ \t]+\S.*)*)\n", re.IGNORECASE | re.MULTILINE)
 _WAIVER = re.compile(r"none(?:\s*\((.*)\))?", re.IGNORECASE)
 # A line of prose may begin with a word and a colon too, so only these are left out of an explanation.
 _NOT_PROSE = re.compile(
@@ -92,6 +94,20 @@ def with_trailer(message: str, key: str, value: str) -> str:
     *above, last = message.rstrip().split("\n\n")
     is_trailers = bool(above) and all(_TRAILER.match(line) or line[:1] in " \t" for line in last.split("\n"))
     return message.rstrip() + ("\n" if is_trailers else "\n\n") + f"{key}: {value}\n"
+
+
+def with_dependencies(patch: bytes, rename: Callable[[str], str | None]) -> bytes:
+    """Return a patch file with each name in its `Depends-On:` trailers replaced, or removed where that gives None."""
+
+    def rewritten(trailer: re.Match[str]) -> str:
+        old = trailer[2].replace(",", " ").split()
+        new = list(filter(None, map(rename, old)))
+        if new == old:
+            return trailer[0]
+        ending = "\r\n" if trailer[0].endswith("\r\n") else "\n"
+        return f"{trailer[1]} {', '.join(new)}{ending}" if new else ""
+
+    return _DEPENDS_ON.sub(rewritten, patch.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def has_own_trailers(message: str) -> bool:
