@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from patchq.bump.model import Attempt
-from patchq.bump.tokens import TOKEN, WORD, Edit, edits_in, undone
+from patchq.bump.tokens import TOKEN, WORD, TokenEdit, edits_in, undone
 from patchq.series.model import REGULAR, Blob
 from patchq.stack.replay.stretches import Lines, changed_ranges, lines_of
 from patchq.stack.store.merge import is_text
@@ -98,9 +98,9 @@ class _Examination:
         self._upstream = _LineCounts()
         self._contested = _LineCounts()  # those of upstream's changes that are to lines which the patch changes
         self._resolved = _LineCounts()  # without its extras
-        self._patch_edits: list[Edit] = []
-        self._contested_edits: list[Edit] = []
-        self._resolved_edits: list[Edit] = []
+        self._patch_edits: list[TokenEdit] = []
+        self._contested_edits: list[TokenEdit] = []
+        self._resolved_edits: list[TokenEdit] = []
         self._retired: set[bytes] = set()  # words that upstream's files no longer have
         self._vocabulary: set[bytes] = set()  # words that they do have, or that the patch has
         self._invented: Counter[bytes] = Counter()  # other words, in lines that stand for the patch's

@@ -14,7 +14,7 @@ WORD = re.compile(rb"[\w\x80-\xff]+")
 
 
 @dataclass(frozen=True)
-class Edit:
+class TokenEdit:
     """A run of changed tokens. `old` and `new` are its places among all the tokens of the file, before and after."""
 
     path: bytes
@@ -24,7 +24,7 @@ class Edit:
     added: list[bytes]
 
 
-def edits_in(path: bytes, old: Lines, new: Lines, ranges: Iterable[tuple[range, range]]) -> list[Edit]:
+def edits_in(path: bytes, old: Lines, new: Lines, ranges: Iterable[tuple[range, range]]) -> list[TokenEdit]:
     """Return the edits within these runs of changed lines."""
     old_tokens, old_starts = _split(old)
     new_tokens, new_starts = _split(new)
@@ -37,7 +37,7 @@ def edits_in(path: bytes, old: Lines, new: Lines, ranges: Iterable[tuple[range, 
         for removed, added in changed_ranges(before, after):
             was = range(old_start + removed.start - 1, old_start + removed.stop - 1)
             now = range(new_start + added.start - 1, new_start + added.stop - 1)
-            edits.append(Edit(path, was, now, old_tokens[was.start : was.stop], new_tokens[now.start : now.stop]))
+            edits.append(TokenEdit(path, was, now, old_tokens[was.start : was.stop], new_tokens[now.start : now.stop]))
     return edits
 
 
@@ -51,15 +51,15 @@ def _as_lines(tokens: list[bytes]) -> Lines:
     return [START, *(token.hex().encode() + b"\n" for token in tokens), END]
 
 
-def _removed(edits: Iterable[Edit]) -> Counter[bytes]:
+def _removed(edits: Iterable[TokenEdit]) -> Counter[bytes]:
     return Counter(token for edit in edits for token in edit.removed)
 
 
-def _added(edits: Iterable[Edit]) -> Counter[bytes]:
+def _added(edits: Iterable[TokenEdit]) -> Counter[bytes]:
     return Counter(token for edit in edits for token in edit.added)
 
 
-def undone(patch: list[Edit], upstream: list[Edit], resolution: list[Edit]) -> str:
+def undone(patch: list[TokenEdit], upstream: list[TokenEdit], resolution: list[TokenEdit]) -> str:
     """Say what the resolution undoes of upstream's edits, or return "".
 
     The patch's edits and upstream's are made to the base, and the resolution's to upstream's version.
