@@ -42,9 +42,11 @@ def test_the_series_gives_the_tree_that_git_am_gives(clone):
 
 def test_each_patch_has_its_test_module_its_status_and_a_place_in_the_manual():
     for patch in (ROOT / "patches").iterdir():
-        module = f"tests/patches/test_{patch.stem.partition('-')[2].replace('-', '_')}.py"
-        assert ("\nTest: none (" in patch.read_text()) != (ROOT / module).exists()
-        assert re.search(rf"\nTest: ({module}\n|none)", patch.read_text())
+        own = f"tests/patches/test_{patch.stem.partition('-')[2].replace('-', '_')}.py"
+        (test,) = re.findall(r"^Test: (\S+)", patch.read_text(), re.MULTILINE)
+        assert (test == own) == (ROOT / own).exists()
+        # A feature may have the tests of the fix that needs it.
+        assert test in (own, "none") or ("\nKind: feature" in patch.read_text() and (ROOT / test).exists())
         assert "\nUpstream-Status: " in patch.read_text()
         assert patch.stem in (ROOT / "docs/reference/series.md").read_text()
 

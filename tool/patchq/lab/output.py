@@ -35,18 +35,13 @@ _MISSING_FILE = re.compile(r"no such file|does not exist|can(not|'t) (open|cd|fi
 _TEST_MATERIAL = re.compile(r"(?<![a-z])((conf)?test(s|data|ing)?|fixtures?|specs?|golden|expected)(?![a-z])")
 
 _NO_TESTS = re.compile(r"(?i)\bno (matching )?(test|test case|example|spec)s? (were |was )?(found|ran|to run|match)")
-# Runners' counts of the tests that ran, or that passed. cargo prints one for each program.
-_COUNTS = [
-    re.compile(pattern, re.IGNORECASE | re.MULTILINE)
-    for pattern in (
-        r"\b(\d+) (?:tests? )?pass(?:ed|ing)\b",
-        r"^\W*pass (\d+)$",
-        r"\b(?:ran|running|executed) (\d+) (?:test|spec)",
-        r"\b(\d+) (?:tests?|examples?|runs?)(?:,| ran\b| run\b)",
-        r"\btests(?: run: |=)(\d+),",
-        r"^1\.\.(\d+)\b",
-    )
-]
+# Runners' counts of the tests that they found, and of those that passed. cargo prints one for each program.
+_FOUND = (
+    r"\b(?:ran|running|executed) (\d+) (?:test|spec)",
+    r"\b(\d+) (?:tests?|examples?|runs?)(?:,| ran\b| run\b)",
+    r"\btests run: (\d+),",
+)
+_PASSED = (r"\b(\d+) (?:tests? )?pass(?:ed|ing)\b", r"^\W*pass (\d+)$", r"\btests=(\d+),", r"^1\.\.(\d+)\b")
 _ALL_SKIPPED = re.compile(r"^Ran (\d+) tests? in .*\s+OK \(skipped=\1\)", re.MULTILINE)
 # What ctest, go and TAP print for each test.
 _ONE_SKIPPED = re.compile(r"(?m)\*\*\*(Skipped|Not Run)|^\s*--- SKIP: |^ok \d+.*# *(?i:skip)")
@@ -78,15 +73,20 @@ def _lacks_test_material(line: str) -> bool:
 
 
 def says_none_was_found(output: str) -> bool:
-    return bool(_NO_TESTS.search(output)) and not _ONE_PASSED.search(output)
+    return (bool(_NO_TESTS.search(output)) or _counts_none(_FOUND, output)) and not _ONE_PASSED.search(output)
 
 
 def says_none_passed(output: str) -> bool:
-    """Whether the output of a run that ended well says that it ran no test, or skipped them all."""
-    counts = [pattern.findall(output) for pattern in _COUNTS]
-    if any(numbers and not any(number.strip("0") for number in numbers) for numbers in counts):
+    """Whether the output of a run that ended well says that it skipped all its tests."""
+    if _counts_none(_PASSED, output) or _ALL_SKIPPED.search(output):
         return True
-    return bool(_ALL_SKIPPED.search(output) or (_ONE_SKIPPED.search(output) and not _ONE_PASSED.search(output)))
+    return bool(_ONE_SKIPPED.search(output)) and not _ONE_PASSED.search(output)
+
+
+def _counts_none(patterns: tuple[str, ...], output: str) -> bool:
+    """Whether the output has counts of one of these kinds, and all of those are 0."""
+    counts = [re.findall(pattern, output, re.IGNORECASE | re.MULTILINE) for pattern in patterns]
+    return any(numbers and not any(number.strip("0") for number in numbers) for numbers in counts)
 
 
 def absent_name(test: str) -> tuple[str, str]:
