@@ -12,7 +12,7 @@ from patchq.config import Project
 from patchq.enclosing import top_folder
 from patchq.errors import WouldLoseWorkError
 from patchq.series.folder import read_series
-from patchq.series.metadata import check_needs, read_metadata
+from patchq.series.metadata import Metadata, check_needs, read_metadata
 
 _Job = dict[str, object]
 
@@ -38,7 +38,7 @@ def write_workflows(project: Project) -> list[Path]:
     return list(workflows)
 
 
-def stale_workflows(project: Project) -> dict[Path, bool]:
+def stale_workflows(project: Project, patches: list[Metadata]) -> dict[Path, bool]:
     """Return patchq's workflows that it would now write otherwise, each with whether it would write it at all.
 
     The header's digest is of the text as it was written, so a user's edits make no difference here.
@@ -46,15 +46,16 @@ def stale_workflows(project: Project) -> dict[Path, bool]:
     paths = (_path(project, name) for name in _NAMES)
     headers = {file: _read(file)[0] for file in paths if file.is_file()}
     headers = {file: header for file, header in headers.items() if header.startswith(_WRITTEN_BY)}
-    wanted = render_workflows(project) if headers else {}
+    wanted = render_workflows(project, patches) if headers else {}
     return {file: file in wanted for file, header in headers.items() if not wanted.get(file, "").startswith(header)}
 
 
-def render_workflows(project: Project) -> dict[Path, str]:
+def render_workflows(project: Project, patches: list[Metadata] | None = None) -> dict[Path, str]:
+    """Return each workflow's text. `patches` saves reading the series again."""
     from patchq.templating import render  # late, as most checks have no workflow to compare
 
     config = project.config
-    proofs = _nightly_checks(project)
+    proofs = _nightly_checks(project, patches)
     tests = _nightly_tests(project)
     wanted = {"gate": True, "wheels": config.build.project, "nightly": proofs or tests or config.upstream.git}
     default = _job(project, _DEFAULT_TARGET)
@@ -153,10 +154,10 @@ def _nightly_tests(project: Project) -> list[_Job]:
     return jobs
 
 
-def _nightly_checks(project: Project) -> list[_Job]:
+def _nightly_checks(project: Project, patches: list[Metadata] | None) -> list[_Job]:
     """Return the jobs whose reports make the nightly page. There are none if the gate runs all that there is."""
     settings, default = project.config.test, _job(project, _DEFAULT_TARGET)
-    jobs = _other_proofs(project) if settings.command else []
+    jobs = _other_proofs(project, patches) if settings.command else []
     if settings.suite:
         jobs.append(default | {"label": "upstream's suite", "command": "patchq check --suite"})
     if jobs and settings.command:
@@ -164,11 +165,11 @@ def _nightly_checks(project: Project) -> list[_Job]:
     return [job | {"number": number} for number, job in enumerate(jobs, 1)]
 
 
-def _other_proofs(project: Project) -> list[_Job]:
+def _other_proofs(project: Project, patches: list[Metadata] | None) -> list[_Job]:
     """Return a job for each target on which there are proofs that the gate does not run."""
     config = project.config
     components: dict[str, set[str]] = {}
-    for patch in read_metadata(read_series(project), config.patches):
+    for patch in patches or read_metadata(read_series(project), config.patches):
         check_needs(patch, config)
         needed = {name for name in patch.needs if name in config.components}
         for target in [name for name in patch.needs if name in config.targets] or [_DEFAULT_TARGET]:

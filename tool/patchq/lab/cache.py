@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,7 +58,8 @@ def machine_id(variables: Collection[str], *, isolated: bool) -> str:
             packages += [path.name for path in folder.parent.glob("lib/*/site-packages/*.dist-info")]
     if not isolated:
         packages += [path.name for folder in sys.path for path in Path(folder).glob("*.dist-info")]
-    compilers = [compiler_id(name) for name in _COMPILERS if name in programs]
+    with ThreadPoolExecutor() as pool:
+        compilers = list(pool.map(compiler_id, _COMPILERS))
     return digest_of(env, programs, compilers, sorted(packages))
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -224,7 +224,10 @@ class Inputs:
         return os.path.relpath(path, self._root)
 
 
-def is_below(path: str, folders: Iterable[str]) -> bool:
+def is_below(path: str, folders: Collection[str]) -> bool:
     """Whether the path is one of these, or lies below one."""
-    inside = not path.startswith("../")
-    return any(path == folder or path.startswith(f"{folder}/") or (folder == "." and inside) for folder in folders)
+    if "." in folders and not path.startswith("../"):
+        return True
+    while path and path not in folders:
+        path = path.rpartition("/")[0]
+    return bool(path)

@@ -47,8 +47,9 @@ def lint(project: Project, reporter: Reporter, *, reuse: bool) -> Linted:
     findings = unread + (list(check_folder(project.patches, files, unread)) if was_read else [])
     findings += linted.findings
     findings += check_other_pins(project)
-    if was_read and (RULES | config.check.rules)["stale-workflow"] != "off":
-        findings += check_workflows(project)
+    is_all_read = not unread and len(linted.metadata) == len(files)
+    if is_all_read and (RULES | config.check.rules)["stale-workflow"] != "off":
+        findings += check_workflows(project, list(linted.metadata.values()))
     return replace(linted, findings=with_rule_levels(project, files, findings), applies=linted.applies and not unread)
 
 

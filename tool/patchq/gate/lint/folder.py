@@ -12,6 +12,7 @@ from patchq.config import Project
 from patchq.errors import PatchError, PatchqError, SeriesFileError, SeriesTooLargeError
 from patchq.gate.lint.finding import Finding, from_error
 from patchq.series.folder import PatchFile, read_folder
+from patchq.series.metadata import Metadata
 from patchq.series.quilt import SERIES
 from patchq.series.unlisted import find_unlisted
 from patchq.stack.writeback.other_pins import find_mismatches
@@ -88,10 +89,10 @@ def check_other_pins(project: Project) -> Iterator[Finding]:
         yield Finding("other-pin", file, mismatch.line, mismatch.message, remedy)
 
 
-def check_workflows(project: Project) -> Iterator[Finding]:
+def check_workflows(project: Project, patches: list[Metadata]) -> Iterator[Finding]:
     try:
-        stale = stale_workflows(project)
-    except PatchqError:  # a patch that cannot be read, which another rule reports
+        stale = stale_workflows(project, patches)
+    except PatchqError:  # a trailer with an unknown name, which another rule reports
         return
     for file, is_wanted in stale.items():
         if is_wanted:
