@@ -1,5 +1,6 @@
 """What a released patchq stored still opens. The release is installed from this repository's own history."""
 
+import json
 import subprocess
 import sys
 import tomllib
@@ -112,13 +113,26 @@ def test_a_remembered_resolution(queue, old):
     assert queue.read("src/b.c") == b"both\n"
 
 
+def without_new_keys(new, old):
+    """Return `new` without the keys, at any depth, that `old` lacks."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {key: without_new_keys(value, old[key]) for key, value in new.items() if key in old}
+    if isinstance(new, list) and isinstance(old, list):
+        return [without_new_keys(*pair) for pair in zip(new, old, strict=True)]
+    return new
+
+
 def test_a_saved_report_and_the_caches(queue, old, tmp_path):
-    saved = queue.json("check", "--prove", "--save", tmp_path / "report.json", **old)
-    report = queue.json("report", tmp_path / "report.json", "--html", tmp_path / "report.html")
-    assert [
-        {key: new[key] for key in old} for old, new in zip(saved["patches"], report["patches"], strict=True)
-    ] == saved["patches"]
-    assert {key: report[key] for key in saved} == saved | {"patches": report["patches"]}
+    old_file = tmp_path / "old.json"
+    new_file = tmp_path / "new.json"
+    printed = queue.json("check", "--prove", "--save", old_file, **old)
+    report = queue.json("report", old_file, "--save", new_file, "--html", tmp_path / "report.html")
+    assert without_new_keys(report, printed) == printed
+    saved = json.loads(old_file.read_text())  # with the diffs and the logs
+    assert without_new_keys(json.loads(new_file.read_text()), saved) == saved
+    for patch in report["patches"]:  # what the release did not record is not made up
+        assert patch["evidence"] == ""
+        assert {entry["cause"] for entry in [patch, *patch["runs"], *patch["controls"]]} == {""}
     queue.run("apply")
     assert [(patch["verdict"], patch["runs"][0]["cached"]) for patch in queue.prove().values()] == [
         ("proven", False)
