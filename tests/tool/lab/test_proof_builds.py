@@ -1,11 +1,14 @@
 """Proofs with real builds: CMake and ctest, and a wheel."""
 
+import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from patchq.build.flags import coverage_flags, without_cache_shortcuts
 from support.gate import Gated, message
 from support.queue import Executable, snapshot, write
 
@@ -65,6 +68,23 @@ def test_patches_that_carry_their_ctest_tests_are_proven_with_few_compiles(tmp_p
 
     queue.configure(CTEST)
     assert queue.prove("guard", code=1)["guard"]["reason"] == "without it, no test was collected"
+
+
+@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
+def test_ccache_serves_a_build_with_coverage_and_a_debug_build_in_another_folder(tmp_path):
+    def compile_in(name, env, *flags):
+        write(tmp_path / name, {"c.c": "int c(void) { return 0; }\n"})
+        subprocess.run(["ccache", "gcc", *flags, "-c", "c.c"], cwd=tmp_path / name, env=env, check=True)
+        return "cache_hit" in (tmp_path / "results").read_text().rpartition("#")[2]
+
+    env = os.environ | {"CCACHE_DIR": str(tmp_path / "ccache"), "CCACHE_STATSLOG": str(tmp_path / "results")}
+    env = without_cache_shortcuts(env | {"CC": "gcc"}, tmp_path)
+    assert [compile_in(name, env, "-g") for name in ("one", "two")] == [False, True]
+    flags = coverage_flags(env, {})["CFLAGS"].split()
+    assert [compile_in("one", env, *flags) for _ in range(2)] == [False, True]
+    assert b"__gcov_init" in (tmp_path / "one/c.o").read_bytes()
+    driver = subprocess.run(["gcc", "-###", *flags, "-c", "c.c"], cwd=tmp_path / "one", capture_output=True)
+    assert b"atomic" in driver.stderr
 
 
 PROJECT = {

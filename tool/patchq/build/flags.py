@@ -38,6 +38,7 @@ def without_cache_shortcuts(env: Mapping[str, str], salt: Path) -> dict[str, str
     variables = {name: value for name, value in env.items() if name != "CCACHE_DEPEND"}  # a form of direct mode
     variables[_SALTED] = os.pathsep.join(filter(None, (env.get(_SALTED), str(salt))))
     variables["SCCACHE_DIRECT"] = "false"
+    variables["CCACHE_NOHASHDIR"] = "1"  # or with -g, each of the proofs' two folders would compile everything
     variables["PYTHONDONTWRITEBYTECODE"] = "1"  # Python checks bytecode by its source's size and time in seconds
     return variables
 
@@ -71,9 +72,11 @@ def coverage_flags(env: Mapping[str, str], defines: Mapping[str, str]) -> dict[s
     # CMake ignores CPPFLAGS, and asks for dependency files by itself. With -MD its probes would litter the project.
     flags = {"LDFLAGS": "--coverage", "CPPFLAGS": "-MD"}
     for name, compiler in compilers_in(env, defines).items():
-        flags[name] = "--coverage -fprofile-update=atomic -fno-inline"
         if _is_gcc(compiler):
-            flags[name] += " -fprofile-abs-path"
+            # -pthread gives it atomic counts. ccache 4.7 caches nothing that is compiled with -fprofile-update.
+            flags[name] = "--coverage -fno-inline -pthread -fprofile-abs-path"
+        else:
+            flags[name] = "--coverage -fno-inline -fprofile-update=atomic"
     return {name: f"{env.get(name, '')} {words}".strip() for name, words in flags.items()}
 
 
