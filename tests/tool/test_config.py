@@ -5,6 +5,8 @@ import pytest
 from patchq.config import find_project, load_config, parse_project, presets
 from patchq.config.build import Build
 from patchq.errors import UsageError
+from patchq.lab.inputs import Inputs
+from patchq.lab.misplaced import doubt_about_source
 from patchq.stack.store.project_history import project_at
 from support.queue import commit, git
 
@@ -64,6 +66,11 @@ def test_the_preset_for_llama_cpp_brings_a_wheel_project_unless_the_file_builds_
     assert (project("").build_project / "pyproject.toml").is_file()
     assert project('[build]\nproject = "own"').build_project == tmp_path / "own"
     assert project('[build]\ncommand = "make"').config.build == Build(command="make")
+
+
+def test_the_preset_for_llama_cpp_is_known_to_build_the_tree_under_test(tmp_path):
+    project = parse_project(tmp_path, f'preset = "llama.cpp"\n{PIN}'.encode())
+    assert doubt_about_source(project, Inputs(project, []), "suite") == ""
 
 
 def test_the_files_keys_override_the_presets_at_any_depth(tmp_path, monkeypatch):

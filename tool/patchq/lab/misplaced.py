@@ -61,6 +61,8 @@ def doubt_about_source(project: Project, inputs: Inputs, key: str = "command") -
     commands = " ".join(_commands(project, key).values()).encode()
     if key == "command" and inputs.has_tests_in_tree:
         return ""
+    if project.build_project and project.preset_folder:  # the preset's CMake files find the tree
+        return ""
     if not any(map(_NAMES_THE_SOURCE.search, itertools.chain([commands], map(inputs.text_of, files)))):
         return f"Nothing in the build or the tests names the tree under test. {_READ_THE_SOURCE}"
     return ""
