@@ -203,6 +203,21 @@ def test_write_records_nothing_that_the_gate_would_not_prove(library):
     assert (library.root / "patchq.toml").read_text() == before
 
 
+def test_a_suite_with_another_runner_than_the_patches_tests_is_recorded_and_proven(library):
+    library.halve()
+    library.change("noise", ("lib.c", "100", "101"))
+    tables = TABLES.replace("sh run.sh {tests}", "false {tests}") + 'suite_components = ["all"]\n[components.all]'
+    library.configure(tables.replace("[test]", '[test]\nsuite_test = "sh run.sh {tests}"'))
+    said = library.run("discover", "--write").stdout
+    assert "nearest: noise+" in said and "for `patchq check --prove --with all`" in said
+    assert tomllib.loads((library.root / "patchq.toml").read_text())["patches"]["halve"]["tests"] == ["suite:half"]
+    assert library.verdicts("halve", "--with", "all", code=None)["halve"] == "proven"
+
+    settings = library.root / "patchq.toml"
+    settings.write_text(settings.read_text().replace("sh run.sh {tests}", "sh run.sh limit {tests}"))
+    assert library.verdicts("halve", "--with", "all", code=1)["halve"] == "vacuous"
+
+
 def test_a_crash_of_pytest_is_traced_to_its_test(tmp_path):
     test = "import lib\ndef test_other(): pass\nclass TestEnd:\n    def test_end(self): lib.end()\n"
     queue = Gated(tmp_path, files={"lib.py": "import os\nend = os.abort\n", "tests/test_lib.py": test})

@@ -161,7 +161,8 @@ def _show_rows(discovery: "Discovery") -> None:
     written = sum(bool(patch.written) for patch in discovery.patches)
     found = [patch for patch in discovery.patches if patch.verdict == "found"]
     if written:
-        outlook = f" Recorded the tests of {written} in patchq.toml, for `patchq check --prove`."
+        proof = " ".join(["patchq check --prove", *discovery.proof_options])
+        outlook = f" Recorded the tests of {written} in patchq.toml, for `{proof}`."
     elif found and not any(patch.not_written for patch in found):
         outlook = " `patchq discover --write` records the tests."
     else:

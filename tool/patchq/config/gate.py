@@ -64,6 +64,10 @@ class Test:
     """Seconds for one run, in place of the default limits. See docs/explanation/evidence.md#time-limits."""
     suite: str = ""
     """The command that runs upstream's own tests. See docs/how-to/suite.md."""
+    suite_test: str = ""
+    """Runs one test of the suite where `command` cannot, for a value such as `Test: suite:test-sampling`. See
+    docs/how-to/discover.md#a-suite-with-another-runner.
+    """
     suite_components: list[str] = field(default_factory=list)
     """The components that the suite's build needs."""
 
@@ -71,6 +75,8 @@ class Test:
         check_command("test.command", self.command)
         check_command("test.prepare", self.prepare)
         check_command("test.suite", self.suite)
+        check_command("test.suite_test", self.suite_test)
+        require(not self.suite_test or "{tests}" in self.suite_test, "`test.suite_test` needs `{tests}`")
         require("{tests}" not in self.suite, "`test.suite` runs all of upstream's tests, so it takes no `{tests}`")
         require(self.timeout is None or self.timeout > 0, "`test.timeout` must be at least 1 second")
 

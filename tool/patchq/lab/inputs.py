@@ -74,7 +74,8 @@ class Inputs:
         self.has_tests_in_tree = any(
             is_surely_a_file(named_path(test, config.test.command)) and not paths for test, paths in self._named.items()
         )
-        commands = (config.build.command, config.test.prepare, config.test.command, config.test.suite)
+        commands = [config.build.command, config.test.prepare, config.test.command]
+        commands += [config.test.suite, config.test.suite_test]
         self._scripts = {path for command in commands for path in self.files_in(command)}
         self._build_project = self._existing([config.build.project])
         # A key has the tree that the patches give, so their files are no inputs.

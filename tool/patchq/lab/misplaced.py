@@ -70,7 +70,8 @@ def doubt_about_source(project: Project, inputs: Inputs, key: str = "command") -
 
 def _commands(project: Project, key: str) -> dict[str, str]:
     build, test = project.config.build, project.config.test
-    return {"build.command": build.command, "test.prepare": test.prepare, f"test.{key}": getattr(test, key)}
+    commands = {"build.command": build.command, "test.prepare": test.prepare, f"test.{key}": getattr(test, key)}
+    return commands | {"test.suite_test": test.suite_test}
 
 
 def _reads_the_work_tree(what: str) -> Misplaced:

@@ -18,7 +18,7 @@ from patchq.lab.outcome import FAILURES, Cause, Evidence, Outcome, judge_report,
 from patchq.lab.output import ABSENT, absent_name, differ_as_controls_do, has_lines_of, plain_lines
 from patchq.printable import without_colour
 from patchq.process import describe_status, run_logged
-from patchq.series.metadata import Metadata, is_surely_a_file, named_path
+from patchq.series.metadata import OF_SUITE, Metadata, is_surely_a_file, named_path
 from patchq.treepath import show
 
 _SANITIZER_OPTIONS = ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
@@ -32,10 +32,17 @@ class Subject:
     command: str
     tests: tuple[str, ...] = ("",)  # the values of `{tests}`, each run by itself
     prepare: str = ""
+    suite_test: str = ""  # the command for those of the values that name a test of the suite
+
+    @classmethod
+    def of_tests(cls, project: Project, owner: str, tests: tuple[str, ...]) -> "Subject":
+        settings = project.config.test
+        names_the_suite = any(test.startswith(OF_SUITE) for test in tests)
+        return cls(owner, settings.command, tests, settings.prepare, settings.suite_test if names_the_suite else "")
 
     @classmethod
     def of_patch(cls, project: Project, patch: Metadata) -> "Subject":
-        return cls(patch.file, project.config.test.command, patch.tests, project.config.test.prepare)
+        return cls.of_tests(project, patch.file, patch.tests)
 
     @classmethod
     def of_suite(cls, project: Project) -> "Subject":
@@ -51,7 +58,7 @@ class Subject:
     @property
     def key(self) -> tuple[str, ...]:
         """All that decides what it does. Two patches that name the same tests share their runs."""
-        return self.command, self.prepare, *self.tests
+        return self.command, self.prepare, self.suite_test, *self.tests
 
 
 def build_and_install(workspace: Workspace, *, quick: bool, suspects: Iterable[bytes] = ()) -> None:
@@ -99,6 +106,9 @@ class Tester:
     def test(self, subject: Subject, test: str, log: Path, conditions: Conditions) -> Outcome:
         """Run one of the subject's values, and append its output to `log`."""
         project, source = self._workspace.project, self._workspace.source.path
+        if subject.suite_test and test.startswith(OF_SUITE):
+            subject = replace(Subject.of_suite(project), command=subject.suite_test)
+            test = test.removeprefix(OF_SUITE)
         if not subject.command:
             return Outcome(Cause.PASSED)
         if test.startswith("-"):

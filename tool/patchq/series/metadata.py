@@ -24,6 +24,8 @@ _NOT_PROSE = re.compile(
 _SELECTS_BY_NAME = re.compile(r"(?:\s-R|\s-k|\s-run|regex|filter|pattern|run_test)(?:=|\s+)\S*\{tests\}")
 _SCRIPT = re.compile(r"\.(py|sh|bash|bats|[cm]?js|ts|rb|pl|t|php|lua|tcl|cmake|c|cc|cpp|go|rs|java)$|^\.\.?/")
 
+OF_SUITE = "suite:"  # begins a `Test:` value that `test.suite_test` runs
+
 
 @dataclass(frozen=True)
 class Metadata:
@@ -129,7 +131,7 @@ def named_path(test: str, command: str) -> str:
     """Return the file or folder that a `Test:` value may name. "" if the value or the command rules that out."""
     path = test.partition("::")[0]
     has_shape = re.search(r"/|\.[A-Za-z]\w{0,4}$", path)
-    return path if has_shape and not _SELECTS_BY_NAME.search(command) else ""
+    return path if has_shape and not test.startswith(OF_SUITE) and not _SELECTS_BY_NAME.search(command) else ""
 
 
 def is_surely_a_file(path: str) -> bool:

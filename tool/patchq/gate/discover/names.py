@@ -1,10 +1,10 @@
-"""From a case in the suite's report to the `Test:` value with which `test.command` runs it alone."""
+"""From a case in the suite's report to the `Test:` value that runs it alone."""
 
 import os
 import re
 import shlex
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePosixPath
 
 from patchq.config import Project
@@ -13,6 +13,7 @@ from patchq.lab.junit import names_of
 from patchq.lab.rooms import Variant
 from patchq.lab.run import Subject
 from patchq.lab.trees import Trees
+from patchq.series.metadata import OF_SUITE
 
 # A way to spell a case, given its class and its name. It gives "" where it does not apply.
 Spelling = Callable[[str, str], str]
@@ -29,8 +30,7 @@ class Namer:
         self._passing = passing
 
     def subject(self, *values: str) -> Subject:
-        settings = self._project.config.test
-        return Subject(values[0] if len(values) == 1 else "each test", settings.command, values, settings.prepare)
+        return Subject.of_tests(self._project, values[0] if len(values) == 1 else "each test", values)
 
     def value_of(self, case: str) -> str:
         """Return the value for a case, or "" if no way to run a case by itself is known."""
@@ -65,12 +65,9 @@ class Namer:
         return next(filter(None, map(self._spelling_for, cases[:3])), None)
 
     def _spelling_for(self, case: str) -> Spelling | None:
-        if "{tests}" not in self._project.config.test.command:
-            return None
         group, name = names_of(case)[-2:]
-        spellings: list[Spelling] = [self._as_node_id, _as_pattern, _as_name, _as_member]
         tried = []
-        for spelling in spellings:
+        for spelling in self._spellings():
             value = spelling(group, name)
             if not value:
                 continue
@@ -81,6 +78,16 @@ class Namer:
                 self._bench.keep(tried)  # the others failed for their spelling, and not for a fault of the machine
                 return spelling
         return None
+
+    def _spellings(self) -> list[Spelling]:
+        settings = self._project.config.test
+        usual: list[Spelling] = [self._as_node_id, _as_pattern, _as_name, _as_member]
+        spellings: list[Spelling] = []
+        if settings.suite_test:
+            spellings += [partial(_for_suite_test, spelling) for spelling in usual]
+        if "{tests}" in settings.command:
+            spellings += usual
+        return spellings
 
     def _as_node_id(self, group: str, name: str) -> str:
         """Spell one of pytest's cases, whose class is the dotted path of its file and then any classes."""
@@ -99,6 +106,11 @@ class Namer:
         words = [word.removeprefix("{source}/") for word in shlex.split(self._project.config.test.suite)]
         paths = [PurePosixPath(word) for word in words if not word.startswith(("-", "/"))]
         return list(dict.fromkeys([".", *(str(folder) for path in paths for folder in (path, *path.parents))]))
+
+
+def _for_suite_test(spelling: Spelling, group: str, name: str) -> str:
+    value = spelling(group, name)
+    return OF_SUITE + value if value else ""
 
 
 def _as_pattern(_group: str, name: str) -> str:

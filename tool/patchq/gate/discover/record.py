@@ -61,7 +61,9 @@ class Recorder:
                 values = filter(None, map(search.namer.passing_value_of, search.cases[patch.file][:_MOST_TESTS]))
                 tests[patch.file] = list(dict.fromkeys(values))
                 if not tests[patch.file]:
-                    refused[patch.file] = "`test.command` runs none of these tests by itself"
+                    refused[patch.file] = (
+                        "neither `test.command` nor `test.suite_test` runs one of these tests by itself"
+                    )
                     del tests[patch.file]
         refused |= self._unproven(bench, tests) if tests else {}
         return [

@@ -74,6 +74,7 @@ class Discovery:
     patches: list[Discovered]
     chosen: list[str]  # the patches that all shards take together
     fingerprints: dict[str, str] = field(default_factory=dict)
+    proof_options: list[str] = field(default_factory=list)  # with which `check --prove` makes the same build
 
     def __post_init__(self) -> None:
         require(len(self.shard) == 2, "`shard` must be two numbers")

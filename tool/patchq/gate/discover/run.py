@@ -61,6 +61,7 @@ def discover(project: Project, inquiry: Inquiry, options: Options, reporter: Rep
         patches=[],
         chosen=chosen,
         fingerprints=inputs.fingerprints(linted.metadata.values()),
+        proof_options=_proof_options(options),
     )
     if not mine:
         return discovery
@@ -91,6 +92,13 @@ def discover(project: Project, inquiry: Inquiry, options: Options, reporter: Rep
     names = shown_names(outcome.cases)
     failing = [names[case] for case in (*outcome.failed, *outcome.unstarted)]
     return replace(discovery, passed=len(outcome.passed), failing=failing, patches=patches)
+
+
+def _proof_options(options: Options) -> list[str]:
+    words = [] if options.target == "cpu" else ["--target", options.target]
+    for component in sorted(set(options.components)):
+        words += ["--with", component]
+    return words
 
 
 def _require_a_series(linted: Linted) -> None:
