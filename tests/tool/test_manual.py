@@ -71,6 +71,15 @@ def test_each_link_and_script_in_the_manual_exists(page):
         assert (ROOT / script).exists()
 
 
+@pytest.mark.parametrize("folder", ["scripts", "scripts/benchmarks", "scripts/checks"])
+def test_each_script_finds_the_files_that_it_uses(folder):
+    for script in filter(Path.is_file, (ROOT / folder).iterdir()):
+        text = script.read_text()
+        beside = [script.parent / name for name in re.findall(r'\$\(dirname "\$0"\)/([\w./-]+)', text)]
+        from_root = [ROOT / name for name in re.findall(r"\b(?:scripts|tests)/[\w./-]*\w", text)]
+        assert [path for path in beside + from_root if not path.exists()] == [], script.name
+
+
 def test_each_rule_is_in_the_manual_with_its_level():
     page = (ROOT / "docs/explanation/gate.md").read_text()
     assert dict(re.findall(r"^\| `([\w-]+)` \| (error|warning) \|", page, re.MULTILINE)) == RULES
