@@ -76,7 +76,7 @@ def test_each_script_finds_the_files_that_it_uses(folder):
     for script in filter(Path.is_file, (ROOT / folder).iterdir()):
         text = script.read_text()
         beside = [script.parent / name for name in re.findall(r'\$\(dirname "\$0"\)/([\w./-]+)', text)]
-        from_root = [ROOT / name for name in re.findall(r"\b(?:scripts|tests)/[\w./-]*\w", text)]
+        from_root = [ROOT / name for name in re.findall(r"(?<!/)\b(?:scripts|tests)/[\w./-]*\w", text)]
         assert [path for path in beside + from_root if not path.exists()] == [], script.name
 
 
