@@ -179,6 +179,30 @@ def test_a_test_that_fails_without_a_patch_and_that_it_disables_is_named():
     assert row == "cannot tell" and "net failed" in reason
 
 
+def test_a_patch_that_makes_a_test_crash_is_not_called_unnoticed(library):
+    library.change("crash", ("lib.c", "return 800;", "__builtin_trap();"))
+    library.change("unused", ("lib.c", "200", "201"))
+    rows = library.rows()
+    assert verdicts(rows) == {"crash": "cannot tell", "unused": "not reached"}
+    assert "sudden failed with it and passed without it" in rows["crash"]["reason"]
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_a_program_that_cmake_knows_and_does_not_build_is_not_compiled(tmp_path, generator, monkeypatch):
+    if generator != "Ninja" and not shutil.which("make"):
+        pytest.skip("needs make")
+    monkeypatch.setenv("CMAKE_GENERATOR", generator)
+    cmake = "cmake_minimum_required(VERSION 3.21)\nproject(u C)\nenable_testing()\nadd_test(used used)\n"
+    cmake += "add_executable(used used.c)\nadd_executable(spare EXCLUDE_FROM_ALL spare.c)\n"
+    program = "int main(void) {\n    return 0;\n}\n"
+    queue = Gated(tmp_path, files={"CMakeLists.txt": cmake, "used.c": program, "spare.c": program})
+    queue.add("0001-spare", {"spare.c": program.replace("0", "1")}, message())
+    queue.configure()
+    settings = queue.root / "patchq.toml"
+    settings.write_text('preset = "cmake"\n' + settings.read_text())
+    assert queue.json("discover")["patches"][0]["verdict"] == "not compiled"
+
+
 def test_a_later_patchs_test_that_fails_without_both_says_nothing_of_the_first(library):
     library.change("first", ("lib.c", "x / 3", "x / 4"))
     library.change("second", ("lib.c", "x / 4", "x / 2"), ("tests/checks.c", "half(0) != 0", "half(8) != 4"))

@@ -25,6 +25,9 @@ from patchq.listing import list_folder
 _RULES = ("build.ninja", "build.make", "Makefile.cmake", "CTestTestfile.cmake")
 _GCOV_LINE = re.compile(r" *(?P<count>[\d#=-]+)\*?: *(?P<line>\d+):(?P<text>.*)")
 _FILES_PER_CALL = 200
+# CMake's statement in build.ninja that compiles or links, with its variables, and its rule in build.make that compiles.
+_NINJA_STEP = re.compile(rb"^build (?P<output>[^\s:$]+): \w+_(?:COMPILER|LINKER)__.*\n(?:  .*\n)*", re.MULTILINE)
+_MAKE_OBJECT = re.compile(rb"^\S+\.o:", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -154,11 +157,25 @@ def _unread(workspace: Workspace, files: list[Path], paths: set[str], log: Path)
         dependencies.append(result.stdout)
     if not paths or not any(dependencies):
         return []
-    rules = [file for file in files if file.name in _RULES and file.is_file()]
-    texts = [*dependencies, *(file.read_bytes() for file in (*rules, workspace.log, log) if file.exists())]
+    rules = [_rules_in_use(file) for file in files if file.name in _RULES and file.is_file()]
+    texts = [*dependencies, *rules, *(file.read_bytes() for file in (workspace.log, log) if file.exists())]
     source = workspace.source.path
     tree = [str(file.relative_to(source)) for file in files if file.is_relative_to(source)]
     return sorted(paths - named_in(os.fsdecode(b"\n".join(texts)), paths, tree, source.name))
+
+
+def _rules_in_use(file: Path) -> bytes:
+    """Return a file of CMake's rules, without those of the programs and libraries that the build has passed over."""
+
+    def if_made(step: re.Match[bytes]) -> bytes:
+        return step[0] if (file.parent / os.fsdecode(step["output"])).exists() else b""
+
+    text = file.read_bytes()
+    if file.name == "build.ninja":
+        return _NINJA_STEP.sub(if_made, text)
+    if file.name == "build.make" and _MAKE_OBJECT.search(text) and not any(file.parent.rglob("*.o")):
+        return b""
+    return text
 
 
 def _is_dependency_file(workspace: Workspace, file: Path) -> bool:

@@ -93,6 +93,10 @@ class Reach:
         """Whether the coverage shows that no test can notice the patch."""
         return not self.must_try and self.row()[0] in (Row.NOT_REACHED, Row.NOT_COMPILED)
 
+    @property
+    def paths(self) -> set[str]:
+        return {line.path for line in self.lines}
+
     def row(self) -> tuple[Row, str]:
         """Return the patch's row and the reason, given that no test notices it."""
         reached = sum(line.reached for line in self.lines)
@@ -103,10 +107,7 @@ class Reach:
         if self.unknown:
             return Row.CANNOT_TELL, f"no test notices it, and {self.unknown[0]}"
         if self.lines:
-            return (
-                Row.NOT_REACHED,
-                f"no test runs its lines in {some_of(sorted({line.path for line in self.lines}), 2)}",
-            )
+            return Row.NOT_REACHED, f"no test runs its lines in {some_of(sorted(self.paths), 2)}"
         if self.uncounted:
             return Row.CANNOT_TELL, f"no test notices it, and {_no_line(self.uncounted[0])}"
         if self.unread:
@@ -114,14 +115,14 @@ class Reach:
         return Row.CANNOT_TELL, "no test notices it, and it changes no code"
 
     def nearness(self, files: dict[str, FileCoverage]) -> tuple[int, int]:
-        """Rank a test by its coverage: by how many of the patch's lines it runs, and then by how few others."""
+        """Rank a test by how many of the patch's lines it runs, and then by how few others of the same files."""
         own = 0
         for line in self.lines:
             if line.reached and line.path in files:
                 run = files[line.path].run
                 counted = [number for number in (*run, *files[line.path].idle) if number <= line.line]
                 own += _has(run, max(counted, default=0))
-        return own, -sum(len(file.run) for file in files.values())
+        return own, -sum(len(file.run) for path, file in files.items() if path in self.paths)
 
 
 def _no_line(path: str) -> str:

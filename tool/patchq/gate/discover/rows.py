@@ -54,6 +54,8 @@ def judge_absence(effect: Effect, without: Outcome, passing: Outcome) -> tuple[R
         return Row.CANNOT_TELL, f"the suite needs the later patches that depend on it: {effect.reason}"
     if effect.cause not in (Cause.PASSED, Cause.UNCOUNTED):
         return Row.CANNOT_TELL, f"without it, {effect.reason}"
+    if cured := _named({*passing.failed} & {*without.passed}):
+        return Row.CANNOT_TELL, f"{cured} failed with it and passed without it. See `patchq check --suite`"
     if red := _named({*without.failed} - {*passing.failed, *passing.unstarted}):
         return Row.CANNOT_TELL, f"without it, {red} failed, which the series removes or disables"
     if skipped := _named({*passing.passed} & {*without.skipped}):
@@ -275,7 +277,7 @@ class Search:
         """Return for each patch the tests that run most of its lines, and of those the ones that run least else."""
         groups = self.namer.groups(MOST_RUN_ALONE) if patches else {}
         names = shown_names(self.outcome.passed)
-        paths = self._measured_paths()
+        paths = {path for patch in patches for path in patch.reach.paths}
         ran = {}
         for value, cases in groups.items():
             files = self._measure(self.namer.subject(value), paths)[1].files
