@@ -44,6 +44,16 @@ def test_a_long_cache(grouped, flash_attention, cache_type):
     assert_same_bits(logits_in_batches(context, tokens, [550, *SIZES, 1]), expected)
 
 
+@pytest.mark.parametrize(("flash_attention", "cache_type"), [(True, "f16"), (True, "q4_0"), (False, "f16")])
+def test_one_row_on_more_threads_than_heads(grouped, flash_attention, cache_type):
+    """The threads then share its columns and its dimensions. At first some of them get no column."""
+    options, tokens = {"flash_attention": flash_attention, "cache_type": cache_type}, random_tokens(304)
+    expected = logits_in_batches(exact_context(grouped, **options), tokens, [304])
+    for n_threads in (3, 7):
+        context = exact_context(grouped, n_threads=n_threads, **options)
+        assert_same_bits(logits_in_batches(context, tokens, [1, 1, 299, 1]), expected)
+
+
 @pytest.mark.parametrize(("flash_attention", "cache_type"), CACHES)
 def test_the_values_are_upstreams_but_for_rounding(tmp_path, flash_attention, cache_type):
     def logits(**options):

@@ -8,13 +8,15 @@ import pytest
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux, to count threads")
 
-# The first thread calls the abort callback after each node, so a sleep there is as if it had lost its core.
+# The first thread calls the abort callback after each node, so the other waits for whatever is done there.
 _START = """
-import json, os, sys, time
+import json, os, subprocess, sys, time
 from patchq_engine import Context, Model
 from patchq_engine.raw import ffi, lib
 
-context = Context(Model(sys.argv[1], device="CPU"), n_threads=2)
+model = Model(sys.argv[1], device="CPU")
+Context(model, n_threads=1).decode([5])  # so that no page is cold
+context = Context(model, n_threads=2)
 idle = len(os.listdir("/proc/self/task"))
 
 def work(seconds):
@@ -22,7 +24,17 @@ def work(seconds):
     while time.thread_time() < until:
         pass
 
-def decode(stall, spend=time.sleep):
+def work_among_others(seconds):
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    others = [subprocess.Popen(["sh", "-c", f"while kill -0 {os.getpid()}; do :; done"]) for _ in range(5)]
+    work(seconds)
+    for other in others:
+        other.kill()
+        other.wait()
+    os.sched_setaffinity(0, cores)
+
+def decode(stall, spend=time.sleep, tokens=1):
     seen = {}
 
     @ffi.callback("bool(void *)")
@@ -34,7 +46,7 @@ def decode(stall, spend=time.sleep):
         return False
 
     lib.llama_set_abort_callback(context.raw, callback, ffi.NULL)
-    context.decode([5])
+    context.decode([5] * tokens)
     return seen
 """
 
