@@ -4,9 +4,11 @@ The two modes take turns, and a speed is the median of the ratios of neighbourin
 """
 
 import argparse
+import math
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -14,10 +16,13 @@ import numpy as np
 from quantize import quantize
 
 from patchq_engine import Batch, Context, Model
-from support import tiny_models
+from support import tiny_models, weight_types
 
-CACHED = 600
-TURNS = {1: 20, 8: 6, 256: 1}  # in a round, by the rows in a batch
+TURNS = {1: 10, 2: 5, 3: 3, 4: 3, 8: 3, 256: 1}  # in a round, by the rows in a batch
+LEAST_BYTES = 64 << 20  # that one row reads, which is more than the processor's cache should hold
+WIDTH, KV_WIDTH, INNER = 2048, 512, 8192  # as in Llama 3.2 1B
+EXPERTS, EXPERTS_USED, EXPERT_INNER = 32, 8, 512
+CACHES = [(True, "f16"), (False, "f16"), (True, "bf16"), (True, "f32"), (True, "q8_0"), (True, "q4_0")]
 TEXT = "".join(path.read_text() for path in sorted(Path(__file__).parents[2].glob("docs/**/*.md")))
 
 PEAK_MEMORY = """
@@ -29,34 +34,46 @@ print(pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split
 """
 
 
-def write_layers(path):
-    """Four random layers of the size of Llama 3.2 1B's, which is more than a CPU's cache holds."""
-    width, inner, kv_width, random = 2048, 8192, 512, np.random.default_rng(0)
-    layer = {"attn_norm": (width,), "attn_q": (width, width), "attn_k": (width, kv_width), "attn_v": (width, kv_width)}
-    layer |= {"attn_output": (width, width), "ffn_norm": (width,)}
-    layer |= {"ffn_gate": (width, inner), "ffn_up": (width, inner), "ffn_down": (inner, width)}
-    shapes = {"token_embd": (width, tiny_models.VOCAB), "output_norm": (width,)}
-    shapes |= {f"blk.{index}.{name}": shape for index in range(4) for name, shape in layer.items()}
-    keys = {"block_count": 4, "context_length": 2048, "embedding_length": width, "feed_forward_length": inner}
+def write_layers(path, add_matrix, bytes_per_weight, experts=False):
+    """Writes as many random layers of a 1B model as take LEAST_BYTES."""
+    layer = {"attn_norm": (WIDTH,), "attn_q": (WIDTH, WIDTH), "attn_k": (WIDTH, KV_WIDTH), "attn_v": (WIDTH, KV_WIDTH)}
+    layer |= {"attn_output": (WIDTH, WIDTH), "ffn_norm": (WIDTH,)}
+    keys = {"context_length": 16384, "embedding_length": WIDTH, "feed_forward_length": INNER}
     keys |= {"attention.head_count": 32, "attention.head_count_kv": 8}
+    if experts:
+        inner_used = EXPERTS_USED * EXPERT_INNER
+        layer |= {f"ffn_{part}_exps": (WIDTH, EXPERT_INNER, EXPERTS) for part in ("gate", "up")}
+        layer |= {"ffn_down_exps": (EXPERT_INNER, WIDTH, EXPERTS), "ffn_gate_inp": (WIDTH, EXPERTS)}
+        keys |= {"feed_forward_length": EXPERT_INNER, "expert_count": EXPERTS, "expert_used_count": EXPERTS_USED}
+    else:
+        inner_used = INNER
+        layer |= {"ffn_gate": (WIDTH, INNER), "ffn_up": (WIDTH, INNER), "ffn_down": (INNER, WIDTH)}
+    weights_read = WIDTH * (2 * WIDTH + 2 * KV_WIDTH + 3 * inner_used)
+    keys["block_count"] = math.ceil(LEAST_BYTES / (weights_read * bytes_per_weight))
 
-    def add_matrix(writer, name, shape):
-        if len(shape) == 2:
-            writer.add_tensor(name, (0.02 * random.standard_normal(shape[::-1], np.float32)).astype(np.float16))
-        return len(shape) == 2
-
+    shapes = {"token_embd": (WIDTH, tiny_models.VOCAB), "output_norm": (WIDTH,)}
+    shapes |= {f"blk.{index}.{name}": shape for index in range(keys["block_count"]) for name, shape in layer.items()}
     shapes = {f"{name}.weight": shape for name, shape in shapes.items()}
     tiny_models.write(path, "llama", keys, shapes, add_own=add_matrix)
 
 
-def speed(contexts, rows, turns):
-    batch = Batch.of([3 + row % 200 for row in range(rows)], all_outputs=rows <= 8)
+def layers_in_q4_k_m(work):
+    """The quantizer makes these, as it mixes Q4_K and Q6_K."""
+    path = work / "layers-q4_k_m.gguf"
+    if not path.exists():
+        write_layers(work / "f16.gguf", weight_types.matrix_writer("f16"), weight_types.bytes_per_weight("q4_K"))
+        quantize(work / "f16.gguf", path, "Q4_K_M")
+    return path
+
+
+def speed(contexts, cached, rows, turns):
+    batch = Batch.of([3 + row % 200 for row in range(rows)], all_outputs=True)
 
     def seconds(exact):
         started = time.perf_counter()
         contexts[exact].decode(batch)
         elapsed = time.perf_counter() - started
-        contexts[exact].memory.truncate(0, CACHED)
+        contexts[exact].memory.truncate(0, cached)
         return elapsed
 
     ratios = []
@@ -64,6 +81,17 @@ def speed(contexts, rows, turns):
         times = {exact: seconds(exact) for exact in ([True, False] if turn % 2 else [False, True])}
         ratios.append(times[False] / times[True])
     return statistics.median(ratios)
+
+
+def speeds(path, arguments, cached=600, **options):
+    """The speed for one row, the least of those for 2 to 8, and that for 256."""
+    options |= {"n_ctx": cached + 256, "n_threads": arguments.threads}
+    with Model(path) as model:
+        contexts = {exact: Context(model, exact=exact, **options) for exact in (False, True)}
+        contexts[True].decode([3 + index % 200 for index in range(cached)])
+        contexts[False].memory.load(contexts[True].memory.save())
+        one, *few, many = (speed(contexts, cached, rows, turns * arguments.rounds) for rows, turns in TURNS.items())
+    return [f"{figure:.2f}" for figure in (one, min(few), many)]
 
 
 def perplexity(context):
@@ -78,44 +106,68 @@ def perplexity(context):
     return np.exp(np.mean(losses))
 
 
-def measure(path, arguments, is_trained):
-    options = {"n_ctx": 1024, "n_threads": arguments.threads, "flash_attention": arguments.flash_attention}
-    with Model(path) as model:
-        contexts = {exact: Context(model, exact=exact, **options) for exact in (False, True)}
-        for context in contexts.values():
-            context.decode([3 + index % 200 for index in range(CACHED)])
-        figures = [f"{speed(contexts, rows, turns * arguments.rounds):.2f}x" for rows, turns in TURNS.items()]
-        if not arguments.speed_only:
-            peaks = [subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, path, str(on)]) for on in contexts]
-            figures.append(f"{int(peaks[1]) / int(peaks[0]) - 1:+.1%}")
-            if is_trained:
-                figures.append(f"{perplexity(contexts[True]) / perplexity(contexts[False]) - 1:+.2%}")
-    return figures
+def show(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def show_titles(first, *last):
+    print()
+    show(first, "1 row", "2 to 8 rows", "256 rows", *last)
+    print("|---" * (4 + len(last)) + "|")
+
+
+def time_types(arguments, work, names, experts=False):
+    show_titles("Experts" if experts else "Weights")
+    for name in names:
+        path = work / "one-type.gguf"
+        write_layers(path, weight_types.matrix_writer(name), weight_types.bytes_per_weight(name), experts)
+        show(name.upper(), *speeds(path, arguments))
+
+
+def time_caches(arguments, work):
+    show_titles("Cache")
+    for flash, kind in CACHES:
+        for cached in (600, 8000):
+            figures = speeds(layers_in_q4_k_m(work), arguments, cached, flash_attention=flash, cache_type=kind)
+            show(f"{cached:,} tokens in {kind.upper()}{'' if flash else ', flash attention off'}", *figures)
+
+
+def time_trained(arguments, work):
+    show_titles(arguments.model.stem, "Memory", "Perplexity")
+    for kind in ("F16", "Q8_0", "Q4_0", "Q4_K_M"):
+        path = arguments.model
+        if kind != "F16":
+            path = work / "trained.gguf"
+            quantize(arguments.model, path, kind)
+        peaks = [
+            int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, path, on])) for on in ("True", "False")
+        ]
+        with Model(path) as model:
+            options = {"n_ctx": 512, "n_threads": arguments.threads}
+            ours, stock = (perplexity(Context(model, exact=exact, **options)) for exact in (True, False))
+        show(kind, *speeds(path, arguments), f"{peaks[0] / peaks[1] - 1:+.1%}", f"{ours / stock - 1:+.2%}")
 
 
 def main():
+    tables = ["types", "experts", "caches", "trained"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a trained model in F16")
-    parser.add_argument("--work", type=Path, required=True, help="a folder for the other models")
+    parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
+    parser.add_argument("--types", nargs="+", choices=weight_types.NAMES, help="for the first two tables")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--types", nargs="+", default=["F16", "Q8_0", "Q4_0", "Q4_K_M"])
-    parser.add_argument("--flash-attention", action=argparse.BooleanOptionalAction)
-    parser.add_argument("--speed-only", action="store_true")
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
 
-    arguments.work.mkdir(parents=True, exist_ok=True)
-    layers = arguments.work / "layers-f16.gguf"
-    if not layers.exists():
-        write_layers(layers)
-    print(f"{'':24}" + "".join(f"{title:>12}" for title in ("1 row", "8 rows", "256 rows", "memory", "perplexity")))
-    for source in (arguments.model, layers):
-        for kind in arguments.types:
-            path = source if kind == "F16" else arguments.work / source.name.replace("f16", kind.lower())
-            if not path.exists():
-                quantize(source, path, kind)
-            figures = measure(path, arguments, is_trained=source != layers)
-            print(f"{path.stem:24}" + "".join(f"{figure:>12}" for figure in figures), flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        if "types" in arguments.tables:
+            time_types(arguments, work, arguments.types or weight_types.NAMES)
+        if "experts" in arguments.tables:
+            time_types(arguments, work, arguments.types or ["f16", "q8_0", "q4_K", "mxfp4", "iq3_s"], experts=True)
+        if "caches" in arguments.tables:
+            time_caches(arguments, work)
+        if "trained" in arguments.tables:
+            time_trained(arguments, work)
 
 
 if __name__ == "__main__":

@@ -52,6 +52,29 @@ def _sensible_blocks(traits, random):
         return blocks[(size > 0.02) & (size < 0.12) & (mean < 0.5 * size if traits.block_size > 1 else True)]
 
 
+def bytes_per_weight(name):
+    return 4 if name == "f32" else _TYPES[name][1].size / _TYPES[name][1].block_size
+
+
+def matrix_writer(name, as_floats=False):
+    """An `add_own` for `tiny_models.write`, which gives the layers' matrices and the output this type."""
+    random = np.random.default_rng(11)
+    number, traits = _TYPES["f16" if name == "f32" else name]
+    pool = _sensible_blocks(traits, random)
+
+    def add_matrix(writer, tensor, shape):
+        if len(shape) == 1 or tensor.startswith("token_embd") or "gate_inp" in tensor:
+            return False
+        blocks = random.choice(pool, np.prod(shape) // traits.block_size)
+        if as_floats or name == "f32":
+            writer.add_tensor(tensor, _to_floats(blocks, traits).reshape(shape[::-1]))
+        else:
+            writer.add_tensor(tensor, blocks, raw_shape=shape[::-1], raw_dtype=number)
+        return True
+
+    return add_matrix
+
+
 def write(path, name, *, experts=False, as_floats=False):
     """A llama with grouped queries. With `as_floats` it has the same values, in F32.
 
@@ -69,19 +92,5 @@ def write(path, name, *, experts=False, as_floats=False):
     shapes = {"token_embd": (EMBD, tiny_models.VOCAB), "output": (EMBD, tiny_models.VOCAB), "output_norm": (EMBD,)}
     shapes |= {f"blk.{index}.{part}": shape for index in range(2) for part, shape in (layer | ffn).items()}
 
-    random = np.random.default_rng(11)
-    number, traits = _TYPES["f16" if name == "f32" else name]
-    pool = _sensible_blocks(traits, random)
-
-    def add_matrix(writer, tensor, shape):
-        if len(shape) == 1 or tensor.startswith("token_embd") or "gate_inp" in tensor:
-            return False
-        blocks = random.choice(pool, np.prod(shape) // traits.block_size)
-        if as_floats or name == "f32":
-            writer.add_tensor(tensor, _to_floats(blocks, traits).reshape(shape[::-1]))
-        else:
-            writer.add_tensor(tensor, blocks, raw_shape=shape[::-1], raw_dtype=number)
-        return True
-
     shapes = {f"{tensor}.weight": shape for tensor, shape in shapes.items()}
-    return tiny_models.write(path, "llama", keys, shapes, add_own=add_matrix)
+    return tiny_models.write(path, "llama", keys, shapes, add_own=matrix_writer(name, as_floats))
