@@ -1,4 +1,4 @@
-"""Weights that the engine repacks give the same bits through its gemm, from four rows on, as through its gemv."""
+"""Weights that the engine repacks give the same bits from four rows on, where it has a gemm, as for one row."""
 
 import logging
 import platform
@@ -38,7 +38,7 @@ def test_each_tile_of_the_gemm(tmp_path, caplog, name, size):
         assert_same_bits(logits_in_batches(exact_context(model), TOKENS, [size]), serial_logits(model, TOKENS))
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere a type may have to take the gemv")
+@pytest.mark.skipif(platform.machine() not in ("aarch64", "arm64"), reason="AVX2 has kernels of its own")
 @pytest.mark.parametrize("name", ["q4_0", "q4_K", "iq4_nl", "mxfp4"])
 def test_the_gemm_is_kept(tmp_path, caplog, name):
     """The engine tries the gemm once in each process, and would otherwise be exact but slow."""

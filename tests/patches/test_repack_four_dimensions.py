@@ -53,7 +53,8 @@ def add_quantized_values(writer, name, shape):
 
 
 @pytest.mark.parametrize("count", [1, 6])
-def test_two_streams(tmp_path, caplog, count):
+@pytest.mark.parametrize("exact", [False, True])
+def test_two_streams(tmp_path, caplog, count, exact):
     shapes = {"token_embd.weight": (EMBD, VOCAB), "output_norm.weight": (EMBD,)}
     shapes |= {f"blk.0.{name}.weight": shape for name, shape in LAYER.items()}
     with caplog.at_level(logging.DEBUG, "patchq_engine"):
@@ -61,7 +62,10 @@ def test_two_streams(tmp_path, caplog, count):
     if "CPU_REPACK model buffer" not in caplog.text:
         pytest.skip("this CPU has no repacked q4_0")
     texts = [random_tokens(count, seq) for seq in range(2)]
-    context = exact_context(model, n_seq_max=2, n_threads=2, flash_attention=False)
+    context = exact_context(model, n_seq_max=2, n_threads=2, flash_attention=False, exact=exact)
     context.decode(Batch([row for seq in range(2) for row in Batch.of(texts[seq], seq=seq, all_outputs=True).rows]))
-    expected = [serial_logits(model, text, flash_attention=False) for text in texts]
-    assert_same_bits(context.logits(), np.concatenate(expected))
+    expected = np.concatenate([serial_logits(model, text, flash_attention=False) for text in texts])
+    if exact:
+        assert_same_bits(context.logits(), expected)
+    else:
+        assert np.std(context.logits() - expected) < 0.03 * np.std(expected)
