@@ -12,7 +12,7 @@ def split_lines(data: bytes) -> list[bytes]:
     return BytesIO(data).readlines()
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def source_lines(data: bytes) -> tuple[bytes, ...]:
     """Split a source file. A series comes back to the same few large files, so the last ones are kept."""
     return tuple(split_lines(data))

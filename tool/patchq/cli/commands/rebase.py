@@ -54,7 +54,8 @@ def command(
         from patchq.stack.operations.dry_run import dry_run as try_rebase
         from patchq.upstream.resolve import new_pin
 
-        report = try_rebase(project, new_pin(project, revision, archive, subdir, console), console)
+        upstream = new_pin(project, revision, archive, subdir, console)
+        report = try_rebase(project, upstream, console, with_differences=as_json)
     else:
         from patchq.stack.operations import rebase
 

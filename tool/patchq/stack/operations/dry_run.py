@@ -21,7 +21,7 @@ from patchq.upstream.cache import cached_trees
 _BACKPORT = re.compile(rb"^Upstream-Status: *Backport", re.IGNORECASE | re.MULTILINE)
 
 
-def dry_run(project: Project, upstream: Upstream, reporter: Reporter) -> SeriesReport:
+def dry_run(project: Project, upstream: Upstream, reporter: Reporter, *, with_differences: bool) -> SeriesReport:
     files = read_series(project)
     with tempfile.TemporaryDirectory() as folder:
         git_dir = Path(folder, "git")
@@ -31,7 +31,7 @@ def dry_run(project: Project, upstream: Upstream, reporter: Reporter) -> SeriesR
         store = TemporaryStore(git_dir)
         series = commit_series(store, "", import_base(project, store, reporter), files)
         replay = Rebaser(project, store, files, series, reporter, looks_up=False).onto(upstream, past_conflicts=True)
-        patches = carried(store, replay)
+        patches = carried(store, replay, with_differences=with_differences)
     conflicts = sum(patch.outcome is PickOutcome.CONFLICT for patch in patches)
     hint = "Nothing has changed. Without `--dry-run`, the rebase stops at each for you to resolve it."
     kept = {patch.file for patch in patches if patch.outcome is not PickOutcome.UPSTREAM}

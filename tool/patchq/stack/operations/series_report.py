@@ -47,7 +47,8 @@ class SeriesReport:
     error: PatchqError | None = None
 
 
-def carried(store: Store, replay: Replay) -> list[Carried]:
+def carried(store: Store, replay: Replay, *, with_differences: bool = True) -> list[Carried]:
+    """Return what became of each patch. Its differences take two runs of git, so a caller can do without them."""
     by_file = defaultdict(list)
     for pick in replay.picks:
         by_file[pick.file].append(pick)
@@ -56,7 +57,7 @@ def carried(store: Store, replay: Replay) -> list[Carried]:
             file,
             max((PickOutcome(pick.outcome) for pick in group), key=list(PickOutcome).index),
             [path for pick in group for path in pick.conflicts],
-            [difference for pick in group for difference in _differences(store, pick)],
+            [difference for pick in group if with_differences for difference in _differences(store, pick)],
             {path: kind for pick in group for path, kind in kind_words(replay, pick).items()},
             [place for pick in group for place in pick.places],
             list(dict.fromkeys(commit for pick in group for commit in pick.commits)),
