@@ -50,7 +50,10 @@ def git_agrees(folder: Path, *args: str) -> bool:
 
 def is_ignored(path: Path, *, is_folder: bool = False) -> bool:
     """Whether the repository around a path, which need not exist, ignores it. One that it tracks is not ignored."""
-    name = f"{path}/" if is_folder and not path.exists() else str(path)
+    if is_folder and not path.exists():
+        name = f"{path}/"
+    else:
+        name = str(path)
     return is_in_repository(path) and git_agrees(top_folder(path), "check-ignore", "--quiet", name)
 
 
@@ -61,7 +64,9 @@ def gitlink_at(root: Path, path: str) -> str:
     except GitError:
         return ""
     about, _, name = os.fsdecode(entry).partition("\t")
-    return about.split()[1] if about.startswith("160000") and Path(name) == Path(path) else ""
+    if about.startswith("160000") and Path(name) == Path(path):
+        return about.split()[1]
+    return ""
 
 
 def ask_paths(folder: Path, command: str, *args: str) -> list[str]:
@@ -85,8 +90,11 @@ def repository_files(root: Path) -> RepositoryFiles | None:
         return [top / path for path in ask_paths(top, "ls-files", *options)]
 
     try:
-        tracked, untracked = listed("--cached"), listed("--others", "--exclude-standard")
+        tracked = listed("--cached")
+        untracked = listed("--others", "--exclude-standard")
         ignored = listed("--others", "--ignored", "--exclude-standard", "--directory")
     except GitError:
         return None
-    return RepositoryFiles(tracked, untracked, ignored) if root / FILE_NAME in (*tracked, *untracked) else None
+    if root / FILE_NAME not in (*tracked, *untracked):
+        return None
+    return RepositoryFiles(tracked, untracked, ignored)

@@ -20,10 +20,15 @@ class PatchError(PatchqError):
     """A patch file is malformed or does not apply. `remedy` says how to mend it, where more is known than where."""
 
     def __init__(self, file: str, line: int, cause: str, *, detail: str = "", remedy: str = "") -> None:
-        hint = f"{remedy} Then run the command again." if remedy else ""
+        hint = ""
+        if remedy:
+            hint = f"{remedy} Then run the command again."
         hint = hint or f"Correct {file}, then run `patchq apply`. The work tree is unchanged."
         super().__init__(f"{file}:{line}: {cause}", detail=detail, hint=hint)
-        self.file, self.line, self.cause, self.remedy = file, line, cause, remedy
+        self.file = file
+        self.line = line
+        self.cause = cause
+        self.remedy = remedy
 
 
 class HunkError(PatchError):
@@ -91,13 +96,18 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     import difflib
 
     names = list(choices)
-    if near := difflib.get_close_matches(word, names, n=1):
+    near = difflib.get_close_matches(word, names, n=1)
+    if near:
         return f"Did you mean `{near[0]}`?"
-    return f"Choose from: {', '.join(names)}." if names else "There is none to choose from."
+    if names:
+        return f"Choose from: {', '.join(names)}."
+    return "There is none to choose from."
 
 
 def listing(lines: Iterable[str], limit: int = 20) -> str:
     """Return the first lines of a list that may be long."""
     lines = list(lines)
-    rest = [f"... and {len(lines) - limit} more"] if len(lines) > limit else []
+    rest = []
+    if len(lines) > limit:
+        rest = [f"... and {len(lines) - limit} more"]
     return "\n".join(lines[:limit] + rest)

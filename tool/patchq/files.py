@@ -18,7 +18,9 @@ def sha256_of(file: Path) -> str:
 
 
 def content_of(file: Path) -> bytes | None:
-    return file.read_bytes() if file.exists() else None
+    if not file.exists():
+        return None
+    return file.read_bytes()
 
 
 def digest_of(*values: object) -> str:

@@ -46,7 +46,9 @@ class Git:
     def __init__(self, git_dir: Path, work_tree: Path | None = None) -> None:
         self.git_dir = git_dir
         self._cwd = work_tree
-        self._program = ["git", f"--git-dir={git_dir}", *([f"--work-tree={work_tree}"] if work_tree else [])]
+        self._program = ["git", f"--git-dir={git_dir}"]
+        if work_tree:
+            self._program.append(f"--work-tree={work_tree}")
         self._env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | {
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
@@ -98,10 +100,19 @@ class Git:
         detached: bool = False,
     ) -> bytes:
         """Run git and return its standard output, unless that goes to the file `stdout`."""
-        env = {**self._env, **({"GIT_INDEX_FILE": str(index)} if index else {}), **(variables or {})}
-        source = subprocess.PIPE if isinstance(stdin, bytes) else stdin
+        env = dict(self._env)
+        if index:
+            env["GIT_INDEX_FILE"] = str(index)
+        env.update(variables or {})
+        source: int | IO[bytes]
+        if isinstance(stdin, bytes):
+            source = subprocess.PIPE
+            data = stdin
+        else:
+            source = stdin
+            data = None
         with self.start(*args, stdin=source, stdout=stdout, env=env, detached=detached) as process:
-            out, err = process.communicate(stdin if isinstance(stdin, bytes) else None)
+            out, err = process.communicate(data)
         if process.returncode not in success:
             name = next(word for word in args if word != "-c" and "=" not in word)
             raise GitError(f"`git {name}` failed in {self.git_dir}", detail=show(err).strip())

@@ -24,8 +24,9 @@ def decode(data: bytes, kind: type[T], path: Path, derived: tuple[str, ...] = ()
         table = json.loads(data)
     except ValueError as error:
         raise DamagedStateError(f"{path} is not JSON: {error}") from None
-    if not isinstance(table, dict) or not isinstance(version := table.pop("format", 1), int):
+    if not isinstance(table, dict) or not isinstance(table.get("format", 1), int):
         raise DamagedStateError(f"{path} is not a file of patchq's")
+    version = table.pop("format", 1)
     if version > FORMAT:
         raise UsageError(f"{path} has format {version}, from a newer patchq", hint="Upgrade patchq.")
     try:

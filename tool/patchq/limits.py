@@ -12,7 +12,9 @@ class Limit:
 
     def __str__(self) -> str:
         in_mib = self.unit == "bytes" and self.most >= _MIB
-        return f"{self.most // _MIB:,} MiB" if in_mib else f"{self.most:,} {self.unit}"
+        if in_mib:
+            return f"{self.most // _MIB:,} MiB"
+        return f"{self.most:,} {self.unit}"
 
 
 PATCH_COUNT = Limit(10_000, "patches")

@@ -12,10 +12,14 @@ Listing = dict[str, str]
 
 def list_folder(folder: Path, but: Collection[Path] = ()) -> Listing:
     """List all that is below the folder, but for those paths. No link is followed."""
-    skipped, listing, pending = {str(path) for path in but}, {}, [str(folder)]
+    skipped = {str(path) for path in but}
+    listing = {}
+    pending = [str(folder)]
     while pending:
         above = pending.pop()
-        for entry in list(os.scandir(above)) if os.access(above, os.R_OK | os.X_OK) else ():
+        if not os.access(above, os.R_OK | os.X_OK):
+            continue
+        for entry in list(os.scandir(above)):
             if entry.path in skipped:
                 continue
             found = entry.stat(follow_symlinks=False)
@@ -26,7 +30,9 @@ def list_folder(folder: Path, but: Collection[Path] = ()) -> Listing:
 
 
 def describe(found: os.stat_result) -> str:
-    return f"{found.st_mode}" if stat.S_ISDIR(found.st_mode) else f"{found.st_mode} {found.st_size} {found.st_ctime_ns}"
+    if stat.S_ISDIR(found.st_mode):
+        return f"{found.st_mode}"
+    return f"{found.st_mode} {found.st_size} {found.st_ctime_ns}"
 
 
 def restore(folder: Path, listing: Listing, but: Collection[Path] = ()) -> bool:

@@ -34,7 +34,10 @@ def read_overlays(project: Project) -> dict[bytes, OverlayFile]:
         for source, file in _read_folder(project, folder).items():
             path = os.fsencode(PurePosixPath(overlay.to) / source.relative_to(folder))
             if is_git_metadata(path) or path in files:
-                problem = f"{files[path].source} goes there too" if path in files else "that is git's own"
+                if path in files:
+                    problem = f"{files[path].source} goes there too"
+                else:
+                    problem = "that is git's own"
                 raise UsageError(f"{source} cannot be copied to {show(path)}: {problem}")
             files[path] = file
     return files
@@ -45,7 +48,9 @@ def source_of(project: Project, path: bytes) -> Path | None:
     name = PurePosixPath(os.fsdecode(path))
     covering = [overlay for overlay in project.config.upstream.overlays if name.is_relative_to(overlay.to)]
     overlay = max(covering, key=lambda overlay: len(PurePosixPath(overlay.to).parts), default=None)
-    return project.path(overlay.folder) / name.relative_to(overlay.to) if overlay else None
+    if not overlay:
+        return None
+    return project.path(overlay.folder) / name.relative_to(overlay.to)
 
 
 def is_left_out(project: Project, source: Path) -> bool:

@@ -46,7 +46,8 @@ def stopping_group(child: subprocess.Popen[bytes]) -> Iterator[None]:
     """Stop a child that has its own group, and all that it started, when the block ends or patchq dies."""
     with ExitStack() as stack:
         try:
-            command, silent = ["/bin/sh", "-c", _GUARD, str(child.pid)], subprocess.DEVNULL
+            command = ["/bin/sh", "-c", _GUARD, str(child.pid)]
+            silent = subprocess.DEVNULL
             guard = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=silent, stderr=silent, **OWN_GROUP)
             stack.callback(stack.enter_context(guard).kill)
             yield
@@ -77,4 +78,6 @@ def umask() -> int:
 
 def usable_cores() -> int:
     """Count the cores that this process may use. A container may be given two of its host's hundred."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

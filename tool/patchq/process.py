@@ -31,7 +31,10 @@ def run_logged(
 
     The child writes to the file and not to a pipe, so a process that it leaves behind cannot block the reader.
     """
-    deadline = time.monotonic() + timeout if timeout else float("inf")
+    if timeout:
+        deadline = time.monotonic() + timeout
+    else:
+        deadline = float("inf")
     with log.open("ab", buffering=0) as sink, log.open("rb") as source:
         sink.write(os.fsencode(f"$ {shlex.join(command)}\n"))
         source.seek(0, os.SEEK_END)
@@ -59,7 +62,9 @@ def run_logged(
 
 
 def describe_status(status: int) -> str:
-    return f"killed by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exit status {status}"
+    if status < 0:
+        return f"killed by signal {-status} ({signal.strsignal(-status)})"
+    return f"exit status {status}"
 
 
 def log_lines(log: Path) -> list[str]:

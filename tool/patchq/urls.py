@@ -10,7 +10,9 @@ _QUERY = re.compile(r"""(://[^?\n"']*)\?[^\n"']*""")
 def split_credentials(url: str) -> tuple[str, str]:
     """Return the URL without its `USER:PASSWORD`, and that part as it is written."""
     match = _USER_INFO.search(url)
-    return (url[: match.start()] + url[match.end() :], match[1]) if match else (url, "")
+    if match:
+        return url[: match.start()] + url[match.end() :], match[1]
+    return url, ""
 
 
 def without_credentials(text: str) -> str:

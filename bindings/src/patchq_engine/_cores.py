@@ -10,7 +10,10 @@ from pathlib import Path
 
 def usable_cores() -> int:
     """Return the cores that it may run on, or its container's CPU quota in whole cores if that is less."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
     return min(cores, cpu_quota() or cores, performance_cores() or cores)
 
 
@@ -27,7 +30,9 @@ def performance_cores() -> int | None:
 def cpu_quota(root: Path = Path("/")) -> int | None:
     """Return the least quota of this process's control groups and their parents, in whole cores and at least 1."""
     quotas = [quota for folder in _control_groups(root) if (quota := _quota_of(folder))]
-    return max(int(min(quotas)), 1) if quotas else None
+    if not quotas:
+        return None
+    return max(int(min(quotas)), 1)
 
 
 def _control_groups(root: Path) -> Iterator[Path]:

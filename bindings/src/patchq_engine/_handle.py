@@ -30,7 +30,8 @@ class Handle:
         # The finalizer holds the parent, so not even the cycle collector frees that first.
         self._finalizer = weakref.finalize(self, lambda _parent: free(pointer), parent)
         self._finalizer.atexit = False  # `close_if_idle` does that, as a daemon thread may still be inside the engine
-        (parent._children if parent else _roots).add(self)
+        siblings = parent._children if parent else _roots
+        siblings.add(self)
 
     @property
     def closed(self) -> bool:

@@ -12,7 +12,9 @@ Held = list[int | None]  # by position; None is an embedding, or a token that is
 def shared_length(a: Sequence[int | None], b: Sequence[int | None]) -> int:
     """Return the length of the common prefix."""
     size = min(len(a), len(b))
-    return size if a[:size] == b[:size] else next((i for i in range(size) if a[i] != b[i]), size)
+    if a[:size] == b[:size]:
+        return size
+    return next((i for i in range(size) if a[i] != b[i]), size)
 
 
 def first_conflict(held: Held, tokens: Sequence[int]) -> int | None:
@@ -37,7 +39,9 @@ class Ledger:
 
     def held(self, seq: int) -> Held:
         """Return the sequence's record itself, not a copy."""
-        record = self._records[seq] if self.is_trusted else []
+        record = []
+        if self.is_trusted:
+            record = self._records[seq]
         size = lib.llama_memory_seq_pos_max(self._memory, seq) + 1
         del record[size:]
         record += [None] * (size - len(record))

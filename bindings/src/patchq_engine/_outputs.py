@@ -48,7 +48,11 @@ def copy_rows(get: Callable[[int], Any], rows: Sequence[int], width: int, single
     """Copy rows out of the engine's buffers, which the next batch overwrites."""
     result = np.empty((len(rows), width), np.float32)
     for target, row in zip(result, rows, strict=True):
-        if not (pointer := get(row)):
+        pointer = get(row)
+        if not pointer:
             raise OutputError(f"the engine has no values for row {row}")
         ffi.memmove(target, pointer, target.nbytes)
-    return result[0] if single else result
+    if single:
+        first: Floats = result[0]
+        return first
+    return result

@@ -91,7 +91,10 @@ def new_context(model: Any, given: Params, *, quiet: bool = False, on_node: Any 
         "n_seq_max", given.n_seq_max, 1, min(lib.llama_max_parallel_sequences(), params.n_batch)
     )
     params.n_rs_seq = in_range("n_rs_seq", given.n_rs_seq, 0, max(params.n_ubatch - 2, 0))
-    threads = min(usable_cores(), 8) if given.n_threads is None else given.n_threads
+    if given.n_threads is None:
+        threads = min(usable_cores(), 8)
+    else:
+        threads = given.n_threads
     params.n_threads = params.n_threads_batch = in_range("n_threads", threads, 1, lib.GGML_MAX_N_THREADS)
     params.kv_unified = bool(given.kv_unified)
     params.type_k = params.type_v = _choice("cache_type", given.cache_type, _CACHE_TYPES)

@@ -86,12 +86,14 @@ def _tokenize_between(vocab: Vocab, before: str, text: str, after: str) -> list[
     # Some tokenizers put a space before the first text only, and not after each control token.
     continues = bool(before) and vocab.tokenize(before + "a", add_special=False)[1:] != _plain(vocab, "a", False)
     tokens = _plain(vocab, text, continues)
-    if found := _spelled_tokens(vocab, text, tokens):
+    found = _spelled_tokens(vocab, text, tokens)
+    if found:
         # The engine reads these even in plain text, so it gets their first characters apart from the rest.
         cuts = "|".join(f"(?<={re.escape(spelling[0])})(?={re.escape(spelling[1:])})" for spelling in found)
         first, *others = re.split(cuts, text)
         tokens = _plain(vocab, first, continues) + [token for other in others for token in _plain(vocab, other, True)]
-    if found := _spelled_tokens(vocab, text, tokens):
+    found = _spelled_tokens(vocab, text, tokens)
+    if found:
         raise InputError(f"a message has {found[0]}, which this model's tokenizer reads only as a control token")
     return tokens
 

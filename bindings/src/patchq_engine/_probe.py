@@ -60,11 +60,14 @@ def _require(
 
 
 def _writes(context: Any, model: Model, read: Callable[[Any], Any]) -> bool:
-    embedding = np.ones(model.n_embd, np.float32) if model.architecture == "eagle3" else None
+    embedding = None
+    if model.architecture == "eagle3":
+        embedding = np.ones(model.n_embd, np.float32)
     row = Row(model.n_vocab // 2, output=True, embedding=embedding)
     try:
         submit(context, model, [row], encode=False, catch_assertions=True)
     except DecodeError:
         return False
     # A new output buffer is all zeros.
-    return bool((values := read(context)) and any(ffi.unpack(values, min(model.n_embd, model.n_embd_out))))
+    values = read(context)
+    return bool(values and any(ffi.unpack(values, min(model.n_embd, model.n_embd_out))))

@@ -12,7 +12,8 @@ from patchq_engine.context import Context
 # The engine chooses other kernels for a verify window and for a prompt.
 _BATCH_SIZES = (9, 128)
 # Measured rounding is a sample, and may be zero by luck. These shares of the logits' spread are always allowed.
-_FLOAT_FLOOR, _QUANTIZED_FLOOR = 2**-10, 2**-7
+_FLOAT_FLOOR = 2**-10
+_QUANTIZED_FLOOR = 2**-7
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,10 @@ class Rounding:
 
     def first_beyond(self, distances: Sequence[float]) -> int | None:
         """Return the first row that is too far off, by itself or as one of many that are each a little so."""
-        limit = 3 * self.largest if np.mean(distances) <= 2 * self.mean else 2 * self.mean
+        if np.mean(distances) <= 2 * self.mean:
+            limit = 3 * self.largest
+        else:
+            limit = 2 * self.mean
         return next((row for row, found in enumerate(distances) if not found <= limit), None)
 
 

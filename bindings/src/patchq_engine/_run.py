@@ -54,7 +54,10 @@ class Run:
         model = context.model
         sampler = sampler or Sampler(model)
         max_tokens = in_range("max_tokens", _NO_LIMIT if max_tokens is None else max_tokens, 0, _NO_LIMIT)
-        self._n_top = None if logprobs is None else in_range("logprobs", logprobs, 0, model.n_vocab)
+        if logprobs is None:
+            self._n_top = None
+        else:
+            self._n_top = in_range("logprobs", logprobs, 0, model.n_vocab)
         # A grammar matches a control token by its spelling, so the text follows the grammar only with that in it.
         self.stream = TextStream(model.vocab, stop, special or sampler._has_grammar)
         self._verifier = Verifier(context, prompt, sampler, seq=seq, windows=windows, n_past=n_past)
@@ -109,30 +112,39 @@ class Run:
         self._fill_flight()
         if not self._verifier.in_flight:
             return False
-        if reason := self._commit():
+        reason = self._commit()
+        if reason:
             self.end(reason)
         return True
 
     def _commit(self) -> StopReason | None:
         window = self._verifier.in_flight[0]
-        logits = None if self._n_top is None else self._verifier.logits(window)
+        logits = None
+        if self._n_top is not None:
+            logits = self._verifier.logits(window)
         # Guesses past a stop string are not committed, as a recurrent state could not take them back.
         tokens = self._verifier.commit(window, self.stream.count_to_stop(window.tokens[1:]))
         self._history += tokens
         for row, token in enumerate(tokens):
-            logprobs = None if logits is None else Logprobs.of(logits[row], token, self._n_top or 0)
+            logprobs = None
+            if logits is not None:
+                logprobs = Logprobs.of(logits[row], token, self._n_top or 0)
             self.pieces.append(Piece(token, self.stream.add(token), logprobs))
         if self.stream.has_stopped:
             self._verifier.rewind()
         self.counts = self._verifier.counts
         if tokens[-1] in self.context.model.vocab.end_tokens:
             return "end"
-        return "stop" if self.stream.has_stopped else self._lack_of_room()
+        if self.stream.has_stopped:
+            return "stop"
+        return self._lack_of_room()
 
     def _lack_of_room(self) -> StopReason | None:
         if self._room() > 0:
             return None
-        return "length" if len(self._history) >= self._end else "context"
+        if len(self._history) >= self._end:
+            return "length"
+        return "context"
 
     def _room(self) -> int:
         """Count the rows that may still be evaluated. The last token needs no place in the context."""
@@ -141,9 +153,13 @@ class Run:
     def _next_window(self, most_rows: int) -> list[int]:
         """Return the history's last token and guesses, or behind another window only guesses, if there are any."""
         ahead = [token for window in self._verifier.in_flight for token in window.tokens]
-        known = [] if ahead else self._history[-1:]
+        known = []
+        if not ahead:
+            known = self._history[-1:]
         limit = min(self._room() - len(ahead), most_rows) - len(known)
-        guesses: Iterable[int] = self._drafter(self._history + ahead[1:], limit) if self._drafter and limit else ()
+        guesses: Iterable[int] = ()
+        if self._drafter and limit:
+            guesses = self._drafter(self._history + ahead[1:], limit)
         return known + list(itertools.islice(guesses, limit))
 
     def _fill_flight(self) -> None:

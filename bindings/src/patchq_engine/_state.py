@@ -21,7 +21,8 @@ def pack(tokens: Held, engine_bytes: bytes) -> bytes:
 
 
 def unpack(state: bytes) -> tuple[Held, bytes]:
-    name, rest = bytes(state[:4]), bytes(state[8:])
+    name = bytes(state[:4])
+    rest = bytes(state[8:])
     count = int.from_bytes(rest[:4], "little")
     if state[4:8] == _checksum(rest):
         if name == b"PQS1":

@@ -59,7 +59,8 @@ def _check_shape(context: Any, model: Model, rows: list[Row], encode: bool) -> N
 def _fill(batch: Any, context: Any, model: Model, rows: list[Row]) -> list[tuple[int, int, int | None]]:
     """Add the rows to the batch, and return the sequence, position and token of each."""
     placed: list[tuple[int, int, int | None]] = []
-    memory, last_seq = lib.llama_get_memory(context), lib.llama_n_seq_max(context) - 1
+    memory = lib.llama_get_memory(context)
+    last_seq = lib.llama_n_seq_max(context) - 1
     last_pos = min(max(lib.llama_n_ctx_seq(context), model.n_ctx_train), INT32_MAX // 2) - 1
     following: dict[int, int] = {}
     for index, row in enumerate(rows):

@@ -12,7 +12,10 @@ class TextStream:
     """Turns tokens into text, and holds back what may be the start of a stop string."""
 
     def __init__(self, vocab: Vocab, stops: str | Iterable[str], special: bool) -> None:
-        self._stops = [stops] if isinstance(stops, str) else list(stops)
+        if isinstance(stops, str):
+            self._stops = [stops]
+        else:
+            self._stops = list(stops)
         if not all(isinstance(stop, str) and stop for stop in self._stops):
             raise InputError("each stop string must be text, and not empty")
         self._vocab = vocab
@@ -26,7 +29,8 @@ class TextStream:
         data = self._unfinished + self._bytes(token)
         characters, used = codecs.utf_8_decode(data, "replace", False)
         self._unfinished, text = data[used:], self.held + characters
-        if starts := [text.index(stop) for stop in self._stops if stop in text]:
+        starts = [text.index(stop) for stop in self._stops if stop in text]
+        if starts:
             self._unfinished, self.held, self.has_stopped = b"", "", True
             return text[: min(starts)]
         certain = next(i for i in range(len(text) + 1) if i == len(text) or self._opens_a_stop(text[i:]))
@@ -47,7 +51,9 @@ class TextStream:
         return None
 
     def _bytes(self, token: int) -> bytes:
-        return b"" if token in self._vocab.end_tokens else self._vocab.piece(token, special=self._special)
+        if token in self._vocab.end_tokens:
+            return b""
+        return self._vocab.piece(token, special=self._special)
 
     def _opens_a_stop(self, text: str) -> bool:
         return any(stop.startswith(text) for stop in self._stops)

@@ -68,7 +68,9 @@ class Adapter:
         # A tensor that is no half of a LoRA, such as a norm, is never loaded.
         ignored = {weight for name, weight in weights.items() if name == weight or reads[name] < max(reads[weight], 1)}
         if ignored:
-            names = ", ".join(sorted(ignored)[:8]) + (f" and {len(ignored) - 8} more" if len(ignored) > 8 else "")
+            names = ", ".join(sorted(ignored)[:8])
+            if len(ignored) > 8:
+                names += f" and {len(ignored) - 8} more"
             raise InputError(
                 f"in a {self.model.architecture} model the engine would ignore what {self.path} has for {names}; "
                 "merge the adapter into the weights before converting the model"
@@ -90,7 +92,9 @@ def _trials(model: Model) -> list[tuple[Params, _Batches]]:
         encoded = _vector(n_target_layers * width)
     if model.architecture == "eagle3":
         token = Row(token.token, output=True, embedding=np.ones(model.n_embd, np.float32))
-    first = [([encoded] * 2, True)] if model.has_encoder else []
+    first = []
+    if model.has_encoder:
+        first = [([encoded] * 2, True)]
     return [
         (Params(), [*first, ([token] * 2, False), ([token], False)]),
         (Params(embeddings=True, pooling=None), [([token] * 2, False)]),

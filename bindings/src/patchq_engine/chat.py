@@ -48,7 +48,9 @@ def chat_tokens(
     text = conversation.text()
     disguise = _plain_text.Disguise(model.vocab, model.chat_template or "")
     tokens = _plain_text.tokenize(model.vocab, text, conversation.disguised(disguise).render(), disguise)
-    return tokens[1:] if tokens[:2] == [model.vocab.bos] * 2 else tokens
+    if tokens[:2] == [model.vocab.bos] * 2:
+        return tokens[1:]
+    return tokens
 
 
 def chat_turn(
@@ -220,11 +222,15 @@ class _Markers:
     def _in_content(self, content: Any, place: str, may_reason: bool) -> Any:
         """Mark both ends of each text, or only its end if it may begin with reasoning, which templates cut off."""
         if isinstance(content, str) and content.strip():
-            start = "" if may_reason else self.new(place)
+            start = ""
+            if not may_reason:
+                start = self.new(place)
             return start + content + self.new(place)
         if isinstance(content, list | tuple):
             parts = [self._in_content(part, f"{place}[{i}]", may_reason) for i, part in enumerate(content)]
-            return tuple(parts) if isinstance(content, tuple) else parts
+            if isinstance(content, tuple):
+                return tuple(parts)
+            return parts
         if _is_text_part(content):
             return {**content, "text": self._in_content(content["text"], place, may_reason)}
         if isinstance(content, Mapping) and "type" not in content:  # data, such as a tool's result
@@ -246,7 +252,9 @@ class _Markers:
 
 
 def _field(value: Any, name: str) -> Any:
-    return value.get(name) if isinstance(value, Mapping) else None
+    if not isinstance(value, Mapping):
+        return None
+    return value.get(name)
 
 
 def _is_reasoning_part(part: Any) -> bool:
@@ -276,4 +284,6 @@ def _renamed(tool: Mapping[str, Any], name: str) -> Mapping[str, Any]:
 
 
 def _text_of(model: Model, token: int | None) -> str:
-    return "" if token is None else model.vocab.piece(token, special=True).decode(errors="replace")
+    if token is None:
+        return ""
+    return model.vocab.piece(token, special=True).decode(errors="replace")

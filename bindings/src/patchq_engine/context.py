@@ -96,7 +96,9 @@ class Context(Native):
             self._pools = lib.llama_pooling_type(pointer) != lib.LLAMA_POOLING_TYPE_NONE
             self._ledger = Ledger(pointer)
             # A recurrent memory says by itself how far it can go back.
-            sliding_window = 0 if model.is_recurrent else lib.llama_model_n_swa(model_pointer)
+            sliding_window = 0
+            if not model.is_recurrent:
+                sliding_window = lib.llama_model_n_swa(model_pointer)
         self.memory = Memory(self._handle, self._ledger, self.n_seq_max, sliding_window)
         self._encoded: set[int] = set()  # the sequences of the last encode
         self._shares_cache = bool(kv_unified) and self.n_seq_max > 1
@@ -127,7 +129,9 @@ class Context(Native):
         self._evaluate(batch, encode=True)
 
     def _evaluate(self, batch: Batch | Iterable[int], *, encode: bool) -> None:
-        rows = list((batch if isinstance(batch, Batch) else Batch.of(batch)).rows)
+        if not isinstance(batch, Batch):
+            batch = Batch.of(batch)
+        rows = list(batch.rows)
         with self._handle.use() as context:
             if not encode:
                 self._require_encoded(rows)
@@ -167,7 +171,14 @@ class Context(Native):
         decoded = has_memory and not encode
         everything = range(len(rows))
         all_outputs = self._embeddings or (encode and has_memory)
-        outputs = everything if all_outputs else [i for i in everything if rows[i].output]
+        outputs: Sequence[int] = everything
+        if not all_outputs:
+            outputs = [i for i in everything if rows[i].output]
+        nextn: Sequence[int] | None = None
+        if self._nextn:
+            nextn = outputs
+            if decoded and not self._nextn_masked:
+                nextn = everything
         pooled = self._embeddings and self._pools
         return Written(
             size=len(rows),
@@ -176,7 +187,7 @@ class Context(Native):
             has_logits=decoded and not pooled,
             has_embeddings=self._embeddings and not pooled,
             pooled=frozenset(row.seq for row in rows if pooled),
-            nextn=None if not self._nextn else everything if decoded and not self._nextn_masked else outputs,
+            nextn=nextn,
             layers=frozenset(self._layers if decoded else ()),
         )
 
@@ -186,7 +197,8 @@ class Context(Native):
             written = self._written
             written.require(written.has_logits, "logits", "they come from a decode without pooled embeddings")
             rows = written.rows(row, written.outputs)
-            if sampled := written.sampled.intersection(rows):
+            sampled = written.sampled.intersection(rows)
+            if sampled:
                 raise OutputError(f"row {min(sampled)} went to an attached sampler; read it with sampled_token")
             return copy_rows(partial(lib.llama_get_logits_ith, context), rows, self.model.n_vocab, row is not None)
 
@@ -204,7 +216,10 @@ class Context(Native):
             written = self._written
             written.require(seq in written.pooled, f"pooled embedding of sequence {seq}", "it needs embeddings, pooled")
             ranks = lib.llama_pooling_type(context) == lib.LLAMA_POOLING_TYPE_RANK
-            width = lib.llama_model_n_cls_out(lib.llama_get_model(context)) if ranks else self.model.n_embd_out
+            if ranks:
+                width = lib.llama_model_n_cls_out(lib.llama_get_model(context))
+            else:
+                width = self.model.n_embd_out
             return copy_rows(partial(lib.llama_get_embeddings_seq, context), [seq], width, True)
 
     def nextn_embeddings(self, row: int | None = None) -> Floats:
@@ -218,7 +233,8 @@ class Context(Native):
     def layer_inputs(self, layer: int, row: int | None = None) -> Floats:
         """Return the `n_embd` values that a layer got for any row of a decode, output or not."""
         with self._handle.use() as context:
-            written, width = self._written, self.model.n_embd
+            written = self._written
+            width = self.model.n_embd
             written.require(layer in written.layers, f"inputs of layer {layer}", "call set_layer_input before a decode")
             rows = written.rows(row, range(written.size))
             first = lib.llama_get_embeddings_layer_inp(context, layer)
@@ -230,7 +246,10 @@ class Context(Native):
             written = self._written
             written.require(written.sampled, "sampled tokens", "call attach_sampler before a decode")
             (index,) = written.rows(row, written.outputs)
-            if index not in written.sampled or (token := lib.llama_get_sampled_token_ith(context, index)) < 0:
+            token = -1
+            if index in written.sampled:
+                token = lib.llama_get_sampled_token_ith(context, index)
+            if token < 0:
                 raise OutputError(f"no attached sampler picked a token for row {row}")
             return int(token)
 

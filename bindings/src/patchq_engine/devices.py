@@ -54,7 +54,9 @@ def devices() -> list[Device]:
 def backends() -> list[Backend]:
     kinds = {device.kind for device in devices()}
     gpus = [_gpu_backend(name, driver, "gpu" in kinds) for name, driver in RECORDED["gpu_backends"].items()]
-    return [*gpus, Backend("cpu", "cpu" in kinds, None if "cpu" in kinds else _cpu_problem())]
+    if "cpu" in kinds:
+        return [*gpus, Backend("cpu", True, None)]
+    return [*gpus, Backend("cpu", False, _cpu_problem())]
 
 
 def _load_error(library: str) -> str:
@@ -69,7 +71,9 @@ def _load_error(library: str) -> str:
 def _cpu_problem() -> str:
     """Say why there is no CPU device. A module that loads has none only if the processor is too old for it."""
     errors = [_load_error(str(path)) for path in sorted(LIB_DIR.glob("libggml-cpu*"))] or ["libggml-cpu is missing"]
-    return errors[0] if all(errors) else _OLD_CPU
+    if all(errors):
+        return errors[0]
+    return _OLD_CPU
 
 
 def _gpu_backend(name: str, driver: str, has_device: bool) -> Backend:
@@ -79,7 +83,9 @@ def _gpu_backend(name: str, driver: str, has_device: bool) -> Backend:
         return Backend(name, not error, f"there is no GPU driver: {driver} is not installed")
     if error:
         return Backend(name, False, f"{error}. The wheel's dependencies must be installed in the same environment")
-    return Backend(name, True, None if has_device else f"it found no GPU: {(LOAD_ERRORS or ['no device'])[0]}")
+    if has_device:
+        return Backend(name, True, None)
+    return Backend(name, True, f"it found no GPU: {(LOAD_ERRORS or ['no device'])[0]}")
 
 
 def missing_gpu() -> str:
@@ -98,11 +104,13 @@ def choose(name: str | None) -> list[Device]:
         raise DeviceError(f"no backend in {LIB_DIR} can run here: {_cpu_problem()}")
     if name is not None and name.upper() == "CPU":
         return []
-    if problem := missing_gpu():
+    problem = missing_gpu()
+    if problem:
         raise DeviceError(f'{problem}\nTo run on the CPU, ask for it: --device CPU, or Model(path, device="CPU").')
     if name is None:  # as llama.cpp does, leave out integrated GPUs where there is a discrete one
         return [gpu for gpu in gpus if not gpu.integrated] or gpus
-    if not (chosen := [gpu for gpu in gpus if gpu.name.upper() == name.upper()]):
+    chosen = [gpu for gpu in gpus if gpu.name.upper() == name.upper()]
+    if not chosen:
         names = ", ".join([*(gpu.name for gpu in gpus), "CPU"])
         raise InputError(f"this {RECORDED['target']} wheel has no device {name!r}. Choose from: {names}")
     return chosen

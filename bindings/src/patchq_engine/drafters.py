@@ -78,7 +78,11 @@ class NgramDrafter:
                 self._follows[key].pop()
         is_prompt = not known or len(text) - known > self._max_tokens + 1  # which the model did not write
         for token in text[known:]:
-            length, source = (0, 0) if is_prompt else self._match()
+            if is_prompt:
+                length = 0
+                source = 0
+            else:
+                length, source = self._match()
             self._lengths.append(length)
             self._hits[length].append(length > 0 and self._text[source] == token)
             for key in self._keys():
@@ -106,7 +110,8 @@ class ModelDrafter:
     """
 
     def __init__(self, draft: Context, target: Model, max_tokens: int = 8) -> None:
-        if (token := draft.model.vocab.first_difference(target.vocab)) is not None:
+        token = draft.model.vocab.first_difference(target.vocab)
+        if token is not None:
             raise InputError(
                 f"the draft model {draft.model.path} has another vocabulary than {target.path}: "
                 f"{draft.model.n_vocab} tokens against {target.n_vocab}, and they differ from token {token}"
@@ -122,10 +127,12 @@ class ModelDrafter:
         self._checkpoints: list[tuple[int, bytes]] = []
 
     def __call__(self, tokens: Sequence[int], limit: int) -> list[int]:
-        context, text = self._context, list(tokens)
+        context = self._context
+        text = list(tokens)
         known = shared_length(self._guessed, text)
         if known:
-            self._length = min(max(self._length + (1 if known == len(self._guessed) else -1), 1), self._max_tokens)
+            step = 1 if known == len(self._guessed) else -1
+            self._length = min(max(self._length + step, 1), self._max_tokens)
         count = min(limit, self._length, context.n_ctx_seq - len(text) + 1)
         if count <= 0 or max(text) >= self._n_vocab:
             return []

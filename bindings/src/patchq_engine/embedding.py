@@ -91,5 +91,8 @@ def _packed(inputs: list[list[int]], size: int) -> Iterator[list[list[int]]]:
 def _pooled(context: Context, group: list[list[int]]) -> list[Floats]:
     batch = Batch([Row(token, seq, output=True) for seq, tokens in enumerate(group) for token in tokens])
     context.memory.truncate(None)
-    (context.encode if context.model.has_encoder else context.decode)(batch)
+    if context.model.has_encoder:
+        context.encode(batch)
+    else:
+        context.decode(batch)
     return [context.pooled_embedding(seq) for seq in range(len(group))]

@@ -77,7 +77,9 @@ class Generation(Iterator[Piece]):
         run = self._run
         with self._lock:
             n_left = run.n_ready - len(self.tokens)
-            piece = run.pieces[len(self.tokens)] if n_left > 0 else None
+            piece = None
+            if n_left > 0:
+                piece = run.pieces[len(self.tokens)]
             # No function is called from here to the last append, so no signal's handler sees half a piece.
             if self.stop_reason or run.is_cancelled:
                 return None

@@ -20,6 +20,8 @@ class Logprobs:
         """Compute them from one row of logits, for `token` and the `count` likeliest tokens."""
         values = logits.astype(np.float64) - logits.max()
         values -= np.log(np.exp(values).sum())
-        best = np.argpartition(-values, count - 1)[:count].tolist() if count else []
+        best = []
+        if count:
+            best = np.argpartition(-values, count - 1)[:count].tolist()
         best.sort(key=lambda other: (-values[other], other))
         return cls(float(values[token]), {other: float(values[other]) for other in best})

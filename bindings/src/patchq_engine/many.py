@@ -31,10 +31,17 @@ def generate_many(
         sampler: One that every prompt gets a clone of, or one for each prompt.
     """
     inputs = _tokenized(context, prompts)
-    samplers = list(sampler) if isinstance(sampler, Iterable) else [sampler] * len(inputs)
+    samplers: list[Sampler | None]
+    if isinstance(sampler, Iterable):
+        samplers = list(sampler)
+    else:
+        samplers = [sampler] * len(inputs)
     if len(samplers) != len(inputs):
         raise InputError(f"there are {len(inputs)} prompts and {len(samplers)} samplers")
-    stops = [stop] if isinstance(stop, str) else list(stop)
+    if isinstance(stop, str):
+        stops = [stop]
+    else:
+        stops = list(stop)
 
     def start(index: int, seq: int) -> Run:
         return Run(

@@ -39,8 +39,13 @@ class Memory:
         """
         with self._handle.use() as context:
             memory = lib.llama_get_memory(context)
-            start, which = in_range("the position", position, 0, INT32_MAX), -1 if seq is None else self._seq(seq)
-            affected = range(self._last_seq + 1) if seq is None else [which]
+            start = in_range("the position", position, 0, INT32_MAX)
+            if seq is None:
+                which = -1
+                affected = list(range(self._last_seq + 1))
+            else:
+                which = self._seq(seq)
+                affected = [which]
             if any(self._window_has_moved_on(memory, each, start) for each in affected):
                 return False
             return bool(lib.llama_memory_seq_rm(memory, which, start, -1))
@@ -74,7 +79,8 @@ class Memory:
         """Replace a sequence by a saved one. If that fails, the sequence stays as it was."""
         tokens, data = _state.unpack(state)
         with self._handle.use() as context, engine_call() as errors:
-            tokens_before, before = self._ledger.held(self._seq(seq)), _get_state(context, seq)
+            tokens_before = self._ledger.held(self._seq(seq))
+            before = _get_state(context, seq)
             self._ledger.replace(seq, [])
             if not lib.patchq_set_state(context, data, len(data), seq, 0):
                 lib.patchq_set_state(context, before, len(before), seq, 0)

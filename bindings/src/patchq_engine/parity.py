@@ -73,7 +73,9 @@ def default_tie(model: Model) -> float:
 
     Quantized weights get more, as their activations are rounded again in each layer.
     """
-    return 0.02 if _has_float_weights(model) else 1.25
+    if _has_float_weights(model):
+        return 0.02
+    return 1.25
 
 
 def _has_float_weights(model: Model) -> bool:
@@ -140,10 +142,12 @@ class _Follower:
         self.seconds = 0.0
 
     def see(self, logits: Floats) -> None:
-        started, position = time.perf_counter(), len(self.distances)
+        started = time.perf_counter()
+        position = len(self.distances)
         if position >= len(self._serial.tokens):
             return
-        expected, token = self._serial.logits[position], self._serial.tokens[position]
+        expected = self._serial.logits[position]
+        token = self._serial.tokens[position]
         if np.array_equal(logits.view(np.uint32), expected.view(np.uint32)):
             self.distances.append(0.0)
         else:
@@ -166,21 +170,27 @@ class _Follower:
                 return
 
     def _note_choice(self, position: int, own: int) -> None:
-        token, expected = self._serial.tokens[position], self._serial.logits[position]
+        token = self._serial.tokens[position]
+        expected = self._serial.logits[position]
         if own != token:
             self.differences.append(Difference(position, token, own, float(expected[token] - expected[own]), False))
 
 
 def _judge(context: Context, prompt: list[int], serial: _Serial, follower: _Follower) -> Logits:
     largest = max(follower.distances)
-    distance = largest if np.isfinite(largest) else None
+    distance = None
+    if np.isfinite(largest):
+        distance = largest
     if not follower.other_bits:
         return Logits("same bits", None, distance, None)
     if context.exact or distance is None:
         return Logits("different", min(follower.other_bits), distance, None)
     quantized = not _has_float_weights(context.model)
     rounding = _rounding.measure(context, prompt, serial.tokens, serial.logits, quantized=quantized)
-    measured = rounding.largest if np.isfinite(rounding.largest) else None
-    if (position := rounding.first_beyond(follower.distances)) is not None:
+    measured = None
+    if np.isfinite(rounding.largest):
+        measured = rounding.largest
+    position = rounding.first_beyond(follower.distances)
+    if position is not None:
         return Logits("different", position, distance, measured)
     return Logits("within rounding" if rounding.can_tell else "cannot tell", None, distance, measured)

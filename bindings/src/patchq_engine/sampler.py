@@ -32,7 +32,11 @@ class Sampler:
         self.model = model
         self.n_accepted = 0
         self._has_grammar = grammar is not None
-        self._own(new_chain(stages or [Greedy()], model), ffi.NULL if grammar is None else _parse(model, grammar, root))
+        chain = new_chain(stages or [Greedy()], model)
+        parsed = ffi.NULL
+        if grammar is not None:
+            parsed = _parse(model, grammar, root)
+        self._own(chain, parsed)
 
     def _own(self, chain: Any, grammar: Any) -> None:
         """Take over a native sampler. A grammar reads the model's vocabulary, so closing the model closes it."""
@@ -60,7 +64,8 @@ class Sampler:
         if values.shape != (self.model.n_vocab,) or not (values < np.inf).all():
             raise InputError(f"logits are {self.model.n_vocab} numbers, none of them NaN or +inf")
         candidates = np.zeros(len(values), CANDIDATE)
-        candidates["id"], candidates["logit"] = np.arange(len(values)), values
+        candidates["id"] = np.arange(len(values))
+        candidates["logit"] = values
         data = ffi.from_buffer("llama_token_data[]", candidates)
         array = ffi.new("llama_token_data_array *", [data, len(values), -1, False])
         with self._handle.use() as (chain, grammar):

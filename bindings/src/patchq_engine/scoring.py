@@ -61,7 +61,9 @@ def _score(context: Context, prompt: list[int], inputs: list[list[int]], seq: in
     first_logits = context.logits(-1)
     # To remove a continuation does not bring back a recurrent state, or what has left a sliding window.
     needs_checkpoint = context.model.is_recurrent or memory._sliding_window
-    checkpoint = memory._checkpoint(seq) if needs_checkpoint and len(inputs) > 1 else None
+    checkpoint = None
+    if needs_checkpoint and len(inputs) > 1:
+        checkpoint = memory._checkpoint(seq)
 
     scores = []
     for tokens in inputs:

@@ -160,7 +160,8 @@ class AdaptiveP(Stage):
     picks = True
 
     def _native(self, model: Model) -> Any:
-        target, decay = real_in_range("the target", self.target, 0, 1), real_in_range("the decay", self.decay, 0, 0.99)
+        target = real_in_range("the target", self.target, 0, 1)
+        decay = real_in_range("the decay", self.decay, 0, 0.99)
         return lib.llama_sampler_init_adaptive_p(target, decay, _seed(self.seed))
 
 

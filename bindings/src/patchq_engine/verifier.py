@@ -77,7 +77,8 @@ class Verifier(Native):
     ) -> None:
         if lib is None:
             raise EngineError("this engine was built without the verifier's patch")
-        model, tokens = context.model, context.model.vocab.checked(prompt)
+        model = context.model
+        tokens = context.model.vocab.checked(prompt)
         if model.has_encoder:
             raise InputError(f"this {model.architecture} model cannot generate from tokens alone")
         if not tokens:
@@ -94,10 +95,12 @@ class Verifier(Native):
         if sampler:
             self._check(sampler)
         with context._handle.use() as pointer, engine_call() as errors:
-            if not (native := lib.llama_verifier_init(pointer, [seq, in_range("windows", windows, 1, INT32_MAX)])):
+            native = lib.llama_verifier_init(pointer, [seq, in_range("windows", windows, 1, INT32_MAX)])
+            if not native:
                 raise InputError(f"this context cannot have a verifier:{because(errors)}")
             self._handle = Handle("verifier", native, lib.llama_verifier_free, context._handle)
-            if earlier := context._verifiers.get(seq):
+            earlier = context._verifiers.get(seq)
+            if earlier:
                 earlier.close()
             context._verifiers[seq] = self._handle
         self._call(lib.llama_verifier_begin, tokens, len(tokens), n_past)
@@ -128,7 +131,10 @@ class Verifier(Native):
     def commit(self, window: Window, limit: int | None = None) -> list[int]:
         """Sample the oldest window, to its first wrong guess, the end of generation or `limit`: at least one token."""
         out = ffi.new("llama_token[]", len(window.tokens))
-        limit = len(out) if limit is None else min(in_range("the limit", limit, 1, INT32_MAX), len(out))
+        if limit is None:
+            limit = len(out)
+        else:
+            limit = min(in_range("the limit", limit, 1, INT32_MAX), len(out))
         return list(out[0 : self._call(lib.llama_verifier_commit, self._id(window), out, limit)])
 
     def record(self, window: Window, tokens: Iterable[int]) -> None:
@@ -145,7 +151,8 @@ class Verifier(Native):
         shape = len(window.tokens), self.context.model.n_vocab
         number = self._id(window)
         with self._use() as verifier:
-            if not (pointer := lib.llama_verifier_get_logits(verifier, number)):
+            pointer = lib.llama_verifier_get_logits(verifier, number)
+            if not pointer:
                 raise OutputError("this window is not in flight, or was submitted without a sampler")
             return np.frombuffer(ffi.buffer(pointer, 4 * shape[0] * shape[1]), np.float32).reshape(shape).copy()
 
@@ -170,7 +177,9 @@ class Verifier(Native):
 
     def _id(self, window: Window) -> int:
         """Return a window's number, or -1 if it is not in flight here: another verifier's may have the same."""
-        return window.id if window in self.in_flight else -1
+        if window in self.in_flight:
+            return window.id
+        return -1
 
     @scoped
     def _use(self) -> Generator[Any, None, None]:
@@ -223,13 +232,15 @@ def submit_together(windows: Mapping[Verifier, Iterable[int]]) -> list[Window]:
         raise InputError("windows that are submitted together must be of one context")
     context = verifiers[0].context
     lists = [context.model.vocab.checked(tokens) for tokens in windows.values()]
-    rows, most = [], context.model.max_positions
+    rows = []
+    most = context.model.max_positions
     for verifier, tokens in zip(verifiers, lists, strict=True):
         if most is not None and len(verifier._expected) + len(tokens) > most:
             raise ContextFullError(f"this {context.model.architecture} model takes at most {most} tokens", 1)
         rows += [Row(token, verifier._seq, output=verifier._samples) for token in tokens]
 
-    ids, sizes = ffi.new("int32_t[]", len(lists)), [len(tokens) for tokens in lists]
+    ids = ffi.new("int32_t[]", len(lists))
+    sizes = [len(tokens) for tokens in lists]
     with _locked(verifiers, rows) as pointers:
         _checked(lib.llama_verifier_submit_many, pointers, len(lists), [row.token for row in rows], sizes, ids)
         for verifier, number, tokens in zip(verifiers, ids, lists, strict=True):
@@ -268,7 +279,9 @@ def _reusable(held: list[int | None], prompt: list[int], n_past: int | None) -> 
 def _history(verifier: Any) -> list[int]:
     size = ffi.new("int32_t *")
     tokens = lib.llama_verifier_get_history(verifier, size)
-    return list(ffi.unpack(tokens, size[0])) if size[0] else []
+    if not size[0]:
+        return []
+    return list(ffi.unpack(tokens, size[0]))
 
 
 def _checked(function: Any, *arguments: Any) -> int:

@@ -15,8 +15,11 @@ _FAILED = -(2**31)
 def _filled(kind: str, size: int, fill: Callable[[Any, int], int]) -> Any:
     """Return the result of a call that fills a buffer, or returns the size that it needs, negated."""
     with engine_call() as errors:
-        if (length := fill(buffer := ffi.new(f"{kind}[]", size), size)) < 0 and length != _FAILED:
-            length = fill(buffer := ffi.new(f"{kind}[]", -length), -length)
+        buffer = ffi.new(f"{kind}[]", size)
+        length = fill(buffer, size)
+        if length < 0 and length != _FAILED:
+            buffer = ffi.new(f"{kind}[]", -length)
+            length = fill(buffer, -length)
     if length < 0:
         raise InputError(f"the model's tokenizer cannot take this:{because(errors)}")
     return ffi.unpack(buffer, length)
@@ -31,7 +34,8 @@ class Vocab:
             self._pointer = lib.llama_model_get_vocab(pointer)
             self._size: int = lib.llama_vocab_n_tokens(self._pointer)
             self._has_text = lib.llama_vocab_type(self._pointer) != lib.LLAMA_VOCAB_TYPE_NONE
-            bos, eos = lib.llama_vocab_bos(self._pointer), lib.llama_vocab_eos(self._pointer)
+            bos = lib.llama_vocab_bos(self._pointer)
+            eos = lib.llama_vocab_eos(self._pointer)
             count = ffi.new("int32_t *")
             suppressed = lib.llama_vocab_get_suppress_tokens(self._pointer, count)
             self._suppressed: list[int] = list(ffi.unpack(suppressed, count[0])) if count[0] else []
@@ -87,7 +91,9 @@ class Vocab:
             return int(lib.llama_token_to_piece(self._pointer, token, buffer, size, 0, special))
 
         with self._model.use():
-            return bytes(_filled("char", 32, fill)) if self._has_text else b""
+            if not self._has_text:
+                return b""
+            return bytes(_filled("char", 32, fill))
 
     @cached_property
     def end_tokens(self) -> frozenset[int]:
@@ -116,7 +122,8 @@ class Vocab:
 
     def first_difference(self, other: "Vocab") -> int | None:
         """Return the first token that the two do not share. Padding at the end of one of them is no difference."""
-        ours, theirs = self._texts(), other._texts()
+        ours = self._texts()
+        theirs = other._texts()
         return next((i for i in range(max(len(ours), len(theirs))) if ours[i : i + 1] != theirs[i : i + 1]), None)
 
     def _texts(self) -> list[bytes]:

@@ -139,7 +139,9 @@ def give_account(
 
 def describe_blocker(candidates: Candidates, blocker: Blocker) -> BlockerEntry:
     fault = blocker.fault
-    blamed = candidates.line.describe(blocker.bad) if blocker.bad else None
+    blamed = None
+    if blocker.bad:
+        blamed = candidates.line.describe(blocker.bad)
     return BlockerEntry(
         commit=blamed.commit if blamed else None,
         subject=blamed.subject if blamed else None,
@@ -157,11 +159,14 @@ def describe_blocker(candidates: Candidates, blocker: Blocker) -> BlockerEntry:
 
 
 def _describe_attempt(candidates: Candidates, attempt: Attempt) -> AttemptEntry:
-    store, pick = candidates.store, attempt.pick
+    store = candidates.store
+    pick = attempt.pick
     old = store.read_commit(pick.old)
     before = stat_and_diff(store, store.tree_of(old.parent), old.tree)[1]
     diff = stat_and_diff(store, attempt.below, attempt.tree)[1]
-    saved = str(_save(candidates.project.scratch(), attempt, diff)) if attempt.objection else ""
+    saved = ""
+    if attempt.objection:
+        saved = str(_save(candidates.project.scratch(), attempt, diff))
     return AttemptEntry(
         pick.file, attempt.means, pick.conflicts, pick.commits, attempt.objection, show(before), show(diff), saved
     )
@@ -182,21 +187,24 @@ def _fates(candidates: Candidates, held: Held) -> list[PatchFate]:
     fates = []
     for patch in carried(candidates.store, held.candidate.replay):
         fate = PatchFate(patch.file, patch.outcome)
-        if proof := held.proofs.get(held.candidate.names.get(patch.file, "")):
+        proof = held.proofs.get(held.candidate.names.get(patch.file, ""))
+        if proof:
             fate = replace(fate, verdict=proof.verdict, reason=proof.reason, fixed_upstream=proof.fixed_upstream)
         fates.append(fate)
     return fates
 
 
 def _touching(candidates: Candidates, history: UpstreamHistory, held: Held) -> list[Touch]:
-    store, line = candidates.store, candidates.line
+    store = candidates.store
+    line = candidates.line
     commits = [commit for pick in held.candidate.replay.picks for commit in (pick.old, pick.new) if commit]
     paths = {path for commit in commits for path in store.changes(store.read_commit(commit))}
     paths.update(read_overlays(candidates.project))
     positions = {commit: position for position, commit in enumerate(line.commits)}
     files: dict[str, list[str]] = {}
-    for step in history.steps(line.commits[1 : held.candidate.position + 1], paths) if paths else ():
-        files.setdefault(step.commit, []).append(show(step.path))
+    if paths:
+        for step in history.steps(line.commits[1 : held.candidate.position + 1], paths):
+            files.setdefault(step.commit, []).append(show(step.path))
     return [Touch(commit, line.describe(positions[commit]).subject, own) for commit, own in files.items()]
 
 

@@ -89,7 +89,8 @@ class Benches:
     def refuse_doubt(self, key: str) -> None:
         """Raise if that command of [test] may not see the tree under test."""
         refuse(misplaced_in_settings(self._project, self._inputs, key))
-        if doubt := doubt_about_source(self._project, self._inputs, key):
+        doubt = doubt_about_source(self._project, self._inputs, key)
+        if doubt:
             raise UsageError("a pass would show nothing about the new upstream", hint=doubt)
 
 

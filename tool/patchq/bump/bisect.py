@@ -59,8 +59,12 @@ def bisect_upstream(project: Project, revision: str, options: Options, reporter:
             if isinstance(found, Fault):
                 blocker = find_blocker(checker, found, line.end)
 
-    entry = describe_blocker(candidates, blocker) if blocker else None
-    sides = [(misfit, misfit - 1)] if error else []
+    entry = None
+    if blocker:
+        entry = describe_blocker(candidates, blocker)
+    sides = []
+    if error:
+        sides = [(misfit, misfit - 1)]
     if blocker and blocker.bad:
         sides.append((blocker.bad, blocker.good))
     if not sides:
@@ -92,7 +96,8 @@ def _first_misfit(
         tree = store.tree_of(commit)
         return [*(store.entry(tree, path) for path in paths), *(store.leaf(tree, folder) for folder in folders)]
 
-    if error := failure_at(line.commits[0]):
+    error = failure_at(line.commits[0])
+    if error:
         raise error
     if not failure_at(line.commits[-1]):
         return 0, None
@@ -100,7 +105,10 @@ def _first_misfit(
     for position, commit in enumerate(line.commits):
         reporter.progress(position, line.end, "commits")
         present = state(commit)
-        if present != known and (error := failure_at(commit)):
+        if present == known:
+            continue
+        error = failure_at(commit)
+        if error:
             return position, error
         known = present
     raise AssertionError("the last commit was seen to fail")

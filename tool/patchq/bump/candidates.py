@@ -137,7 +137,10 @@ class Candidates:
         replay = replace(replay, purpose=Purpose.BUMP, refreshed=[attempt.pick.file for attempt in taken])
         plan = plan_series(self.project, self.store, replay, self._files)
         settings = plan.contents.get((self.project.root / FILE_NAME).resolve())
-        project = parse_project(self.project.root, settings.data) if settings else self.project
+        if settings:
+            project = parse_project(self.project.root, settings.data)
+        else:
+            project = self.project
         linted = lint_patches(project, plan.files, self._reporter)
         for layer in linted.trees.layers:
             if layer.error:
@@ -157,7 +160,8 @@ class Candidates:
     def _attempts(self, position: int, replay: Replay, pick: Pick) -> list[Attempt]:
         """Return the attempts at a conflict, up to the first that has no objection."""
         attempts = []
-        if tree := _proposed_tree(pick):
+        tree = _proposed_tree(pick)
+        if tree:
             proposal = Attempt(pick, Means.PROPOSAL, self.store.tree_of(replay.head), tree)
             attempts.append(self._judged(position, proposal))
         is_open = all(attempt.objection for attempt in attempts) and not self._unresolvable(pick)
@@ -184,4 +188,6 @@ class Candidates:
 
 
 def _proposed_tree(pick: Pick) -> str:
-    return pick.proposal.tree if pick.proposal and pick.proposal.is_whole else ""
+    if pick.proposal and pick.proposal.is_whole:
+        return pick.proposal.tree
+    return ""

@@ -60,9 +60,10 @@ class Checker:
         candidate = held.candidate
         held.proofs |= self._prove(candidate, candidate.names.values())
         for old, new in candidate.names.items():
-            for trial in held.proofs[new].trials if new in held.proofs else ():
-                if trial.role is Role.WITH_AGAIN and not trial.run.passed and held.tests[old].cause is Cause.PASSED:
-                    return faults_in_tests(self.candidates.patches[old], trial.run)[0]
+            if new in held.proofs:
+                for trial in held.proofs[new].trials:
+                    if trial.role is Role.WITH_AGAIN and not trial.run.passed and held.tests[old].cause is Cause.PASSED:
+                        return faults_in_tests(self.candidates.patches[old], trial.run)[0]
 
         vacuous = [old for old, new in candidate.names.items() if _has_verdict(held.proofs.get(new), Proof.VACUOUS)]
         at_pin = self._prove(self.benches.pin(), vacuous)
@@ -85,7 +86,9 @@ class Checker:
         """Run each patch's tests, also those of a patch that upstream has taken."""
         config = self._project.config
         comparable = []
-        for patch in self.candidates.patches.values() if config.test.command else ():
+        if not config.test.command:
+            return None
+        for patch in self.candidates.patches.values():
             excused = excuse(patch, config, self._options)
             if excused:
                 held.tests[patch.file] = excused
@@ -102,12 +105,18 @@ class Checker:
     def _new_skip(self, patch: Metadata, run: Run) -> Fault | None:
         """Return a test or case that is skipped or missing, unlike at the pin. One that lacks a device is at both."""
         at_pin = self.benches.baseline(self.benches.pin(), Subject.of_patch(self._project, patch))
-        before = at_pin.outcomes * len(patch.tests) if build_fault(at_pin) else at_pin.outcomes
+        if build_fault(at_pin):
+            before = at_pin.outcomes * len(patch.tests)
+        else:
+            before = at_pin.outcomes
         for test, outcome, earlier in zip(patch.tests, run.outcomes, before, strict=True):
             cases = lost_cases(outcome, earlier)
             if cases or (outcome.cause is Cause.SKIPPED and earlier.cause is not Cause.SKIPPED):
                 case = next(iter(cases), "")
-                symptom = "missing" if case and case not in outcome.skipped else "skipped"
+                if case and case not in outcome.skipped:
+                    symptom = "missing"
+                else:
+                    symptom = "skipped"
                 reason = f"{names_of(case)[-1] or 'it'} is {symptom}, unlike at the pin"
                 return Fault(FaultKind.TEST, reason, patch.file, test, case, Cause.SKIPPED, log=run.log)
         return None
@@ -123,7 +132,8 @@ class Checker:
         held.suite = result
         assert result.run
         failing = [test for test in result.tests if test.fails]
-        if not failing and (upstreams := [test for test in result.tests if test.verdict == SuiteVerdict.UPSTREAM]):
+        upstreams = [test for test in result.tests if test.verdict == SuiteVerdict.UPSTREAM]
+        if upstreams and not failing:
             at_pin = self.benches.baseline(self.benches.pin(), subject, for_suite=True).outcomes[0]
             reasons = broken_upstream(result.run.outcomes[0], at_pin)
             broken = [test for test in upstreams if result.cases[test.name] in reasons]
@@ -156,7 +166,9 @@ class Checker:
     def _prove(self, candidate: Candidate, files: Iterable[str]) -> dict[str, ProofResult]:
         patches = [candidate.linted.metadata[file] for file in files]
         patches = [patch for patch in patches if not excuse(patch, candidate.project.config, self._options)]
-        return prove(candidate.project, candidate.linted, self.benches.at(candidate), patches, []) if patches else {}
+        if not patches:
+            return {}
+        return prove(candidate.project, candidate.linted, self.benches.at(candidate), patches, [])
 
 
 def _has_verdict(result: ProofResult | None, verdict: Proof) -> bool:

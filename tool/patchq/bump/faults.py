@@ -23,12 +23,16 @@ def manner_of(fault: Fault) -> object:
 def essence_of(error: str) -> str:
     """Return an error without what is incidental. So is the file, for a name that any of several may miss first."""
     about_a_name = _ABOUT_A_NAME.search(error)
-    return _INCIDENTAL.sub("", error[about_a_name.start() :] if about_a_name else error)
+    if about_a_name:
+        error = error[about_a_name.start() :]
+    return _INCIDENTAL.sub("", error)
 
 
 def cause_of(cause: str) -> Cause:
     """Return one cause for all the ways in which a test that has run can fail."""
-    return Cause.FAILED if cause in FAILURES else Cause(cause)
+    if cause in FAILURES:
+        return Cause.FAILED
+    return Cause(cause)
 
 
 def lost_cases(outcome: Outcome, at_pin: Outcome) -> list[str]:
@@ -57,12 +61,14 @@ def build_fault(run: Run) -> Fault | None:
     if outcome.cause is not Cause.NOT_BUILT:
         return None
     first = next(iter(error_lines(outcome.obstacles)), "")
-    return Fault(FaultKind.BUILD, "it prints nothing" if not first else outcome.reason, error=first, log=run.log)
+    reason = outcome.reason if first else "it prints nothing"
+    return Fault(FaultKind.BUILD, reason, error=first, log=run.log)
 
 
 def faults_in_tests(patch: Metadata, run: Run) -> list[Fault]:
     """Return a fault for each of the patch's tests that does not pass."""
-    if unbuilt := build_fault(run):
+    unbuilt = build_fault(run)
+    if unbuilt:
         return [unbuilt]
     faults = []
     for test, outcome in zip(patch.tests, run.outcomes, strict=True):
@@ -72,5 +78,7 @@ def faults_in_tests(patch: Metadata, run: Run) -> list[Fault]:
             cause = cause_of(shown.cause)
             ending = shown.reason if shown.cause is Cause.FAILED else shown.cause
             fault = Fault(FaultKind.TEST, shown.reason, patch.file, test, case, cause, log=run.log)
-            faults.append(fault if case else replace(fault, ending=ending))
+            if not case:
+                fault = replace(fault, ending=ending)
+            faults.append(fault)
     return faults

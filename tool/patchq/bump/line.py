@@ -38,7 +38,9 @@ class Line:
         return UpstreamCommit(commit, show(row.partition(b"\n")[2]).strip())
 
     def label(self, position: int) -> str:
-        return f"{self.commits[position][:12]} ({position} of {self.end})" if position else "the pin"
+        if position:
+            return f"{self.commits[position][:12]} ({position} of {self.end})"
+        return "the pin"
 
     def touching(self, paths: Iterable[str]) -> list[int]:
         """Return the positions of the commits that change any of these files."""

@@ -83,10 +83,14 @@ def _route(project: Project, history: UpstreamHistory, goal: Goal, reporter: Rep
     target = without_branch(project, new_pin(project, goal.revision, "", None, reporter))
     with reading(f"git {locate(project.root, upstream.git)}"):
         history.fetch(target.commit)
-        tags = {} if goal.tags is None else tags_like(project, goal.tags)
+        tags = {}
+        if goal.tags is not None:
+            tags = tags_like(project, goal.tags)
     if tags:
         line = Line(project, history.git, newest_of(history.git, upstream.commit, target.commit, tags), tags, reporter)
         return line, [position for position, commit in enumerate(line.commits) if not position or commit in tags]
-    names = {} if goal.revision == "HEAD" else {target.commit: target.rev}
+    names = {}
+    if goal.revision != "HEAD":
+        names = {target.commit: target.rev}
     line = Line(project, history.git, target.commit, names, reporter)
     return line, list(range(line.end + 1))

@@ -35,7 +35,9 @@ class FaultProbe:
         run = self._benches.probe(candidate, Subject.of_build(), repeat)
         errors = map(essence_of, error_lines(run.outcomes[0].obstacles) or [""])
         is_alike = repeat or essence_of(self._sought.error) in errors  # a parallel build may meet another error first
-        return self._sought if is_alike and not run.passed else build_fault(run)
+        if is_alike and not run.passed:
+            return self._sought
+        return build_fault(run)
 
     def _in_test(self, candidate: Candidate, repeat: int) -> Fault | None:
         sought = self._sought
@@ -51,23 +53,32 @@ class FaultProbe:
             return None
         seen = faults_in_tests(patch, run)[0]
         if sought.case:
-            return sought if sought.case in outcome.failed else seen
+            if sought.case in outcome.failed:
+                return sought
+            return seen
         is_alike = seen.cause is sought.cause and (repeat or seen.ending == sought.ending)
-        return sought if is_alike else seen
+        if is_alike:
+            return sought
+        return seen
 
     def _limit_for(self, subject: Subject) -> int:
         """Return the seconds that a test gets in the search for a hang, by its time at the pin. 0 is the full time."""
         if self._limit is None and self._sought.ending == Cause.TIMED_OUT:
             pin = self._benches.pin()
             run = self._benches.baseline(pin, subject)
-            self._limit = self._benches.at(pin).limit_after(run) if run.passed else 0
+            if run.passed:
+                self._limit = self._benches.at(pin).limit_after(run)
+            else:
+                self._limit = 0
         return self._limit or 0
 
     def _in_suite(self, candidate: Candidate, repeat: int) -> Fault | None:
         sought = self._sought
         if sought.cause is Cause.PASSED:  # so what fails is the comparison, as where the bare commit does not build
             seen = self._checker.compare_suite(Held(candidate))
-            return sought if seen and manner_of(seen) == manner_of(sought) else seen
+            if seen and manner_of(seen) == manner_of(sought):
+                return sought
+            return seen
         subject = Subject.of_suite(self._project)
         run = self._benches.probe(candidate, subject, repeat)
         outcome = run.outcomes[0]
@@ -78,5 +89,7 @@ class FaultProbe:
             return None
         if fate in (Cause.NOT_FOUND, Cause.SKIPPED) and sought.case != WHOLE:  # upstream may not have it yet
             bare = self._benches.probe(candidate, subject, repeat, self._benches.bare(candidate))
-            return sought if sought.case in bare.outcomes[0].passed else None
+            if sought.case in bare.outcomes[0].passed:
+                return sought
+            return None
         return sought

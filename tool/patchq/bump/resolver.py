@@ -93,7 +93,9 @@ def _run(workspace: Workspace, store: Store, replay: Replay, pick: Pick, log: Pa
         )
     if status is None:
         return f"it timed out after {settings.timeout} s"
-    return f"it has failed: {describe_status(status)}" if status else ""
+    if not status:
+        return ""
+    return f"it has failed: {describe_status(status)}"
 
 
 def _write_versions(folder: Path, store: Store, replay: Replay, pick: Pick) -> dict[str, dict[str, str]]:

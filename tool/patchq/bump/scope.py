@@ -50,7 +50,9 @@ def examine(store: Store, attempt: Attempt, is_test: Callable[[str], bool]) -> S
 def lines_at(store: Store, tree: str, path: bytes) -> Lines:
     """Return a text file's lines by their numbers. Anything else has none."""
     entry = store.leaf(tree, path)
-    return lines_of(store.data(entry[1]) if entry and is_text(store, entry) else b"")
+    if entry and is_text(store, entry):
+        return lines_of(store.data(entry[1]))
+    return lines_of(b"")
 
 
 @dataclass
@@ -106,7 +108,8 @@ class _Examination:
         self._invented: Counter[bytes] = Counter()  # other words, in lines that stand for the patch's
 
     def _new_name(self, path: bytes) -> bytes:
-        store, below = self._store, self._attempt.below
+        store = self._store
+        below = self._attempt.below
         if store.leaf(below, path) or not store.leaf(self._base, path):
             return path
         return next(iter(Renames(store).targets(self._base, below, [path])), path)
@@ -122,12 +125,14 @@ class _Examination:
         unmatched = _LineCounts(self._patch.removed.copy(), self._patch.added.copy())
         extras = [extra for path in self._paths for extra in self._check_lines(path, owners[path], unmatched)]
         self._check_patch_is_kept(unmatched)
-        if objection := undone(self._patch_edits, self._contested_edits, self._resolved_edits):
+        objection = undone(self._patch_edits, self._contested_edits, self._resolved_edits)
+        if objection:
             raise _Objection(objection)
         return extras
 
     def _check_file(self, path: bytes) -> None:
-        store, attempt = self._store, self._attempt
+        store = self._store
+        attempt = self._attempt
         ours = store.leaf(attempt.below, path)
         marked = store.leaf(attempt.pick.marked, path)
         new = store.leaf(attempt.tree, path)
@@ -203,7 +208,8 @@ class _Examination:
         return extras
 
     def _extra(self, path: bytes, lines: Lines, span: range, instead: Lines) -> Extra:
-        store, tree = self._store, self._attempt.tree
+        store = self._store
+        tree = self._attempt.tree
         data = b"".join([*lines[1 : span.start], *instead, *lines[span.stop : -1]])
         mode = (store.leaf(tree, path) or (REGULAR,))[0]
         without = store.edit(tree, {path: store.add_blob(Blob(mode, data))})

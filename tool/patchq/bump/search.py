@@ -20,7 +20,8 @@ def advance_to(checker: Checker, landings: list[int]) -> tuple[Held | None, list
     blockers: list[Blocker] = []
     while landings:
         position = landings[-1]
-        if blockers and (early := checker.candidates.dropped_too_soon(position)):
+        early = blockers and checker.candidates.dropped_too_soon(position)
+        if early:
             checker.reporter.warn(f"upstream takes {early[0]} and later takes it back, so the pin stays before both")
             last, _ = bisect(0, position, lambda at: bool(checker.candidates.dropped_too_soon(at)))
             landings = [other for other in landings if 0 < other <= last]
@@ -66,7 +67,9 @@ def find_blocker(checker: Checker, fault: Fault, end: int, first_landing: int = 
             break
         if fails_once(position) is False:
             good, bad = bisect(position, end, fails_once)
-    found = trace(good, bad, fails_once, repeats=_REPEATS[fault.kind]) if end else None
+    found = None
+    if end:
+        found = trace(good, bad, fails_once, repeats=_REPEATS[fault.kind])
     if found:
         return Blocker(fault, *found)
     at_pin = [probe.look(0, repeat) for repeat in range(1, _REPEATS[fault.kind] + 1)]
@@ -81,7 +84,9 @@ def find_blocker(checker: Checker, fault: Fault, end: int, first_landing: int = 
 def _in_widest_gap(tried: list[int]) -> int | None:
     """Return the middle of the longest stretch between these positions, the latest if several are as long."""
     width, low = max((high - low, low) for low, high in itertools.pairwise(sorted(tried)))
-    return low + (width + 1) // 2 if width > 1 else None
+    if width > 1:
+        return low + (width + 1) // 2
+    return None
 
 
 def start_of_last_stretch(end: int, turns: list[int], fails: Callable[[int], bool]) -> tuple[int, int]:
@@ -123,7 +128,11 @@ def _find_conflict(checker: Checker, fault: Fault, end: int) -> Blocker:
     faults = {end: fault}
 
     def look(position: int, _repeat: int = 0) -> Fault | None:
-        found = checker.whole(position) if fault.attempts else candidates.at(position)
+        found: Held | Candidate | Fault
+        if fault.attempts:
+            found = checker.whole(position)
+        else:
+            found = candidates.at(position)
         if not isinstance(found, Fault):
             return None
         if (found.kind, found.patch) != (fault.kind, fault.patch):
@@ -145,7 +154,9 @@ def _refuse_new_resolutions(checker: Checker, blocker: Blocker) -> bool:
 
     def attempts_at(position: int) -> list[Attempt]:
         candidate = candidates.at(position)
-        return candidate.attempts if isinstance(candidate, Candidate) else []
+        if isinstance(candidate, Candidate):
+            return candidate.attempts
+        return []
 
     earlier = [conflict_of(attempt.pick) for attempt in attempts_at(blocker.good)]
     new = [attempt for attempt in attempts_at(blocker.bad) if conflict_of(attempt.pick) not in earlier]

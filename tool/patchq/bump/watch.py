@@ -60,7 +60,9 @@ class Watch:
             return read_project_file(path)
         if not path.is_file():
             return None
-        return sha256_of(path) if path.stat().st_size > self._largest_copy else read_project_file(path)
+        if path.stat().st_size > self._largest_copy:
+            return sha256_of(path)
+        return read_project_file(path)
 
     def _has_changed(self, path: Path) -> bool:
         if os.path.lexists(path) and describe(path.lstat()) == self._states.get(path):
@@ -108,7 +110,8 @@ class Watch:
                 contents[path] = before
         if contents:
             self._write(contents, reporter)
-        if lost := [self._name(path) for path in changed if path not in contents]:
+        lost = [self._name(path) for path in changed if path not in contents]
+        if lost:
             raise WouldLoseWorkError(
                 "these files changed while the resolver ran, and patchq cannot put them back:",
                 detail=listing(lost),
@@ -123,6 +126,7 @@ class Watch:
             present = {path: file for path in contents if (file := read_project_file(path))}
             for path, file in present.items():
                 note_input(file.data, path)
-            for saved in save_files(self._project, present) if present else ():
-                reporter.warn(f"the changed version is saved in {saved.where}. To get it back:\n  {saved.restore}")
+            if present:
+                for saved in save_files(self._project, present):
+                    reporter.warn(f"the changed version is saved in {saved.where}. To get it back:\n  {saved.restore}")
             change.commit(Step("bump", None, None, is_undoable=False), contents)

@@ -28,10 +28,15 @@ def show_report(console: Console, report: "SeriesReport", as_json: bool, closing
         for patch in report.patches:
             if is_rebase or patch.outcome == "conflict":
                 _show_outcome(patch)
-        for change in report.changes if not is_rebase else ():
-            _row(change.kind, f"{change.file} (was {change.was})" if change.was else change.file)
-        for patch in report.patches if is_rebase and report.tree else ():
-            _show_differences(patch)
+        if not is_rebase:
+            for change in report.changes:
+                text = change.file
+                if change.was:
+                    text += f" (was {change.was})"
+                _row(change.kind, text)
+        if is_rebase and report.tree:
+            for patch in report.patches:
+                _show_differences(patch)
     if report.error:
         raise report.error
     if not as_json:
@@ -67,7 +72,10 @@ def _show_outcome(patch: "Carried") -> None:
     if patch.proposed:
         conflicts.append("a resolution is proposed")
     notes = {"upstream": "already upstream, dropped", "skipped": "dropped", "conflict": "; ".join(conflicts)}
-    _row(patch.outcome, patch.file + (f"  ({notes[patch.outcome]})" if patch.outcome in notes else ""))
+    text = patch.file
+    if patch.outcome in notes:
+        text += f"  ({notes[patch.outcome]})"
+    _row(patch.outcome, text)
 
 
 def _show_differences(patch: "Carried") -> None:

@@ -21,7 +21,8 @@ def _is_plain() -> bool:
 
 
 def say(text: str, *, err: bool = False, label: str = "", colour: str | None = None) -> None:
-    label = label if _is_plain() or not label else click.style(label, fg=colour, bold=True)
+    if label and not _is_plain():
+        label = click.style(label, fg=colour, bold=True)
     click.echo(label + printable(text), err=err)
 
 
@@ -31,11 +32,15 @@ def say_json(value: Any) -> None:
 
 def nearby(path: Path) -> str:
     """Return the path relative to the current folder, if it lies below that."""
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    if path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    return str(path)
 
 
 def count(number: int, singular: str, plural: str = "") -> str:
-    return f"{number} {singular if number == 1 else plural or singular + 's'}"
+    if number == 1:
+        return f"1 {singular}"
+    return f"{number} {plural or singular + 's'}"
 
 
 class Console(Reporter):
@@ -55,7 +60,8 @@ class Console(Reporter):
 
     def step(self, message: str) -> None:
         self.clear()
-        self._next_draw, self._shown = 0.0, (0, 0)
+        self._next_draw = 0.0
+        self._shown = (0, 0)
         say(message, err=True)
 
     def warn(self, message: str) -> None:
@@ -78,12 +84,21 @@ class Console(Reporter):
             return
         self._shown = done, total
         self._next_draw = time.monotonic() + (0.1 if self._terminal else 10)
-        numbers = [f"{n / 1e6:.1f}" if unit == "bytes" else str(n) for n in (done, total)[: 1 + bool(total)]]
-        text = f"{' of '.join(numbers)} {'MB' if unit == 'bytes' else unit}" if unit else ""
+        amounts = [done]
+        if total:
+            amounts.append(total)
+        if unit == "bytes":
+            text = " of ".join(f"{amount / 1e6:.1f}" for amount in amounts) + " MB"
+        elif unit:
+            text = " of ".join(map(str, amounts)) + f" {unit}"
+        else:
+            text = ""
         if total:
             text = f"{100 * done // total:3}%  {text}"
         if self._terminal:
-            bar = f"[{'#' * (30 * done // total):-<30}] " if total else ""
+            bar = ""
+            if total:
+                bar = f"[{'#' * (30 * done // total):-<30}] "
             click.echo(f"\r\x1b[K  {bar}{text}", err=True, nl=False)
             self._drawn = True
         else:

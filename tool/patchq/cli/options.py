@@ -26,7 +26,8 @@ verbose_option = click.option(
 
 
 def _parse_shard(_context: click.Context, _: click.Parameter, value: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", value)) or not 1 <= int(match[1]) <= int(match[2]):
+    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", value)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise click.BadParameter(f"{value!r} is not K/N with K from 1 to N, such as 2/3")
     return int(match[1]), int(match[2])
 
@@ -42,7 +43,8 @@ cache_option = click.option(
 def _parse_defines(_context: click.Context, _: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     defines = {}
     for value in values:
-        if not (match := re.fullmatch(r"([\w.+-]+)(?::[A-Z]+)?=(.*)", value, re.DOTALL)):
+        match = re.fullmatch(r"([\w.+-]+)(?::[A-Z]+)?=(.*)", value, re.DOTALL)
+        if not match:
             raise click.BadParameter(f"{value!r} is not NAME=VALUE")
         defines[match[1]] = match[2]
     return defines
@@ -66,7 +68,8 @@ values_option = click.option(
 
 def _parse_sanitizers(_context: click.Context, _: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
     names = {name for value in values for name in value.split(",")}
-    if unknown := names - {*_SANITIZERS}:
+    unknown = names - {*_SANITIZERS}
+    if unknown:
         raise click.BadParameter(f"{min(unknown)!r} is not one of {', '.join(_SANITIZERS)}")
     if {"address", "thread"} <= names:
         raise click.BadParameter("address and thread cannot be combined")

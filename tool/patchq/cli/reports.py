@@ -47,7 +47,9 @@ def _with_files(command: F, names: list[str]) -> F:
 
 
 def show_log(console: Console, lines: list[str], log: Path) -> None:
-    tail = [] if console.verbose else lines[-_LOG_LINES:]
+    tail = []
+    if not console.verbose:
+        tail = lines[-_LOG_LINES:]
     console.step("\n".join(f"  | {line[:300]}" for line in [*tail, f"(log: {nearby(log)})"]))
 
 
@@ -91,8 +93,9 @@ class Output:
                 say_json(as_json(report, texts=False))
             else:
                 _show_table(report)
-        for line in formats.annotations(report) if self.github else ():
-            say(line, err=True)
+        if self.github:
+            for line in formats.annotations(report):
+                say(line, err=True)
         if not report.ok:
             raise SystemExit(1)
 
@@ -131,19 +134,27 @@ def _show_table(report: "Report") -> None:
         say(text, label=f"{finding.level}: ", colour="red" if finding.level == "error" else "yellow")
         say(textwrap.indent(f"{finding.detail}\n{finding.remedy}".strip("\n"), "  "))
     width = max((len(patch.file) for patch in report.patches), default=0)
-    for patch in report.patches if report.prove else ():
-        colour = "red" if report.fails(patch) else "green" if patch.verdict == "proven" else "yellow"
-        say(f"{patch.file:{width}}  {_reason(patch)}".rstrip(), label=f"{patch.verdict:9}", colour=colour)
-        if patch.targets:
-            say(f"{'':11}" + "; ".join(f"{own.target}: {own.verdict}" for own in patch.targets))
-        if patch.hunks:
-            kinds = Counter(hunk.verdict for hunk in patch.hunks)
-            say(f"{'':11}hunks: " + ", ".join(f"{number} {kind}" for kind, number in kinds.items()))
-        if patch.remedy:
-            say(f"{'':11}{patch.remedy}")
+    if report.prove:
+        for patch in report.patches:
+            if report.fails(patch):
+                colour = "red"
+            elif patch.verdict == "proven":
+                colour = "green"
+            else:
+                colour = "yellow"
+            say(f"{patch.file:{width}}  {_reason(patch)}".rstrip(), label=f"{patch.verdict:9}", colour=colour)
+            if patch.targets:
+                say(f"{'':11}" + "; ".join(f"{own.target}: {own.verdict}" for own in patch.targets))
+            if patch.hunks:
+                kinds = Counter(hunk.verdict for hunk in patch.hunks)
+                say(f"{'':11}hunks: " + ", ".join(f"{number} {kind}" for kind, number in kinds.items()))
+            if patch.remedy:
+                say(f"{'':11}{patch.remedy}")
     for suite in report.suites:
         for test in suite.tests:
-            where = f" for {suite.target}" if len(report.suites) > 1 else ""
+            where = ""
+            if len(report.suites) > 1:
+                where = f" for {suite.target}"
             text = " ".join(f"{test.name}{where}: {test.reason}".split())
             say(text, label=f"{test.verdict:12}", colour="red" if test.fails else "yellow")
     caveat = " It proved nothing." if report.proved_nothing else ""
@@ -154,7 +165,10 @@ def _show_rows(discovery: "Discovery") -> None:
     width = max((len(patch.file) for patch in discovery.patches), default=0)
     indent = 2 + max(map(len, discovery.counts), default=0)
     for patch in discovery.patches:
-        colour = "green" if patch.verdict in ("found", "needed to build", "tests only") else "yellow"
+        if patch.verdict in ("found", "needed to build", "tests only"):
+            colour = "green"
+        else:
+            colour = "yellow"
         say(f"{patch.file:{width}}  {' '.join(patch.reason.split())}", label=f"{patch.verdict:{indent}}", colour=colour)
         if patch.not_written:
             say(f"{'':{indent}}  Not recorded: {' '.join(patch.not_written.split())}")
@@ -171,5 +185,7 @@ def _show_rows(discovery: "Discovery") -> None:
 
 
 def _reason(patch: "PatchEntry") -> str:
-    cached = patch.runs and all(run.cached for run in (*patch.runs, *patch.controls))
-    return " ".join(patch.reason.split()) + (" (cached)" if cached else "")
+    reason = " ".join(patch.reason.split())
+    if patch.runs and all(run.cached for run in (*patch.runs, *patch.controls)):
+        return f"{reason} (cached)"
+    return reason

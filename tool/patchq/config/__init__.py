@@ -68,7 +68,9 @@ class Project:
     @property
     def preset_folder(self) -> Path | None:
         """The folder of the files that ship with the preset."""
-        return preset_folder(self.config.preset) if self.config.preset else None
+        if not self.config.preset:
+            return None
+        return preset_folder(self.config.preset)
 
     @property
     def build_project(self) -> Path | None:
@@ -76,7 +78,9 @@ class Project:
         configured = self.config.build.project
         if configured == "{preset}" and self.preset_folder:
             return self.preset_folder
-        return self.path(configured) if configured else None
+        if not configured:
+            return None
+        return self.path(configured)
 
     @property
     def dist(self) -> Path:
@@ -85,7 +89,8 @@ class Project:
     def scratch(self) -> Path:
         """Return the folder for build folders, environments, logs and locks. It hides itself from git."""
         folder = self.root / ".patchq"
-        if not (ignore := folder / ".gitignore").exists():
+        ignore = folder / ".gitignore"
+        if not ignore.exists():
             folder.mkdir(exist_ok=True)
             ignore.write_text("*\n")
         return folder

@@ -119,7 +119,9 @@ class Upstream:
     def number(self) -> str:
         """The digits of a `rev` such as b6500, or else "0"."""
         match = re.fullmatch(r"[A-Za-z]*([0-9]+)", self.rev)
-        return match[1] if match else "0"
+        if match:
+            return match[1]
+        return "0"
 
 
 @dataclass

@@ -44,7 +44,8 @@ class Settings:
             ]
             present = table.get("archives")
             hashes = {archive.sha256 for archive in upstream.archives}
-            if gone := [archive.unwrap() for archive in present or () if archive["sha256"].lower() not in hashes]:
+            gone = [archive.unwrap() for archive in present or () if archive["sha256"].lower() not in hashes]
+            if gone:
                 self.removed.append(without_credentials(tomlkit.dumps({"upstream": {"archives": gone}})))
             if not isinstance(present, AoT):
                 _update(table, {"archives": [_set(values) for values in wanted]})
@@ -53,7 +54,10 @@ class Settings:
             for _ in wanted[len(present) :]:
                 present.insert(0, tomlkit.table().add(tomlkit.nl()))
             for index, archive in enumerate(present):
-                _update(archive, wanted[index]) if index < len(wanted) else _remove(archive)
+                if index < len(wanted):
+                    _update(archive, wanted[index])
+                else:
+                    _remove(archive)
 
     def follow_patches(self, rename: Callable[[str], str | None]) -> None:
         """Update each reference to a patch. `rename` gives its new form, or None if that patch is gone."""
@@ -61,12 +65,18 @@ class Settings:
             tables = document.get("patches", {})
             moved = {}
             for key, table in list(tables.items()):
-                if (new := rename(key)) is None:
+                new = rename(key)
+                if new is None:
                     self.removed.append(tomlkit.dumps({"patches": {key: table.unwrap()}}))
-                    _remove(table) if isinstance(table, Table) and not table.is_super_table() else tables.pop(key)
+                    if isinstance(table, Table) and not table.is_super_table():
+                        _remove(table)
+                    else:
+                        tables.pop(key)
                     continue
-                if isinstance(old := table.get("depends"), list):
-                    if gone := [str(name) for name in old if rename(name) is None]:
+                old = table.get("depends")
+                if isinstance(old, list):
+                    gone = [str(name) for name in old if rename(name) is None]
+                    if gone:
                         self.removed.append(tomlkit.dumps({"patches": {key: {"depends": gone}}}))
                     _update(table, {"depends": list(filter(None, map(rename, old)))})
                 if new != key:
@@ -99,7 +109,8 @@ class Settings:
         yield document
         after = _REMOVED_TABLE.sub(lambda match: match[1].lstrip("\n"), document.as_string())
         if after != before:
-            after = after.replace("\n", "\r\n") if "\r\n" in text else after
+            if "\r\n" in text:
+                after = after.replace("\n", "\r\n")
             self.data = after.encode("utf-8-sig" if text.startswith("\ufeff") else "utf-8")
 
 

@@ -26,7 +26,9 @@ def load(cls: type[T], table: dict[str, Any]) -> T:
 
 
 def _toml_type(kind: Any) -> type:
-    return dict if dataclasses.is_dataclass(kind) else typing.cast(type, typing.get_origin(kind) or kind)
+    if dataclasses.is_dataclass(kind):
+        return dict
+    return typing.cast(type, typing.get_origin(kind) or kind)
 
 
 def _convert(kind: Any, value: Any, key: str) -> Any:
@@ -39,7 +41,10 @@ def _convert(kind: Any, value: Any, key: str) -> Any:
             return kind(value)
         except ValueError:
             raise UsageError(f"`{key}` cannot be {value!r}") from None
-    choices = typing.get_args(kind) if isinstance(kind, types.UnionType) else (kind,)
+    if isinstance(kind, types.UnionType):
+        choices = typing.get_args(kind)
+    else:
+        choices = (kind,)
     if value is None and types.NoneType in choices:  # TOML has no null, but stored state does
         return None
     by_type = {_toml_type(choice): choice for choice in choices if choice is not types.NoneType}

@@ -48,12 +48,16 @@ def bisect_patches(project: Project, reference: str, options: Options, reporter:
     """Find the patch that breaks another's tests. Each tree that is tried has that one, so an earlier can be found."""
     require_test_command(project.config)
     files = read_series(project)
-    index, patches = files.index(select(files, reference)), read_metadata(files, project.config.patches)
-    patch, result = patches[index], Bisection(files[index].file)
-    if outcome := excuse(patch, project.config, options):
+    index = files.index(select(files, reference))
+    patches = read_metadata(files, project.config.patches)
+    patch = patches[index]
+    result = Bisection(files[index].file)
+    outcome = excuse(patch, project.config, options)
+    if outcome:
         raise UsageError(f"{patch.file} has no test to run here: {outcome.reason}", hint="See `patchq bisect --help`.")
     trees = open_trees(project, files, reporter)
-    if error := next((layer.error for layer in trees.layers if layer.error), None):
+    error = next((layer.error for layer in trees.layers if layer.error), None)
+    if error:
         raise error
     others = [file.file for file in files if file.file != patch.file]
 
@@ -61,7 +65,8 @@ def bisect_patches(project: Project, reference: str, options: Options, reporter:
     # A number stands for the tree with that many of the other patches. -1 is before the patch itself.
     with open_bench(project, trees, Inputs(project, patches), options, reporter) as bench:
         whole = bench.baseline(Variant(trees.top, files, "with the whole series"), subject)
-        if (outcome := combine(whole.outcomes)).verdict is Verdict.NOT_RUN:
+        outcome = combine(whole.outcomes)
+        if outcome.verdict is Verdict.NOT_RUN:
             raise UsageError(f"{patch.file} has no test to run here: {outcome.reason}", hint=f"See {whole.log}.")
 
         def note(label: str, run: Run) -> Mark:
@@ -79,7 +84,9 @@ def bisect_patches(project: Project, reference: str, options: Options, reporter:
                 mark = mark_of(bench.run(variant, subject, f"repeat {repeat}"), whole)
             else:
                 mark = note(variant.label, bench.baseline(variant, subject))
-            return None if mark is Mark.SKIPPED else mark is Mark.BAD
+            if mark is Mark.SKIPPED:
+                return None
+            return mark is Mark.BAD
 
         if note("with the whole series", whole) is Mark.GOOD:
             return result
@@ -99,7 +106,9 @@ def mark_of(run: Run, whole: Run) -> Mark:
     if _has_failed_in_a_test(run):
         return Mark.BAD
     has_stopped = combine(run.outcomes).verdict is Verdict.FAILED
-    return Mark.BAD if has_stopped and not _has_failed_in_a_test(whole) else Mark.SKIPPED
+    if has_stopped and not _has_failed_in_a_test(whole):
+        return Mark.BAD
+    return Mark.SKIPPED
 
 
 def _has_failed_in_a_test(run: Run) -> bool:
@@ -108,9 +117,15 @@ def _has_failed_in_a_test(run: Run) -> bool:
 
 def _with_first(trees: Trees, index: int, count: int) -> Variant | None:
     """Return the patch at `index` with the first `count` others; None if it does not merge there."""
-    files, layer = [layer.file for layer in trees.layers], trees.layers[index]
+    files = [layer.file for layer in trees.layers]
+    layer = trees.layers[index]
     if count >= index:
         return Variant(trees.layers[count].after, files[: count + 1], f"with the series up to {files[count].file}")
     tree = trees.carry(layer, trees.layers[count].before)
-    label = f"with itself and the series up to {files[count - 1].file}" if count else "with itself alone"
-    return Variant(tree, [*files[:count], layer.file], label) if tree else None
+    if count:
+        label = f"with itself and the series up to {files[count - 1].file}"
+    else:
+        label = "with itself alone"
+    if not tree:
+        return None
+    return Variant(tree, [*files[:count], layer.file], label)

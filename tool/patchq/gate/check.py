@@ -86,7 +86,9 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         has_errors = any(finding.level == "error" and finding.rule != "no-test" for finding in findings)
         stopped = "the lint found errors" if has_errors else ""
     inputs = Inputs(project, linted.metadata.values(), request.outputs)
-    fingerprints = inputs.fingerprints(linted.metadata.values()) if request.prove or request.suite else {}
+    fingerprints = {}
+    if request.prove or request.suite:
+        fingerprints = inputs.fingerprints(linted.metadata.values())
     if stopped:
         mine = deal(dict.fromkeys(chosen, 0), request.shard)
         proofs = _Proofs({file: _unproved(linted, file, stopped) for file in mine})
@@ -94,6 +96,11 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         proofs = _prove(project, linted, inputs, chosen, request, options, reporter)
     linted.trees.memo.save()
     results = proofs.results
+    series_diff = None
+    since = ""
+    if request.since is not None:
+        series_diff = _series_diff(project, linted, request.since, reporter)
+        since = fork_point(project.root, request.since)
     report = Report(
         target=options.target,
         components=sorted(set(options.components)),
@@ -106,13 +113,13 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         patches=[describe_patch(linted, f, results[f], proofs.hunks.get(f, [])) for f in chosen if f in results],
         unaffected=proofs.unaffected,
         findings=findings + with_rule_levels(project, linted.files, _untested(proofs.hunks)),
-        series_diff=_series_diff(project, linted, request.since, reporter) if request.since is not None else None,
+        series_diff=series_diff,
         series=[file.file for file in linted.files],
         options=describe_options(options),
         hunks=request.hunks,
         suite=request.suite,
         chosen=chosen,
-        since="" if request.since is None else fork_point(project.root, request.since),
+        since=since,
         fingerprints=fingerprints,
     )
     if request.suite and request.shard[0] == 1:
@@ -122,8 +129,12 @@ def check(project: Project, request: Request, options: Options, reporter: Report
 
 
 def describe_options(options: Options) -> dict[str, str]:
-    others = {"debug": "on" if options.debug else "", "sanitize": ",".join(sorted(options.sanitizers))}
-    return {**options.values, **options.defines, **{name: value for name, value in others.items() if value}}
+    described = {**options.values, **options.defines}
+    if options.debug:
+        described["debug"] = "on"
+    if options.sanitizers:
+        described["sanitize"] = ",".join(sorted(options.sanitizers))
+    return described
 
 
 def _untested(hunks: dict[str, list[HunkResult]]) -> list[Finding]:
@@ -140,7 +151,9 @@ def _series_diff(project: Project, linted: Linted, revision: str, reporter: Repo
     """Return how the series has changed, or None if either version of it cannot be applied."""
     try:
         commit = fork_point(project.root, revision)
-        return diff_since(project, linted.trees.store, linted.files, commit, reporter) if linted.applies else None
+        if not linted.applies:
+            return None
+        return diff_since(project, linted.trees.store, linted.files, commit, reporter)
     except PatchqError as error:
         reporter.warn(f"the series cannot be compared with that of {revision}: {error.message}")
         return None
@@ -162,14 +175,18 @@ def _prove(
     options: Options,
     reporter: Reporter,
 ) -> _Proofs:
-    change = Impact(set(chosen)) if request.since is None else find_change(project, linted, inputs, request.since)
+    if request.since is None:
+        change = Impact(set(chosen))
+    else:
+        change = find_change(project, linted, inputs, request.since)
     if change.cause:
         reporter.step(f"Every patch is affected: {change.cause}")
     excuses = {file: excuse(linted.metadata[file], project.config, options) for file in chosen}
     costs = dict.fromkeys(chosen, 0)
-    for file in chosen if request.shard[1] > 1 else ():
-        if file in change.affected and not excuses[file]:
-            costs[file] = expected_cost(project, linted, file, with_hunks=request.hunks)
+    if request.shard[1] > 1:
+        for file in chosen:
+            if file in change.affected and not excuses[file]:
+                costs[file] = expected_cost(project, linted, file, with_hunks=request.hunks)
     mine = deal(costs, request.shard)
 
     results = {}
@@ -177,7 +194,8 @@ def _prove(
     patches = []
     bystanders = []
     for file in filter(mine.__contains__, chosen):
-        if not (outcome := excuses[file]):
+        outcome = excuses[file]
+        if not outcome:
             if file in change.affected:
                 patches.append(linted.metadata[file])
             elif change.has_bystanders:  # a patch can break a test of code that it does not touch
@@ -186,7 +204,8 @@ def _prove(
             verdict = Proof.WAIVED if outcome.cause is Cause.EXCUSED else Proof.NOT_RUN
             results[file] = ProofResult(verdict, outcome.cause, outcome.reason)
     if patches or bystanders:
-        if misplaced := misplaced_in_settings(project, inputs):
+        misplaced = misplaced_in_settings(project, inputs)
+        if misplaced:
             results |= {
                 patch.file: ProofResult(Proof.BROKEN, Cause.MISPLACED, misplaced.reason, misplaced.remedy)
                 for patch in (*patches, *bystanders)
@@ -194,7 +213,8 @@ def _prove(
         else:
             with open_bench(project, linted.trees, inputs, options, reporter, reuse=request.reuse) as bench:
                 results |= prove(project, linted, bench, patches, bystanders)
-                hunks = try_hunks(project, linted, bench, results) if request.hunks else {}
+                if request.hunks:
+                    hunks = try_hunks(project, linted, bench, results)
                 pin_changed = change.pin_changed or previous_pin(project) is not None
                 mark_fixed_upstream(project, linted, options.target, results, pin_changed)
             _add_doubt_about_source(project, inputs, results.values(), reporter)
@@ -206,8 +226,12 @@ def _add_doubt_about_source(
 ) -> None:
     """Warn if the build or the tests may not read the tree under test, where no test was seen to follow it."""
     unshown = [result for result in results if result.verdict in (Proof.VACUOUS, Proof.FAILING, Proof.FEATURE)]
-    if unshown and (doubt := doubt_about_source(project, inputs)):
+    doubt = unshown and doubt_about_source(project, inputs)
+    if doubt:
         reporter.warn(doubt)
         for result in unshown:
             if result.verdict is not Proof.FEATURE:
-                result.remedy = f"{doubt} Otherwise: {result.remedy}" if result.remedy else doubt
+                if result.remedy:
+                    result.remedy = f"{doubt} Otherwise: {result.remedy}"
+                else:
+                    result.remedy = doubt

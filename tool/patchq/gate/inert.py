@@ -123,7 +123,10 @@ def compare_trees(store: Store, first: str, second: str, macros: Macros) -> Like
         if not (one and other) or one[0] != other[0] or one[0] == SYMLINK:
             return Likeness.DIFFERENT
         name = os.fsdecode(path)
-        names = macros.names if name.endswith(C_FAMILY) else MacroNames.of([])
+        if name.endswith(C_FAMILY):
+            names = macros.names
+        else:
+            names = MacroNames.of([])
         likeness = max(likeness, compare_code(name, store.data(one[1]), store.data(other[1]), names))
     return likeness
 
@@ -139,7 +142,9 @@ def compare_code(path: str, old: bytes, new: bytes, macros: MacroNames) -> Liken
         other_tokens, other_lines = _c_tokens(second, macros)
         if tokens != other_tokens:
             return Likeness.DIFFERENT
-        return Likeness.SAME if lines == other_lines else Likeness.MOVES_LINES
+        if lines == other_lines:
+            return Likeness.SAME
+        return Likeness.MOVES_LINES
     if file.suffix in (".py", ".pyi"):
         tree = _python_tree(old)
         is_same = tree is not None and tree == _python_tree(new)
@@ -147,7 +152,9 @@ def compare_code(path: str, old: bytes, new: bytes, macros: MacroNames) -> Liken
         is_same = _has_same_lines(file, first, second)
     if not is_same:
         return Likeness.DIFFERENT
-    return Likeness.MOVES_LINES if _READS_ITSELF.search(first) else Likeness.SAME
+    if _READS_ITSELF.search(first):
+        return Likeness.MOVES_LINES
+    return Likeness.SAME
 
 
 def _c_tokens(text: str, macros: MacroNames) -> tuple[list[str], list[int]]:
@@ -214,7 +221,9 @@ def _python_tree(data: bytes) -> str | None:
 
 def _has_same_lines(file: PurePosixPath, first: str, second: str) -> bool:
     is_script = not file.suffix and re.match(r"#!.*\b(ba|da)?sh\b", first)
-    language = "bash" if is_script else _LEXERS.get(file.name) or _LEXERS.get(file.suffix)
+    language = _LEXERS.get(file.name) or _LEXERS.get(file.suffix)
+    if is_script:
+        language = "bash"
     if not language or (language == "go" and 'import "C"' in first):  # whose comments are C
         return False
     kept = [_LONG_TEXT, _RUST_DOCUMENTATION if language == "rust" else _TEMPLATE]

@@ -72,7 +72,10 @@ def judge_whole(run: Run, file: str) -> ProofResult | None:
 
 def judge_effect(effect: Effect, mutant: str = "") -> ProofResult:
     """Return what it makes of a patch that its absence, or the mutant of that name, has this effect."""
-    where = f"with the mutant {mutant}" if mutant else "without it"
+    if mutant:
+        where = f"with the mutant {mutant}"
+    else:
+        where = "without it"
 
     def result(verdict: Proof, reason: str, remedy: str = "") -> ProofResult:
         return ProofResult(verdict, effect.cause, reason, remedy, effect.evidence)
@@ -80,7 +83,10 @@ def judge_effect(effect: Effect, mutant: str = "") -> ProofResult:
     if effect.cause in FAILURES:
         return result(Proof.PROVEN, "" if mutant else f"{where}: {effect.reason}")
     if effect.cause in (Cause.PASSED, Cause.UNCOUNTED):
-        reason = f"its tests pass {where}" if effect.cause is Cause.PASSED else f"{where}, {effect.reason}"
+        if effect.cause is Cause.PASSED:
+            reason = f"its tests pass {where}"
+        else:
+            reason = f"{where}, {effect.reason}"
         return result(Proof.VACUOUS, reason, "Add a test that catches that mutant." if mutant else _ADD_A_TEST)
     if effect.cause is Cause.SKIPPED:
         return result(Proof.NOT_RUN, f"{where}, {effect.reason}")
@@ -113,7 +119,8 @@ def judge_effects(whole: Evidence, effects: dict[str, Effect]) -> ProofResult:
     reasons = [result.reason for result in worst if result.reason]
     if verdict is not Proof.PROVEN:
         return replace(worst[0], reason="; ".join(reasons))
-    if mutants := len(effects.keys() - {""}):
+    mutants = len(effects.keys() - {""})
+    if mutants:
         reasons.append(f"{mutants} of {mutants} mutants caught")
     evidence = min((whole, *(result.evidence for result in worst)), key=list(Evidence).index)
     return replace(worst[0], reason=with_evidence("; ".join(reasons), evidence), evidence=evidence)
@@ -143,8 +150,11 @@ def plan_absence(
     """Return the experiment that leaves out a patch. Its labels have `called` for the patch."""
     kept = [layer.file for layer in trees.layers if layer.file.file not in reduced.dependents]
     others = [other for other in kept if other.file != file]
-    label = f"without {called} and its dependents" if reduced.dependents else f"without {called}"
-    back = "without its dependents" if reduced.dependents else f"{whole.variant.label}, again"
+    label = f"without {called}"
+    back = f"{whole.variant.label}, again"
+    if reduced.dependents:
+        label += " and its dependents"
+        back = "without its dependents"
     changed = Variant(reduced.without, others, label)
     experiment = Experiment(subject, whole, changed, Variant(reduced.put_back, kept, back))
     halfway = copy_paths(trees.store, reduced.without, reduced.put_back, _carried_files(trees, subject, reduced))

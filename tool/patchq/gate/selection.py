@@ -16,9 +16,13 @@ from patchq.series.pieces import pieces_of
 def unmet_needs(patch: Metadata, config: Config, options: Options) -> str:
     """Say why the patch's tests cannot run with these options, or return "" if they can."""
     targets = [name for name in patch.needs if name in config.targets]
-    missing = [f"--target {' or '.join(targets)}"] if targets and options.target not in targets else []
+    missing = []
+    if targets and options.target not in targets:
+        missing = [f"--target {' or '.join(targets)}"]
     missing += [f"--with {name}" for name in patch.needs if name not in (*targets, *options.components)]
-    return f"needs {' '.join(missing)}" if missing else ""
+    if not missing:
+        return ""
+    return f"needs {' '.join(missing)}"
 
 
 _HEADER_COST = 5  # in compiles of one source file
@@ -26,11 +30,15 @@ _HEADER_COST = 5  # in compiles of one source file
 
 def expected_cost(project: Project, linted: Linted, file: str, *, with_hunks: bool) -> int:
     """Estimate the work of a patch's proof: its own tests, and a build for its absence, each mutant and each hunk."""
-    layer, patch = linted.trees.layers[linted.trees.index(file)], linted.metadata[file]
+    layer = linted.trees.layers[linted.trees.index(file)]
+    patch = linted.metadata[file]
     parsed = layer.patch
     mutants = {path for pattern in patch.mutants for path in find_mutants(project, pattern)}
-    paths = [] if patch.kind == "feature" else list(parsed.paths)
-    paths += [piece.change.path for piece in pieces_of(parsed)] if with_hunks else []
+    paths = []
+    if patch.kind != "feature":
+        paths = list(parsed.paths)
+    if with_hunks:
+        paths += [piece.change.path for piece in pieces_of(parsed)]
     return 1 + len(mutants) + sum(_HEADER_COST if path.endswith(HEADERS) else 1 for path in paths)
 
 
@@ -43,13 +51,16 @@ def deal(costs: dict[str, int], shard: tuple[int, int]) -> set[str]:
         index = min(range(len(shares)), key=lambda index: (loads[index], len(shares[index])))
         shares[index].add(file)
         loads[index] += costs[file]
-    return shares[number - 1] if number <= len(shares) else set()
+    if number <= len(shares):
+        return shares[number - 1]
+    return set()
 
 
 def excuse(patch: Metadata, config: Config, options: Options) -> Outcome | None:
     """Return the verdict of a patch that has no test to run here."""
     check_needs(patch, config)
-    if unmet := unmet_needs(patch, config, options):
+    unmet = unmet_needs(patch, config, options)
+    if unmet:
         return Outcome(Cause.OTHER_BUILD, unmet)
     if patch.tests:
         return None

@@ -54,15 +54,18 @@ def find_change(project: Project, linted: Linted, inputs: Inputs, revision: str)
 
     old = tomllib.loads(past.settings.decode("utf-8-sig"))
     new = tomllib.loads((root / FILE_NAME).read_text(encoding="utf-8-sig"))
-    if tables := sorted(_differing(_bearing_on_proofs(old), _bearing_on_proofs(new))):
+    tables = sorted(_differing(_bearing_on_proofs(old), _bearing_on_proofs(new)))
+    if tables:
         pin_changed = bool(_differing(old["upstream"], new["upstream"]) & {"commit", "tree"})
         return Impact(everything, f"`{tables[0]}` changed in {FILE_NAME}", pin_changed=pin_changed)
 
     paths = _changed_paths(root, base)
     overlays = [os.path.relpath(project.path(overlay.folder), root) for overlay in project.config.upstream.overlays]
-    if overlaid := next((path for path in paths if is_below(path, overlays)), None):
+    overlaid = next((path for path in paths if is_below(path, overlays)), None)
+    if overlaid:
         return Impact(everything, f"{overlaid} changed, which is copied into the tree")
-    if shared := _shared_change(project, linted, inputs, paths, past.files, old_metadata):
+    shared = _shared_change(project, linted, inputs, paths, past.files, old_metadata)
+    if shared:
         return Impact(everything, f"{shared} changed, which any test may depend on")
     before = {(file.digest, _settings(patch)) for file, patch in zip(past.files, old_metadata, strict=True)}
     now = {file.file: (file.digest, _settings(linted.metadata[file.file])) for file in linted.files}
@@ -72,7 +75,8 @@ def find_change(project: Project, linted: Linted, inputs: Inputs, revision: str)
     histories = _histories(past.files, linted.files)
     in_tree = {os.fsdecode(path) for path, (earlier, later) in histories.items() if earlier != later}
     is_kept = matcher(project.config.test.keep)
-    if test := next((path for path in sorted(in_tree) if is_kept(path) or is_test_material(path)), None):
+    test = next((path for path in sorted(in_tree) if is_kept(path) or is_test_material(path)), None)
+    if test:
         return Impact(everything, f"the series' changes to {test} are not the same, and any test may depend on it")
 
     # By content, so that a new name or number alone affects nothing.
@@ -163,7 +167,9 @@ def _may_have_tests_among(project: Project, inputs: Inputs, patch: Metadata, cha
     """
     settings = project.config.test
     words = [word for command in (settings.prepare, settings.command) for word in shlex.split(command)]
-    for test in patch.tests if changed else ():
+    if not changed:
+        return False
+    for test in patch.tests:
         name = test.partition("::")[0]
         named = [word.replace("{tests}", name).partition("{source}/")[2] for word in words] + [name]
         if any(is_below(path, [os.path.normpath(own) for own in named if own]) for path in changed):

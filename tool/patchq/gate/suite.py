@@ -46,7 +46,9 @@ def fates(outcome: Outcome) -> dict[str, Cause]:
     if outcome.is_cut_short:
         return found | {WHOLE: Cause.CRASHED}
     is_idle = outcome.cause is Cause.SKIPPED and not outcome.cases
-    return found | {WHOLE: outcome.cause if is_unexplained or is_idle else Cause.PASSED}
+    if is_unexplained or is_idle:
+        return found | {WHOLE: outcome.cause}
+    return found | {WHOLE: Cause.PASSED}
 
 
 def fate_of(case: str, known: dict[str, Cause]) -> Cause | None:
@@ -54,14 +56,18 @@ def fate_of(case: str, known: dict[str, Cause]) -> Cause | None:
     if case in known:
         return known[case]
     has_listed_cases = len(known) > 1 or known.get(WHOLE) in (Cause.PASSED, Cause.SKIPPED, Cause.NOT_FOUND)
-    return Cause.NOT_FOUND if has_listed_cases else None
+    if has_listed_cases:
+        return Cause.NOT_FOUND
+    return None
 
 
 def is_wrong(fate: Cause | None, *, must_pass: bool) -> bool | None:
     """Whether a fate counts against a tree. A test that does not pass at the pin may be skipped or removed."""
     if fate is None:
         return None
-    return fate is not Cause.PASSED if must_pass else fate in (*FAILURES, Cause.NOT_STARTED)
+    if must_pass:
+        return fate is not Cause.PASSED
+    return fate in (*FAILURES, Cause.NOT_STARTED)
 
 
 def severity(wrong: list[bool | None]) -> int:
@@ -74,9 +80,11 @@ def run_suite(
 ) -> SuiteResult:
     if not linted.applies:
         return SuiteResult([_cannot_tell(Cause.NOT_TRIED, "the series does not apply")])
-    if misplaced := misplaced_in_settings(project, inputs, "suite"):
+    misplaced = misplaced_in_settings(project, inputs, "suite")
+    if misplaced:
         return SuiteResult([_cannot_tell(Cause.MISPLACED, f"{misplaced.reason}. {misplaced.remedy}")])
-    if doubt := doubt_about_source(project, inputs, "suite"):
+    doubt = doubt_about_source(project, inputs, "suite")
+    if doubt:
         return SuiteResult([_cannot_tell(Cause.MISPLACED, doubt)])
     options = replace(options, components=(*options.components, *project.config.test.suite_components))
     pin = import_upstream(project, linted.trees.store, reporter)
@@ -101,7 +109,10 @@ class SuiteComparison:
             self._variants.append(Variant(linted.trees.base, [], "with the overlays alone"))
             self._culprits.append(_OVERLAYS)
         for count, layer in enumerate(linted.trees.layers, 1):
-            label = f"with the series up to {layer.file.file}" if count < len(linted.files) else "with the whole series"
+            if count < len(linted.files):
+                label = f"with the series up to {layer.file.file}"
+            else:
+                label = "with the whole series"
             self._variants.append(Variant(layer.after, linted.files[:count], label))
             self._culprits.append(layer.file.file)
         self._start = 0  # the position that is compared with
@@ -114,7 +125,8 @@ class SuiteComparison:
         before = self._baseline()
         run = self._run(self._end)
         outcome = run.outcomes[0]
-        if misplaced := self._bench.misplaced():
+        misplaced = self._bench.misplaced()
+        if misplaced:
             return SuiteResult([_cannot_tell(Cause.MISPLACED, f"{misplaced.reason}. {misplaced.remedy}")], run)
         if not self._fates_in(run):
             return SuiteResult([_cannot_tell(outcome.cause, f"with the series, {outcome.reason}")], run)
@@ -151,7 +163,9 @@ class SuiteComparison:
             openers = (at for at in range(self._end + 1) if any(each.name == "*" for each in self._declarations(at)))
             self._start = next(openers, 0)
             run = self._run(self._start)
-        return [run, self._run(self._start, 1)] if run.outcomes[0].failed else [run]
+        if run.outcomes[0].failed:
+            return [run, self._run(self._start, 1)]
+        return [run]
 
     def _run(self, position: int, repeat: int = 0) -> Run:
         """Run the suite on a tree. The cache serves only a first pass: an old failure at the pin excuses nothing."""
@@ -186,11 +200,15 @@ class SuiteComparison:
         if at_pin == 2:
             return SuiteTest(name, SuiteVerdict.UPSTREAM, "it fails at the pin too", cause=Cause.FAILS_AT_PIN)
         likely = {near for at in range(self._end + 1) if self._declared(at, case) for near in (at - 1, at)}
-        if at_pin == 0 and wrong(self._end, 1) and (found := trace(self._start, self._end, wrong, likely)):
+        found = None
+        if at_pin == 0 and wrong(self._end, 1):
+            found = trace(self._start, self._end, wrong, likely)
+        if found:
             if self._declared(found[1], case) and not self._passes_without(found[1], case):
                 # A later patch may have mended it, and a still later one broken it again.
                 mended = next((at for at in range(self._end - 1, found[1], -1) if wrong(at, 0) is False), None)
-                found = found if mended is None else trace(mended, self._end, wrong)
+                if mended is not None:
+                    found = trace(mended, self._end, wrong)
             if found:
                 return self._blame(case, name, found, fate, f"it {symptom}")
 
@@ -205,12 +223,16 @@ class SuiteComparison:
             )
 
         def is_worse(position: int, number: int) -> bool | None:
-            return None if wrong(position, 0) is None else severity(batch(position, number)) > at_pin
+            if wrong(position, 0) is None:
+                return None
+            return severity(batch(position, number)) > at_pin
 
         times = with_series.count(True)
         often = f"it {symptom} in {times} of {_BATCH} runs"
-        if times > 1 and (found := trace(self._start, self._end, is_worse, likely, repeats=1)):
-            return self._blame(case, name, found, Cause.UNRELIABLE, often)
+        if times > 1:
+            found = trace(self._start, self._end, is_worse, likely, repeats=1)
+            if found:
+                return self._blame(case, name, found, Cause.UNRELIABLE, often)
         reason = f"{often} with the series and less often at the pin, and that cannot be traced to a patch"
         return SuiteTest(name, SuiteVerdict.CANNOT_TELL, reason, cause=Cause.UNRELIABLE)
 
@@ -234,18 +256,23 @@ class SuiteComparison:
         if len(culprits) > 1:
             reason = f"{symptom} from one of {', '.join(culprits)} on; the suite does not run between them"
             return SuiteTest(name, SuiteVerdict.BROKEN, reason, patches, cause)
-        if declared := self._declared(bad, case):
+        declared = self._declared(bad, case)
+        if declared:
             reason = f"{culprits[0]} changes it on purpose: {declared}"
             return SuiteTest(name, SuiteVerdict.DECLARED, reason, patches, cause)
         return SuiteTest(name, SuiteVerdict.BROKEN, f"{symptom} from {culprits[0]} on", patches, cause)
 
     def _declarations(self, position: int) -> list[ChangedTest]:
         patch = self._linted.metadata.get(self._culprits[position])
-        return list(filter(None, map(read_changed_test, patch.changes_tests))) if patch else []
+        if not patch:
+            return []
+        return list(filter(None, map(read_changed_test, patch.changes_tests)))
 
     def _declared(self, position: int, case: str) -> str:
         """Return the reason for which the patch at a position says that it changes a test, or ""."""
-        changes = [] if case == WHOLE else self._declarations(position)
+        changes = []
+        if case != WHOLE:
+            changes = self._declarations(position)
         return next((change.reason for change in changes if change.covers(names_of(case))), "")
 
 

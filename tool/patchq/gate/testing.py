@@ -46,11 +46,14 @@ def run_tests(workspace: Workspace, patches: list[Metadata], *, quick: bool) -> 
 def _test_patch(tester: Tester, subject: Subject, log: Path) -> PatchResult:
     started = time.monotonic()
     outcome = combine([tester.test(subject, test, log, Conditions()) for test in subject.tests])
+    reason = outcome.reason
+    if outcome.cause is Cause.PASSED:
+        reason = with_evidence(reason, outcome.evidence)
     return PatchResult(
         file=subject.owner,
         verdict=outcome.verdict,
         cause=outcome.cause,
-        reason=with_evidence(outcome.reason, outcome.evidence) if outcome.cause is Cause.PASSED else outcome.reason,
+        reason=reason,
         evidence=outcome.evidence,
         tests=subject.tests,
         seconds=round(time.monotonic() - started, 2),

@@ -57,7 +57,8 @@ def apply_commit(file: str, commit: Commit, tree: Tree, growth: Growth, fuzz: in
     vacated = {c.source for c in commit.changes if c.action in (Action.DELETE, Action.RENAME)}
     changes = []
     for written in commit.changes:
-        changes.append(change := _settled(file, written, tree, result))
+        change = _settled(file, written, tree, result)
+        changes.append(change)
         old = _source(file, change, tree, result)
         if change.action not in (Action.MODIFY, Action.DELETE):
             in_tree = tree.is_leaf(change.path) and change.path not in vacated
@@ -65,7 +66,10 @@ def apply_commit(file: str, commit: Commit, tree: Tree, growth: Growth, fuzz: in
                 raise PatchError(file, change.line, f"cannot create {show(change.path)}: it exists already")
         data = _new_content(file, change, old.data, result, fuzz)
         new = Blob(change.mode or old.mode, data, old.stored_as if data is old.data else "")
-        if change.binary.is_delta if change.binary else change.action is Action.COPY:
+        may_grow = change.action is Action.COPY
+        if change.binary:
+            may_grow = change.binary.is_delta
+        if may_grow:
             growth.add(len(new.data), file, change)
         if change.action is Action.DELETE:
             if new.data:
@@ -91,7 +95,9 @@ def _settled(file: str, change: FileChange, tree: Tree, result: AppliedChanges) 
     paths = (change.path, *change.other_paths)
     found = [path for path in paths if path in result.written or (path not in result.removed and tree.is_leaf(path))]
     if not found:
-        return replace(change, action=Action.CREATE) if may_create else change
+        if may_create:
+            return replace(change, action=Action.CREATE)
+        return change
     if len(found) > 1:
         message = f"this diff names both {show(found[0])} and {show(found[1])}, and was applied to the first"
         result.remarks.notes.append(Note(file, change.line, message))
@@ -105,9 +111,9 @@ def _source(file: str, change: FileChange, tree: Tree, result: AppliedChanges) -
     if change.action in (Action.RENAME, Action.COPY):
         blob = tree.read(change.source) or result.written.get(change.source)
     else:
-        blob = result.written.get(change.source) or (
-            None if change.source in result.removed else tree.read(change.source)
-        )
+        blob = result.written.get(change.source)
+        if blob is None and change.source not in result.removed:
+            blob = tree.read(change.source)
     if blob is None:
         cause = f"cannot {change.action.value} {show(change.source)}: there is no such file"
         raise PatchError(file, change.line, cause, remedy=_other_level(change, tree))

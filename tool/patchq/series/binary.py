@@ -50,7 +50,9 @@ def apply_binary(old: bytes, hunk: BinaryHunk) -> bytes:
     if len(data) != hunk.size or not inflater.eof:
         raise ValueError("its binary data is cut short or damaged")
     try:
-        return _apply_delta(old, iter(data)) if hunk.is_delta else data
+        if hunk.is_delta:
+            return _apply_delta(old, iter(data))
+        return data
     except StopIteration:
         raise ValueError("its binary delta is cut short") from None
 

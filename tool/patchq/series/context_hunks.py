@@ -25,10 +25,14 @@ def _read_hunk(cursor: Cursor) -> Hunk:
     cursor.take()
     old_start, old_count = _read_range(cursor, _OLD, start)
     # A side with no changes of its own leaves its lines out.
-    old = [] if _NEW.fullmatch(cursor.peek()) else _read_side(cursor, old_count, b" -!", start)
+    old = []
+    if not _NEW.fullmatch(cursor.peek()):
+        old = _read_side(cursor, old_count, b" -!", start)
     new_start, new_count = _read_range(cursor, _NEW, start)
     has_new = not old or any(mark == b"!" for mark, _ in old) or _adds_lines(cursor, new_count)
-    new = _read_side(cursor, new_count, b" +!", start) if has_new else []
+    new = []
+    if has_new:
+        new = _read_side(cursor, new_count, b" +!", start)
     hunk = Hunk(start, old_start, new_start, _interleave(cursor, old, new, start))
     # A range of one number stands for one line or for none.
     counts = ((len(hunk.old), old_count), (len(hunk.new), new_count))
@@ -61,7 +65,10 @@ def _read_side(cursor: Cursor, count: int, marks: bytes, start: int) -> list[Mar
     for _ in range(count):
         line = cursor.take()
         if not line.strip(marks + b"\r\n") and len(line.rstrip(b"\r\n")) < 2:  # an editor trimmed a blank line's spaces
-            line = line.rstrip(b"\r\n").ljust(2) + line.lstrip(marks) if line else b""
+            if line:
+                line = line.rstrip(b"\r\n").ljust(2) + line.lstrip(marks)
+            else:
+                line = b""
         if not line or line[:1] not in marks or line[1:2] not in (b" ", b"\t"):
             cause = f"this hunk is truncated or miscounted: it stops matching its range at line {cursor.line - 1}"
             raise cursor.error(cause, start)

@@ -33,7 +33,9 @@ class Cursor:
     def peek(self, ahead: int = 0) -> bytes:
         """Return a line without taking it, or nothing at the end of the file."""
         index = self.index + ahead
-        return self.lines[index] if index < len(self.lines) else b""
+        if index < len(self.lines):
+            return self.lines[index]
+        return b""
 
     def take(self) -> bytes:
         line = self.peek()

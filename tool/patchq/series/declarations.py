@@ -20,7 +20,9 @@ class Excuse:
     reason: str
 
     def covers(self, change: FileChange, hunk: Hunk | None) -> bool:
-        hunks = [hunk] if hunk else change.hunks
+        hunks = change.hunks
+        if hunk:
+            hunks = (hunk,)
         lines = [show(line[1:]) for each in hunks for line in each.lines if not line.startswith(b" ")]
         has_text = not self.text or any(_squeezed(self.text) in _squeezed(line) for line in lines)
         return has_text and self.path in map(show, (change.path, *change.other_paths))
@@ -44,12 +46,16 @@ class ChangedTest:
 
 def read_excuse(value: str) -> Excuse | None:
     match = _EXCUSE.fullmatch(value.strip())
-    return Excuse(match["quoted"] or match["path"], match["text"] or "", match["reason"]) if match else None
+    if not match:
+        return None
+    return Excuse(match["quoted"] or match["path"], match["text"] or "", match["reason"])
 
 
 def read_changed_test(value: str) -> ChangedTest | None:
     match = _CHANGED_TEST.fullmatch(value.strip())
-    return ChangedTest(match["name"], match["reason"]) if match else None
+    if not match:
+        return None
+    return ChangedTest(match["name"], match["reason"])
 
 
 def _squeezed(text: str) -> str:

@@ -93,14 +93,18 @@ def refuse_missing_data(cursor: Cursor) -> None:
 
 
 def _mode(cursor: Cursor, text: bytes, line: int) -> int:
-    mode = int(text, 8) if re.fullmatch(rb"[0-7]{6}", text) else 0
+    mode = 0
+    if re.fullmatch(rb"[0-7]{6}", text):
+        mode = int(text, 8)
     if mode == SUBMODULE:
         raise cursor.error("the patch changes a submodule's commit, and a series can change only its files", line)
     if mode != SYMLINK and mode >> 9 != REGULAR >> 9:
         raise cursor.error(f"`{show(text)}` is not the mode of a file or a symlink", line)
     if mode == SYMLINK:
         return mode
-    return EXECUTABLE if mode & 0o100 else REGULAR
+    if mode & 0o100:
+        return EXECUTABLE
+    return REGULAR
 
 
 def _read_git(cursor: Cursor, strip: int) -> FileChange:
@@ -119,7 +123,9 @@ def _read_git(cursor: Cursor, strip: int) -> FileChange:
         if known_mode:
             _mode(cursor, known_mode, start)
     mode_text = fields.get("new file mode") or fields.get("new mode")
-    mode = _mode(cursor, mode_text, start) if mode_text else None
+    mode = None
+    if mode_text:
+        mode = _mode(cursor, mode_text, start)
     action = Action.MODIFY
     if "new file mode" in fields:
         action = Action.CREATE
@@ -207,7 +213,9 @@ def _read_without_names(
     if names:
         path = _path_of(names[1])
         return replace(_with_names(change, *names), source=path, path=path)
-    return replace(change, prefixes=(b"a/", b"b/") if header.lstrip(b'"').startswith(b"a/") else ())
+    if header.lstrip(b'"').startswith(b"a/"):
+        return replace(change, prefixes=(b"a/", b"b/"))
+    return change
 
 
 def _read_plain(cursor: Cursor, strip: int) -> FileChange:
@@ -219,7 +227,10 @@ def _read_plain(cursor: Cursor, strip: int) -> FileChange:
     new = read_name(new_line, strip)
     if cursor.peek().startswith(b"index "):
         cursor.take()
-    hunks = read_context_hunks(cursor) if old_line.startswith(b"*** ") else read_hunks(cursor)
+    if old_line.startswith(b"*** "):
+        hunks = read_context_hunks(cursor)
+    else:
+        hunks = read_hunks(cursor)
     action = Action.MODIFY
     if old is None or (is_at_epoch(old_line) and not hunks[0].old):
         action = Action.CREATE
@@ -232,7 +243,10 @@ def _read_plain(cursor: Cursor, strip: int) -> FileChange:
     if not names:
         raise cursor.error("both sides of this diff are /dev/null", start)
     # An absolute name can find a file that is there, but does not say where a new one goes.
-    paths = [name.path if action is not Action.CREATE else _path_of(name) for name in names]
+    if action is Action.CREATE:
+        paths = [_path_of(name) for name in names]
+    else:
+        paths = [name.path for name in names]
     paths += [name.first_word for name in names if name.first_word]
     usable = [path for path in dict.fromkeys(paths) if not _problem_with(path)] or paths[:1]
     change = FileChange(start, action, usable[0], usable[0], hunks, other_paths=tuple(usable[1:]))
@@ -242,7 +256,9 @@ def _read_plain(cursor: Cursor, strip: int) -> FileChange:
 
 
 def _path_of(name: HeaderName) -> bytes:
-    return name.prefix + name.path if name.is_absolute else name.path
+    if name.is_absolute:
+        return name.prefix + name.path
+    return name.path
 
 
 def _with_names(change: FileChange, *names: HeaderName) -> FileChange:

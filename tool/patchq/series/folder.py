@@ -67,7 +67,10 @@ class PatchFile:
     def readings(self) -> list["Patch"]:
         """Read it at each level that it may have, the lowest first."""
         found = []
-        for level in range(limits.STRIP.most + 1) if self.strip is None else [self.strip]:
+        levels = list(range(limits.STRIP.most + 1))
+        if self.strip is not None:
+            levels = [self.strip]
+        for level in levels:
             with suppress(PatchError):
                 patch = self.parse(level)
                 if level > 1 and self.strip is None and any(change.is_too_shallow for change in patch.changes):
@@ -79,25 +82,34 @@ class PatchFile:
     def possible_paths(self) -> set[bytes]:
         """Every path that it may write or remove, on whatever tree."""
         usual = self.parse()
-        readings = [usual] if usual.has_usual_prefixes else self.readings()
+        if usual.has_usual_prefixes:
+            readings = [usual]
+        else:
+            readings = self.readings()
         others = {path for patch in readings for change in patch.changes for path in change.other_paths}
         return others.union(*(patch.paths for patch in readings))
 
     @cached_property
     def stem(self) -> str:
         path = PurePosixPath(self.file.removesuffix(".gz"))
-        return path.stem if path.suffix.lower() in SUFFIXES else path.name
+        if path.suffix.lower() in SUFFIXES:
+            return path.stem
+        return path.name
 
     @property
     def number(self) -> int | None:
         match = _NUMBERED.fullmatch(self.stem)
-        return int(match[1]) if match else None
+        if not match:
+            return None
+        return int(match[1])
 
     @property
     def name(self) -> str:
         """The file's name without its number and suffix."""
         match = _NUMBERED.fullmatch(self.stem)
-        return match[2] if match else self.stem
+        if match:
+            return match[2]
+        return self.stem
 
     @property
     def sort_key(self) -> tuple[bool, int, str]:
@@ -184,7 +196,9 @@ def read_patch_file(folder: Path, file: str, strip: int | None) -> PatchFile:
 
 
 def holds_patches(folder: Path) -> bool:
-    names = visible_files(folder) if folder.is_dir() else []
+    names = []
+    if folder.is_dir():
+        names = visible_files(folder)
     return any(name == SERIES or name.lower().endswith(SUFFIXES) for name in names)
 
 
@@ -204,7 +218,9 @@ def series_files(folder: Path, names: list[str] | None = None) -> dict[str, str]
     That of a subfolder does not count if the top one mentions anything in that folder.
     """
     lists: dict[str, str] = {}
-    paths = [PurePosixPath(name) for name in (visible_files(folder) if names is None else names)]
+    if names is None:
+        names = visible_files(folder)
+    paths = [PurePosixPath(name) for name in names]
     for path in sorted((path for path in paths if path.name == SERIES), key=lambda path: path.parent.parts):
         is_covered = re.search(rf"(?<![^\s#/]){re.escape(str(path.parent))}/", lists.get(SERIES, ""))
         if (folder / path).is_file() and not is_covered:

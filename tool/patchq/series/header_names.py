@@ -25,12 +25,17 @@ class HeaderName:
 
 def unquote(name: bytes) -> bytes:
     match = _QUOTED.fullmatch(name)
-    return codecs.decode(match[1], "unicode_escape").encode("latin-1") if match else name
+    if match:
+        return codecs.decode(match[1], "unicode_escape").encode("latin-1")
+    return name
 
 
 def stripped(name: bytes, strip: int) -> HeaderName:
     """Take `strip` leading folders off a name, and any `./` and doubled slash out of the rest."""
-    parts = re.split(rb"/+", name, maxsplit=strip) if strip else [name]
+    if strip:
+        parts = re.split(rb"/+", name, maxsplit=strip)
+    else:
+        parts = [name]
     path = re.sub(rb"/{2,}", b"/", re.sub(rb"(?<![^/])\./+", b"", parts[-1]))
     return HeaderName(path, name.removesuffix(parts[-1]), len(parts) <= strip, name.startswith(b"/"))
 
@@ -41,7 +46,8 @@ def read_name(line: bytes, strip: int) -> HeaderName | None:
     quoted = _QUOTED.match(text)
     if quoted:
         return stripped(unquote(quoted[0]), strip)
-    if not tab and (stamp := _STAMP.search(text)):
+    stamp = not tab and _STAMP.search(text)
+    if stamp:
         text = text[: stamp.start()]
     word = text.partition(b" ")[0]
     if word == b"/dev/null":
@@ -49,7 +55,9 @@ def read_name(line: bytes, strip: int) -> HeaderName | None:
     name = stripped(text, strip)
     if word == text:
         return name
-    short = text.rstrip(b" ") if tab else word
+    short = word
+    if tab:
+        short = text.rstrip(b" ")
     return HeaderName(name.path, name.prefix, name.is_too_shallow, name.is_absolute, stripped(short, strip).path)
 
 

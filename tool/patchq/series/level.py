@@ -76,4 +76,6 @@ def _for_new_files(fits: list[_Fit], tree: Tree) -> list[_Fit]:
     has_two_tops = all(len({*change.prefixes}) == 2 for change in usual.patch.changes)  # as in old/ and new/
     if has_two_tops or folders_found(usual) > folders_found(whole):
         return [usual]
-    return [whole, usual] if folders_found(whole) > folders_found(usual) else [usual, whole]
+    if folders_found(whole) > folders_found(usual):
+        return [whole, usual]
+    return [usual, whole]

@@ -67,8 +67,8 @@ def read_mail(cursor: Cursor) -> Mail | None:
     """Read a mail's headers. If there are none, return None and leave the cursor where it was."""
     ahead = int(cursor.peek().startswith(b"From "))
     block: list[bytes] = []
-    while _HEADER.match(line := cursor.peek(ahead)) or (block and line[:1] in (b" ", b"\t")):
-        block.append(line)
+    while _HEADER.match(cursor.peek(ahead)) or (block and cursor.peek(ahead)[:1] in (b" ", b"\t")):
+        block.append(cursor.peek(ahead))
         ahead += 1
     headers = email.message_from_string(b"".join(block).decode(errors="replace"))
     if "Subject" not in headers:
@@ -114,13 +114,17 @@ def _decode(value: str) -> str:
 def _author(sender: str, date: str) -> Author:
     author = Author()
     name, bracket, address = sender.rpartition("<")
-    name, address = (email.utils.unquote(name.strip()), address) if bracket else email.utils.parseaddr(sender)
+    if bracket:
+        name = email.utils.unquote(name.strip())
+    else:
+        name, address = email.utils.parseaddr(sender)
     name, address = (re.sub("[<>\n\0]", "", _decode(part)).strip() for part in (name, address))
     if name or address:
         author = replace(author, name=name or address, email=address)
     parsed = email.utils.parsedate_tz(date)
     if parsed:
         minutes = (parsed[9] or 0) // 60
-        zone = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}{abs(minutes) % 60:02}"
+        sign = "-" if minutes < 0 else "+"
+        zone = f"{sign}{abs(minutes) // 60:02}{abs(minutes) % 60:02}"
         author = replace(author, time=max(email.utils.mktime_tz((*parsed[:9], minutes * 60)), 0), zone=zone)
     return author

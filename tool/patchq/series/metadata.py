@@ -61,26 +61,35 @@ def settings_by_file(files: list[PatchFile], settings: dict[str, PatchSettings])
         if other != reference:
             message = f"patchq.toml: [patches.{other}] and [patches.{reference}] are both for {file}"
             raise UsageError(message, hint="Join them into one table.")
-    return {f.file: settings[references[f.file]] if f.file in references else PatchSettings() for f in files}
+    tables = {file.file: PatchSettings() for file in files}
+    return tables | {file: settings[reference] for file, reference in references.items()}
 
 
 def describe(patch: Patch, settings: PatchSettings) -> Metadata:
     trailers = [trailer for commit in patch.commits for trailer in _trailers(commit.message)]
     last = dict(trailers)
-    values = [value for key, value in trailers if key == "test"] if settings.tests is None else settings.tests
-    tests = dict.fromkeys(filter(None, [values] if isinstance(values, str) else values))
+    if settings.tests is None:
+        values = [value for key, value in trailers if key == "test"]
+    elif isinstance(settings.tests, str):
+        values = [settings.tests]
+    else:
+        values = settings.tests
+    tests = dict.fromkeys(filter(None, values))
+    waivers = [match[1] or "" for match in map(_WAIVER.fullmatch, tests) if match]
     subjects, _, bodies = zip(*(commit.message.partition("\n") for commit in patch.commits), strict=True)
 
     def names(trailer: str, configured: list[str] | None) -> tuple[str, ...]:
+        if configured is not None:
+            return tuple(dict.fromkeys(configured))
         found = [name for key, value in trailers if key == trailer for name in value.replace(",", " ").split()]
-        return tuple(dict.fromkeys(found if configured is None else configured))
+        return tuple(dict.fromkeys(found))
 
     return Metadata(
         file=patch.file,
         subject=subjects[0],
         explanation="\n\n".join(filter(None, (_NOT_PROSE.sub("", body).strip() for body in bodies))),
         tests=tuple(test for test in tests if not _WAIVER.fullmatch(test)),
-        waiver=next(((match[1] or "").strip() for test in tests if (match := _WAIVER.fullmatch(test))), ""),
+        waiver=next(iter(waivers), "").strip(),
         upstream_status=settings.status or last.get("upstream-status", ""),
         kind=settings.kind or last.get("kind", "fix").lower(),
         needs=names("test-needs", settings.needs),
@@ -95,7 +104,8 @@ def with_trailer(message: str, key: str, value: str) -> str:
     """Return the message with this trailer at its end, in a paragraph of trailers."""
     *above, last = message.rstrip().split("\n\n")
     is_trailers = bool(above) and all(_TRAILER.match(line) or line[:1] in " \t" for line in last.split("\n"))
-    return message.rstrip() + ("\n" if is_trailers else "\n\n") + f"{key}: {value}\n"
+    gap = "\n" if is_trailers else "\n\n"
+    return f"{message.rstrip()}{gap}{key}: {value}\n"
 
 
 def with_dependencies(patch: bytes, rename: Callable[[str], str | None]) -> bytes:
@@ -106,8 +116,13 @@ def with_dependencies(patch: bytes, rename: Callable[[str], str | None]) -> byte
         new = list(filter(None, map(rename, old)))
         if new == old:
             return trailer[0]
-        ending = "\r\n" if trailer[0].endswith("\r\n") else "\n"
-        return f"{trailer[1]} {', '.join(new)}{ending}" if new else ""
+        if trailer[0].endswith("\r\n"):
+            ending = "\r\n"
+        else:
+            ending = "\n"
+        if not new:
+            return ""
+        return f"{trailer[1]} {', '.join(new)}{ending}"
 
     return _DEPENDS_ON.sub(rewritten, patch.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
@@ -131,7 +146,9 @@ def named_path(test: str, command: str) -> str:
     """Return the file or folder that a `Test:` value may name. "" if the value or the command rules that out."""
     path = test.partition("::")[0]
     has_shape = re.search(r"/|\.[A-Za-z]\w{0,4}$", path)
-    return path if has_shape and not test.startswith(OF_SUITE) and not _SELECTS_BY_NAME.search(command) else ""
+    if has_shape and not test.startswith(OF_SUITE) and not _SELECTS_BY_NAME.search(command):
+        return path
+    return ""
 
 
 def is_surely_a_file(path: str) -> bool:

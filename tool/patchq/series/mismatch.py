@@ -69,7 +69,9 @@ def _cause(lines: list[bytes], hunk: Hunk, found: list[bytes]) -> str:
 
 def _visible(line: bytes) -> str:
     text = show(line.removesuffix(b"\n")).replace("\r", "\\r").replace("\t", "\\t")
-    return text + ("" if line.endswith(b"\n") else "<no newline>")
+    if not line.endswith(b"\n"):
+        text += "<no newline>"
+    return text
 
 
 def _columns(old: list[bytes], lines: list[bytes], start: int) -> str:
@@ -84,8 +86,15 @@ def _columns(old: list[bytes], lines: list[bytes], start: int) -> str:
         opcodes.pop()
     for tag, a0, a1, b0, b1 in opcodes:
         for a, b in zip_longest(range(a0, a1), range(b0, b1)):
-            left = "" if a is None else _visible(old[a])
-            number, right = ("", "") if b is None else (str(start + b + 1), _visible(found[b]))
+            left = ""
+            if a is not None:
+                left = _visible(old[a])
+            if b is None:
+                number = ""
+                right = ""
+            else:
+                number = str(start + b + 1)
+                right = _visible(found[b])
             rows.append((tag != "equal", left, number, right))
 
     width = min(max([len("the patch expects"), *(len(row[1]) for row in rows)]), _MAX_WIDTH)
@@ -98,5 +107,6 @@ def _columns(old: list[bytes], lines: list[bytes], start: int) -> str:
         else:
             if len(left) > width:
                 left = left[: width - 3] + "..."
-            table.append(f"{'!' if differs else ' '} {left:{width}} | {number:>5}  {right}".rstrip())
+            mark = "!" if differs else " "
+            table.append(f"{mark} {left:{width}} | {number:>5}  {right}".rstrip())
     return "\n".join(table)

@@ -14,7 +14,9 @@ def slug(message: str) -> str:
     """Make a file name of a subject. It never begins with a digit, which would be read as its number."""
     subject = unicodedata.normalize("NFKD", message.partition("\n")[0]).encode("ascii", errors="ignore").decode()
     name = "-".join(re.findall(r"\w+", subject.lower()))[:_MAX_SLUG].rstrip("-")
-    return name if name[:1].isalpha() else f"patch-{name}".rstrip("-")
+    if name[:1].isalpha():
+        return name
+    return f"patch-{name}".rstrip("-")
 
 
 def with_number(file: str, number: int, width: int) -> str:
@@ -34,8 +36,12 @@ def in_order(files: list[str], width: int, to_number: set[int]) -> list[str]:
     """Return the names with a new number for those at `to_number`, and for any that would sort out of place."""
     kept = _most_that_can_stay([PatchFile(file, b"") for file in files], to_number)
     first = min(kept, default=0)
-    room = PatchFile(files[first], b"").number if kept else None
-    number = -1 if room is not None and room <= first else 0
+    room = None
+    if kept:
+        room = PatchFile(files[first], b"").number
+    number = 0
+    if room is not None and room <= first:
+        number = -1
     names = []
     for index, file in enumerate(files):
         if index in kept:
@@ -65,7 +71,9 @@ def _most_that_can_stay(patches: list[PatchFile], to_number: set[int]) -> set[in
             low = numbers[i]
             are_neighbours = j == i + 1
             has_room_between = low is not None and (high is None or high - low >= j - i)
-            fits = keys[i] < keys[j] if are_neighbours else has_room_between
+            fits = has_room_between
+            if are_neighbours:
+                fits = keys[i] < keys[j]
             if fits and length[i] and length[i] + 1 > length[j]:
                 length[j] = length[i] + 1
                 previous[j] = i

@@ -18,7 +18,9 @@ class Piece:
     def line(self) -> int:
         """Its line in the patch file."""
         hunk = self.hunk or next(iter(self.change.hunks), None)
-        return hunk.line if hunk and not self.is_header else self.change.line
+        if hunk and not self.is_header:
+            return hunk.line
+        return self.change.line
 
     def taken_from(self, commit: Commit) -> Commit:
         """Return the commit without this piece. The other hunks go where they went with it."""

@@ -17,18 +17,24 @@ def place_as_git(free: Free, hunk: Hunk, expected: int) -> int | None:
         return _nearest(free, old, expected)
     start = _anchored(free, old, at_start, at_end)
     # Without any old line, git would append the hunk wherever it was meant to go.
-    return start if old or start == expected else None
+    if old or start == expected:
+        return start
+    return None
 
 
 def place_as_gnu(free: Free, hunk: Hunk, expected: int) -> int | None:
     """Return the nearest place. Only less context on one side than on the other ties a hunk to an end."""
     old = hunk.old
     if not old:
-        return expected if 0 <= expected <= len(free) else None
+        if 0 <= expected <= len(free):
+            return expected
+        return None
     above, below = context_of(hunk)
     at_start = above < below and hunk.old_start <= 1
     at_end = below < above
-    return _anchored(free, old, at_start, at_end) if at_start or at_end else _nearest(free, old, expected)
+    if at_start or at_end:
+        return _anchored(free, old, at_start, at_end)
+    return _nearest(free, old, expected)
 
 
 def place_with_fuzz(
@@ -71,7 +77,9 @@ def context_of(hunk: Hunk) -> tuple[int, int]:
 def _anchored(free: Free, old: list[bytes], at_start: bool, at_end: bool) -> int | None:
     last = len(free) - len(old)
     start = 0 if at_start else last
-    return start if last >= 0 and free[start : start + len(old)] == old and (start == last or not at_end) else None
+    if last >= 0 and free[start : start + len(old)] == old and (start == last or not at_end):
+        return start
+    return None
 
 
 def _nearest(free: Free, old: list[bytes], expected: int, lowest: int = 0) -> int | None:

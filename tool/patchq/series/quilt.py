@@ -14,7 +14,10 @@ def read_entry(line: str) -> tuple[str, int | None] | None:
         return None
     match = re.fullmatch(r"(.*?)(?:\s+-p\s*(\d))?", entry)
     assert match
-    return PurePosixPath(match[1]).as_posix(), int(match[2]) if match[2] else None
+    file = PurePosixPath(match[1]).as_posix()
+    if match[2]:
+        return file, int(match[2])
+    return file, None
 
 
 def rewrite_series(text: str, patches: list[tuple[str, str, int | None]]) -> str:
@@ -25,7 +28,10 @@ def rewrite_series(text: str, patches: list[tuple[str, str, int | None]]) -> str
     loose: list[str] = []
     blocks: dict[str, list[str]] = defaultdict(list)
     is_first = True
-    for line in text.removeprefix("\ufeff").removesuffix(end).split(end) if text else []:
+    old_lines = []
+    if text:
+        old_lines = text.removeprefix("\ufeff").removesuffix(end).split(end)
+    for line in old_lines:
         entry = read_entry(line)
         if entry is None:
             if is_first:
@@ -45,11 +51,16 @@ def rewrite_series(text: str, patches: list[tuple[str, str, int | None]]) -> str
             *comments, line = blocks[old]
         else:
             comments = []
-            line = new if strip in (None, 1) else f"{new} -p{strip}"
+            if strip in (None, 1):
+                line = new
+            else:
+                line = f"{new} -p{strip}"
         if old:
             line = line.replace(old, new, 1)
         lines += [*comments, line]
-    mark = "\ufeff" if text.startswith("\ufeff") else ""
+    mark = ""
+    if text.startswith("\ufeff"):
+        mark = "\ufeff"
     return mark + "".join(line + end for line in lines + loose)
 
 

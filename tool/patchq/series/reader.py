@@ -103,14 +103,18 @@ def _read_commit(cursor: Cursor, strip: int, notes: list[Note]) -> Commit:
     mail = read_mail(cursor)
     body = mail.body if mail else cursor
     start = body.index
-    end = _find_separator_by_stat(body) if mail else None
+    end = None
+    if mail:
+        end = _find_separator_by_stat(body)
     if end is None:
         end = _find_message_end(body, strip, is_mail=mail is not None)
     is_separated = end < len(body.lines) and bool(_SEPARATOR.fullmatch(body.lines[end]))
     body.index = start
     notes += _look_at_message(body, end, is_mail=mail is not None)
     changes = _read_changes(body, strip, notes, may_quote=mail is not None and not is_separated)
-    diff = changes[0].line - body.line + body.index if changes else end
+    diff = end
+    if changes:
+        diff = changes[0].line - body.line + body.index
     while diff > start and _PREAMBLE.match(body.lines[diff - 1]):
         diff -= 1
     end = min(end, diff)
@@ -123,7 +127,10 @@ def _read_commit(cursor: Cursor, strip: int, notes: list[Note]) -> Commit:
         message_start = first
     message = tidy(text) or f"{PurePosixPath(cursor.file).stem}\n"
     layout = Layout(first, message_start, first + end, first + diff, first + len(body.lines))
-    author = mail.author if mail else author_in_prose(message)
+    if mail:
+        author = mail.author
+    else:
+        author = author_in_prose(message)
     return Commit(author, message, tuple(changes), layout if body is cursor else None)
 
 
@@ -220,13 +227,17 @@ def _find_message_end(cursor: Cursor, strip: int, is_mail: bool) -> int:
         if separator is None and _SEPARATOR.fullmatch(line):
             separator = cursor.index
         cursor.take()
-    return cursor.index if first_change is None else first_change
+    if first_change is None:
+        return cursor.index
+    return first_change
 
 
 def tidy(message: str) -> str:
     """Remove trailing space and surplus blank lines, as `git stripspace` does."""
     text = "\n".join(line.rstrip() for line in message.replace("\0", "").split("\n")).strip("\n")
-    return re.sub(r"\n{3,}", "\n\n", text) + "\n" if text else ""
+    if not text:
+        return ""
+    return re.sub(r"\n{3,}", "\n\n", text) + "\n"
 
 
 def _starts_stray_hunk(cursor: Cursor) -> bool:

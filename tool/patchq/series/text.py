@@ -112,9 +112,16 @@ class _Target:
                 return None
             self._note(hunk, "this hunk has no context lines, so only its line number places it")
         if git is None or gnu is None or git == gnu:
-            return gnu if git is None else git
+            if git is None:
+                return gnu
+            return git
         # Taking a hunk out by hand spoils the `+` lines of those below it, and never their `-` lines.
-        taken, tool = (gnu, "GNU patch") if gnu == by_old_line else (git, "git apply")
+        if gnu == by_old_line:
+            taken = gnu
+            tool = "GNU patch"
+        else:
+            taken = git
+            tool = "git apply"
         places = (
             f"`git apply` puts this hunk at line {git + 1} of {show(self._change.path)}, and GNU patch at {gnu + 1}"
         )

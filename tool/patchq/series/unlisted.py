@@ -23,7 +23,8 @@ def looks_like_a_patch(path: Path) -> bool:
     with path.open("rb") as file:
         data = file.read(_SAMPLE)
     with suppress(zlib.error):
-        data = zlib.decompressobj(wbits=31).decompress(data, _SAMPLE) if data.startswith(GZIP) else data
+        if data.startswith(GZIP):
+            data = zlib.decompressobj(wbits=31).decompress(data, _SAMPLE)
     return bool(_DIFF.search(data))
 
 

@@ -42,12 +42,17 @@ def rewrite(draft: Draft, old: Commit, lines: list[bytes]) -> bytes:
     notes = b"".join(lines[at.notes : at.diff])
     if (draft.author, draft.message) != (old.author, old.message):
         if at.message == at.start and draft.author == old.author:
-            head = draft.message.encode() + (b"" if notes else b"\n")
+            head = draft.message.encode()
+            if not notes:
+                head += b"\n"
         else:
             head = _head(draft, b"".join(_OTHER_HEADER.findall(b"".join(lines[at.start : at.message]))))
             notes = notes or b"---\n" + draft.stat + b"\n"
     signature = _SIGNATURE.search(b"".join(lines[at.diff : at.end]))
-    return head + _STAT.sub(lambda _: draft.stat, notes) + draft.diff + (signature[0] if signature else b"")
+    text = head + _STAT.sub(lambda _: draft.stat, notes) + draft.diff
+    if signature:
+        text += signature[0]
+    return text
 
 
 def merge_prose(start: Text, base: Text | None, ours: Text, theirs: Text, merge: Callable[..., bytes]) -> bytes:
@@ -61,7 +66,9 @@ def merge_prose(start: Text, base: Text | None, ours: Text, theirs: Text, merge:
         return start[0]
     merged = list(start_pieces)
     for index in range(0, len(merged), 2):
-        old = base_pieces[index] if base_pieces else b""
+        old = b""
+        if base_pieces:
+            old = base_pieces[index]
         if their_pieces[index] in (our_pieces[index], old):
             merged[index] = our_pieces[index]
         else:
@@ -83,14 +90,19 @@ def _prose_and_rest(data: bytes, patch: Patch) -> list[bytes]:
         header_end = max(at.message - 1, at.start)
         headers = b"".join(lines[at.start : header_end])
         has_separator = at.notes < at.diff and lines[at.notes].startswith(b"---")
-        notes_start = at.notes + 1 if has_separator else at.diff
+        if has_separator:
+            notes_start = at.notes + 1
+        else:
+            notes_start = at.diff
         notes = b"".join(lines[notes_start : at.diff])
         stat = _STAT.search(notes)
-        cut = stat.start() if stat else len(notes)
+        if stat:
+            around_stat = [notes[: stat.start()], stat[0], notes[stat.end() :]]
+        else:
+            around_stat = [notes, b"", b""]
         pieces += [b"".join(lines[done : at.start]), _OTHER_HEADER.sub(b"", headers)]
         pieces += [b"".join(_OTHER_HEADER.findall(headers)), b"".join(lines[header_end:notes_start])]
-        pieces += [notes[:cut], stat[0] if stat else b""]
-        pieces += [notes[stat.end() :] if stat else b"", b"".join(lines[at.diff : at.end])]
+        pieces += [*around_stat, b"".join(lines[at.diff : at.end])]
         done = at.end
     return [*pieces, b"".join(lines[done:])]
 
@@ -110,13 +122,18 @@ def mail_date(author: Author) -> str:
         date = datetime.fromtimestamp(author.time, datetime.strptime(author.zone, "%z").tzinfo)
     except (ValueError, OverflowError, OSError):
         return ""
-    return email.utils.format_datetime(date) if author.time >= 0 else ""
+    if author.time >= 0:
+        return email.utils.format_datetime(date)
+    return ""
 
 
 def _head(draft: Draft, other_headers: bytes = b"") -> bytes:
     author = draft.author
     subject, _, body = draft.message.partition("\n\n")
-    name = f'"{email.utils.quote(author.name)}"' if re.search(r'[][()<>@,:;".\\]', author.name) else author.name
+    if re.search(r'[][()<>@,:;".\\]', author.name):
+        name = f'"{email.utils.quote(author.name)}"'
+    else:
+        name = author.name
     sender = f"From: {name} <{author.email}>\n"
     headers = f"{_POSTMARK}{sender}Date: {mail_date(author)}\n"
     headers += f"Subject: [PATCH] {' '.join(subject.split())}\n"

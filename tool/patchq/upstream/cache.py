@@ -29,7 +29,9 @@ def using_cache() -> Iterator[Path]:
     try:
         yield cache
     except OSError as error:
-        path = Path(os.fsdecode(error.filename)) if error.filename else None
+        path = None
+        if error.filename:
+            path = Path(os.fsdecode(error.filename))
         if not path or not (path.is_relative_to(cache) or cache.is_relative_to(path)):
             raise
         hint = "Set PATCHQ_CACHE to a folder that you can write to."
@@ -86,7 +88,8 @@ def import_source(source: Source, repository: Git, reporter: Reporter) -> str:
     """Make sure that `repository` holds the tree that a source gives, and return its id."""
     with using_cache() as cache:
         trees = TreeCache(cache, reporter)
-        if not repository.has_objects(tree := trees.tree_of(source)):
+        tree = trees.tree_of(source)
+        if not repository.has_objects(tree):
             trees.copy_to(source, repository)
         return tree
 

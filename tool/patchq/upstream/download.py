@@ -24,12 +24,16 @@ def keep(pypi: str, url: str, sha256: str, downloads: Path, reporter: Reporter) 
     """Download an sdist or a URL, and name the file by its hash. `sha256` is empty where that is not yet known."""
     downloads.mkdir(parents=True, exist_ok=True)
     with scratch_in(downloads) as folder:
-        file = _from_index(pypi, sha256, folder, reporter) if pypi else _from_url(url, folder, reporter)
+        if pypi:
+            file = _from_index(pypi, sha256, folder, reporter)
+        else:
+            file = _from_url(url, folder, reporter)
         return file.replace(downloads / checked_hash(file, sha256))
 
 
 def checked_hash(file: Path, expected: str) -> str:
-    if (found := sha256_of(file)) != expected and expected:
+    found = sha256_of(file)
+    if found != expected and expected:
         raise SourceError(f"its sha256 is {found}, but patchq.toml says {expected}")
     return found
 
@@ -38,7 +42,8 @@ class _Login(urllib.request.BaseHandler):
     """Sends a URL's user and password to its own server, and to no other that a redirect leads to."""
 
     def __init__(self, url: str, login: str) -> None:
-        self._url, self._login = url, login
+        self._url = url
+        self._login = login
 
     def http_request(self, request: urllib.request.Request) -> urllib.request.Request:
         if self._login and urlsplit(request.full_url)[:2] == urlsplit(self._url)[:2]:
@@ -74,11 +79,17 @@ def _from_url(url: str, folder: Path, reporter: Reporter) -> Path:
 
 def _from_index(requirement: str, sha256: str, folder: Path, reporter: Reporter) -> Path:
     """Download an sdist with pip, which is given any hash to check before it runs the build backend."""
-    requirements, log, target = folder / "requirements.txt", folder / "pip.log", folder / "sdist"
-    requirements.write_text(f"{requirement} --hash=sha256:{sha256}\n" if sha256 else f"{requirement}\n")
+    requirements = folder / "requirements.txt"
+    log = folder / "pip.log"
+    target = folder / "sdist"
+    line = requirement
+    if sha256:
+        line += f" --hash=sha256:{sha256}"
+    requirements.write_text(f"{line}\n")
 
     def follow(line: str) -> None:
-        if match := re.fullmatch(r"Progress (\d+) of (\d+)", line):
+        match = re.fullmatch(r"Progress (\d+) of (\d+)", line)
+        if match:
             reporter.progress(int(match[1]), int(match[2]), "bytes")
         else:
             reporter.output(line)

@@ -46,7 +46,8 @@ class UpstreamHistory:
                 self.git.init()
                 # A ref shows that a commit has arrived whole, and spares a later fetch from sending it again.
                 missing = [commit for commit in dict.fromkeys(commits) if not self._is_fetched(commit)]
-                if wanted := [f"{commit}:refs/fetched/{commit}" for commit in missing]:
+                wanted = [f"{commit}:refs/fetched/{commit}" for commit in missing]
+                if wanted:
                     self._reporter.step(f"Fetching the history of {without_credentials(self._location)}")
                     fetch_without_files(self._location, wanted, self.git, self._reporter, are_files=False)
         return commits
@@ -77,7 +78,8 @@ class UpstreamHistory:
         steps = []
         commit = ""
         for word in words:
-            if match := _RAW.fullmatch(word):
+            match = _RAW.fullmatch(word)
+            if match:
                 before, after = (_side(match[mode], match[mode + 2]) for mode in (1, 2))
                 steps.append(FileStep(commit, next(words), before, after))
             else:
@@ -88,7 +90,9 @@ class UpstreamHistory:
         """Return the content of these files, but for any that upstream does not give."""
         wanted = sorted(set(ids))
         files = self._stored_files(wanted)
-        missing = [] if self._local else [id_ for id_ in wanted if id_ not in files]
+        missing = []
+        if not self._local:
+            missing = [id_ for id_ in wanted if id_ not in files]
         for start in range(0, len(missing), _FILES_IN_A_FETCH):
             batch = missing[start : start + _FILES_IN_A_FETCH]
             fetch_without_files(self._location, batch, self.git, self._reporter, are_files=True)
@@ -105,7 +109,9 @@ class UpstreamHistory:
 
 
 def _side(mode: bytes, object_id: bytes) -> tuple[int, str] | None:
-    return (int(mode, 8), object_id.decode()) if int(mode, 8) else None
+    if not int(mode, 8):
+        return None
+    return int(mode, 8), object_id.decode()
 
 
 def _lines(words: Iterable[str]) -> bytes:

@@ -43,13 +43,18 @@ def reading() -> Iterator[None]:
 def members(archive: Path) -> Iterator[Member]:
     tally = _Tally(archive)
     with _open(archive) as opened:
-        yield from _in_tar(opened, tally) if isinstance(opened, tarfile.TarFile) else _in_zip(opened, tally)
+        if isinstance(opened, tarfile.TarFile):
+            yield from _in_tar(opened, tally)
+        else:
+            yield from _in_zip(opened, tally)
 
 
 def comment(archive: Path) -> str:
     """Return the archive's comment, in which `git archive` puts the commit."""
     with _open(archive) as opened:
-        return opened.pax_headers.get("comment", "") if isinstance(opened, tarfile.TarFile) else show(opened.comment)
+        if isinstance(opened, tarfile.TarFile):
+            return opened.pax_headers.get("comment", "")
+        return show(opened.comment)
 
 
 class _Tally:
@@ -88,7 +93,9 @@ def _open(archive: Path) -> tarfile.TarFile | zipfile.ZipFile:
 
 
 def _file_mode(permissions: int) -> int:
-    return 0o100755 if permissions & stat.S_IXUSR else 0o100644
+    if permissions & stat.S_IXUSR:
+        return 0o100755
+    return 0o100644
 
 
 def _in_zip(zipped: zipfile.ZipFile, tally: _Tally) -> Iterator[Member]:
@@ -97,14 +104,20 @@ def _in_zip(zipped: zipfile.ZipFile, tally: _Tally) -> Iterator[Member]:
     for entry in zipped.infolist():
         if not entry.is_dir():
             permissions = entry.external_attr >> 16
-            mode = _LINK if stat.S_ISLNK(permissions) else _file_mode(permissions)
+            if stat.S_ISLNK(permissions):
+                mode = _LINK
+            else:
+                mode = _file_mode(permissions)
             yield Member(entry.filename, mode, entry.file_size, zipped.open(entry))
 
 
 def _in_tar(tar: tarfile.TarFile, tally: _Tally) -> Iterator[Member]:
     sizes: dict[str, int] = {}  # each hard link becomes a file of its own
     for info in tar:
-        size = sizes.get(os.path.normpath(info.linkname), 0) if info.islnk() else info.size
+        if info.islnk():
+            size = sizes.get(os.path.normpath(info.linkname), 0)
+        else:
+            size = info.size
         sizes[os.path.normpath(info.name)] = size
         tally.add(size + info.offset_data - info.offset)
         if info.issym():

@@ -44,7 +44,9 @@ class GitSource:
     @property
     def variables(self) -> dict[str, str]:
         """What a git that fetches from it needs in its environment."""
-        return {} if self.is_from_user else {"GIT_PROTOCOL_FROM_USER": "0"}
+        if self.is_from_user:
+            return {}
+        return {"GIT_PROTOCOL_FROM_USER": "0"}
 
     def fetch(self, repository: Git, reporter: Reporter) -> str:
         fetch = partial(_fetch, repository, reporter, variables=self.variables)
@@ -72,7 +74,9 @@ def is_url(location: str) -> bool:
 
 def locate(root: Path, git: str) -> str:
     """Return a URL as it is, and a local path from the project's root."""
-    return git if not git or is_url(git) else str((root / os.path.expanduser(git)).resolve())  # noqa: PTH111
+    if not git or is_url(git):
+        return git
+    return str((root / os.path.expanduser(git)).resolve())  # noqa: PTH111
 
 
 def is_commit_id(revision: str) -> bool:
@@ -81,7 +85,8 @@ def is_commit_id(revision: str) -> bool:
 
 def find_commit(location: str, revision: str, reporter: Reporter) -> str:
     """Return the full id of a branch, a tag or a short id. Only the last needs a remote repository's history."""
-    if len(commit := _find_commit(location, revision, reporter)) != 40:
+    commit = _find_commit(location, revision, reporter)
+    if len(commit) != 40:
         raise SourceError(_SHA256)
     return commit
 
@@ -89,14 +94,16 @@ def find_commit(location: str, revision: str, reporter: Reporter) -> str:
 def _find_commit(location: str, revision: str, reporter: Reporter) -> str:
     if is_commit_id(revision):
         return revision.lower()
-    if local := local_repository(location):
+    local = local_repository(location)
+    if local:
         return _parse(local, revision)
     with tempfile.TemporaryDirectory() as folder:
         repository = Git(Path(folder))
         repository.init()
         refs = _list_refs(repository, location)
         for name in (revision, f"refs/{revision}", f"refs/tags/{revision}", f"refs/heads/{revision}"):
-            if commit := refs.get(name + "^{}") or refs.get(name):
+            commit = refs.get(name + "^{}") or refs.get(name)
+            if commit:
                 return commit
         if not re.fullmatch(r"[0-9a-fA-F]{4,40}|.*[~^].*", revision):
             raise NoSuchRevisionError(f"it has no branch or tag `{revision}`")
@@ -126,7 +133,8 @@ def is_on_a_branch(source: GitSource, commit: str, reporter: Reporter) -> bool:
 
     That it can be fetched shows nothing, as a forge also serves the commits of all forks.
     """
-    if local := local_repository(source.location):
+    local = local_repository(source.location)
+    if local:
         reached = local.line("rev-list", "--branches", "--tags", "--remotes", "HEAD")
         return commit in reached.split()
     with tempfile.TemporaryDirectory() as folder:
@@ -198,7 +206,8 @@ def _fetch(
     with repository.start(*configured, "fetch", *options, *args, stdin=subprocess.DEVNULL, env=env) as process:
         assert process.stderr
         for line in io.TextIOWrapper(process.stderr, errors="replace"):
-            if match := _RECEIVING.match(line):
+            match = _RECEIVING.match(line)
+            if match:
                 reporter.progress(int(match[1]), int(match[2]), "objects")
             elif line.strip() and not _CHATTER.match(line):
                 said.append(line.strip())

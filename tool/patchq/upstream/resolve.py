@@ -30,7 +30,8 @@ class Wanted:
 def new_pin(project: Project, revision: str, archive: str, subdir: str | None, reporter: Reporter) -> Upstream:
     """Return the project's pin, moved to a revision or an archive."""
     old = project.config.upstream
-    subdir = next((archive.subdir for archive in old.archives), "") if subdir is None else subdir
+    if subdir is None:
+        subdir = next((archive.subdir for archive in old.archives), "")
     new = resolve_pin(project.root, Wanted(old.git, revision, archive, subdir), reporter)
     if new.tree == old.tree or (new.commit and new.commit == old.commit):  # its archives are still good
         new = replace(new, archives=new.archives + [a for a in old.archives if a not in new.archives])
@@ -100,7 +101,12 @@ def _get(root: Path, wanted: Wanted, reporter: Reporter) -> tuple[Archive, Path]
 
     source = wanted.archive
     if source.startswith("pypi:") or re.match(r"\w+://", source):
-        pypi, url = (source[5:], "") if source.startswith("pypi:") else ("", source)
+        if source.startswith("pypi:"):
+            pypi = source[5:]
+            url = ""
+        else:
+            pypi = ""
+            url = source
         archive = Archive("0" * 64, pypi=pypi, url=url, subdir=wanted.subdir)
         reporter.step(f"Downloading {without_credentials(source)}")
         with using_cache() as cache:
@@ -109,10 +115,14 @@ def _get(root: Path, wanted: Wanted, reporter: Reporter) -> tuple[Archive, Path]
         if split_credentials(url)[1]:
             reporter.warn("the archive's URL goes into patchq.toml with its credentials. Mind where you commit that.")
         return archive, file
-    if not (file := Path(source).resolve()).is_file():
+    file = Path(source).resolve()
+    if not file.is_file():
         raise UsageError(f"there is no file {file}", hint="An archive is a file, a URL or `pypi:NAME==VERSION`.")
     is_near = file.is_relative_to(root) or not Path(source).is_absolute()
-    path = os.path.relpath(file, root) if is_near else str(file)
+    if is_near:
+        path = os.path.relpath(file, root)
+    else:
+        path = str(file)
     return Archive(sha256_of(file), path=path, subdir=wanted.subdir), file
 
 
@@ -126,6 +136,8 @@ def _agreed(location: str, revision: str, in_archive: str, tree: str, reporter: 
     if in_archive and in_archive != commit:
         raise UsageError(f"the archive is of commit {in_archive}, not of {commit}", hint=hint)
     with suppress(SourceError):
-        if location and not is_url(location) and (other := tree_from(GitSource(location, commit), reporter)) != tree:
-            raise UsageError(f"the archive holds tree {tree}, but commit {commit} has tree {other}", hint=hint)
+        if location and not is_url(location):
+            other = tree_from(GitSource(location, commit), reporter)
+            if other != tree:
+                raise UsageError(f"the archive holds tree {tree}, but commit {commit} has tree {other}", hint=hint)
     return commit

@@ -15,7 +15,8 @@ from patchq.upstream.transfer import copy_tree
 
 class TreeCache:
     def __init__(self, cache: Path, reporter: Reporter) -> None:
-        self._folder, self._reporter = cache / "packs", reporter
+        self._folder = cache / "packs"
+        self._reporter = reporter
         self._folder.mkdir(parents=True, exist_ok=True)
         self.git = Git(self._folder / "trees.git")
 
@@ -66,7 +67,9 @@ class TreeCache:
 
     def _known_tree(self, source: Source) -> str:
         tree = content_of(self._marker(source)) or b""
-        return tree.decode() if re.fullmatch(rb"[0-9a-f]{40}", tree) else ""
+        if not re.fullmatch(rb"[0-9a-f]{40}", tree):
+            return ""
+        return tree.decode()
 
     def _is_sound(self) -> bool:
         try:

@@ -34,9 +34,11 @@ def import_archive(archive: Path, subdir: str, repository: Git) -> str:
 @reading()
 def commit_in_archive(archive: Path, subdir: str) -> str:
     """Return the commit that the archive's own git metadata gives for `subdir`; empty if it has none."""
-    names, small = set(), {}
+    names = set()
+    small = {}
     for member in members(archive):
-        if not is_git_metadata(path := _checked(member.name)):
+        path = _checked(member.name)
+        if not is_git_metadata(path):
             names.add(path)
         elif member.data and member.size < 1 << 20 and _NAMES_A_COMMIT.search(path):
             small[path] = member.data.read().strip()
@@ -47,8 +49,12 @@ def commit_in_archive(archive: Path, subdir: str) -> str:
     if head.startswith(b"ref: "):
         packed = re.search(rb"(?m)^(\w+) %s$" % re.escape(head[5:]), small.get(git_dir + b"/packed-refs", b""))
         head = small.get(git_dir + b"/" + head[5:], packed[1] if packed else b"")
-    commit = show(head) or ("" if subdir else comment(archive))
-    return commit if re.fullmatch("[0-9a-f]{40}", commit) else ""
+    commit = show(head)
+    if not commit and not subdir:
+        commit = comment(archive)
+    if re.fullmatch("[0-9a-f]{40}", commit):
+        return commit
+    return ""
 
 
 def _checked(name: str) -> bytes:
@@ -79,7 +85,10 @@ def _write_blobs(archive: Path, stream: IO[bytes]) -> dict[bytes, tuple[int, int
 def _root(paths: Collection[bytes], subdir: str) -> bytes:
     """Return what the paths under `subdir` begin with."""
     tops = {path.partition(b"/")[0] for path in paths}
-    for root in [*(tops if len(tops) == 1 else ()), b"."]:
+    roots = [b"."]
+    if len(tops) == 1:
+        roots = [*tops, b"."]
+    for root in roots:
         prefix = (posixpath.normpath(root + b"/" + os.fsencode(subdir)) + b"/").removeprefix(b"./")
         if any(path.startswith(prefix) for path in paths):
             return prefix

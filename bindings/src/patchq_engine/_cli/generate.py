@@ -41,19 +41,30 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _sampler(model: Model, arguments: Namespace, seed: int) -> Sampler:
-    stages: list[Stage] = [IgnoreEos()] if arguments.ignore_eos else []
+    stages: list[Stage] = []
+    if arguments.ignore_eos:
+        stages = [IgnoreEos()]
     stages.append(Penalties(arguments.repeat_penalty))
     if arguments.dry:
         stages.append(Dry(arguments.dry))
     stages += [kind(value) for kind, value in ((TopK, arguments.top_k), (TopP, arguments.top_p)) if value is not None]
-    stages += [Temperature(arguments.temperature), Dist(seed)] if arguments.temperature else [Greedy()]
-    grammar = arguments.grammar_file.read_text(encoding="utf-8-sig") if arguments.grammar_file else arguments.grammar
+    if arguments.temperature:
+        stages += [Temperature(arguments.temperature), Dist(seed)]
+    else:
+        stages.append(Greedy())
+    if arguments.grammar_file:
+        grammar = arguments.grammar_file.read_text(encoding="utf-8-sig")
+    else:
+        grammar = arguments.grammar
     return Sampler(model, *stages, grammar=grammar)
 
 
 def run(arguments: Namespace) -> int:
     model = Model(arguments.model, device=arguments.device)
-    seed = secrets.randbits(31) if arguments.seed is None else arguments.seed
+    if arguments.seed is None:
+        seed = secrets.randbits(31)
+    else:
+        seed = arguments.seed
     sampler = _sampler(model, arguments, seed)
     if arguments.chat:
         prompt = chat_tokens(model, [{"role": "user", "content": arguments.prompt}])
@@ -80,6 +91,9 @@ def run(arguments: Namespace) -> int:
         print(flush=True)
         summary = f"{len(result.tokens)} tokens in {seconds:.2f} s on {', '.join(model.devices)}"
         summary += f"; {_STOPS[result.stop_reason or 'length']}"
-        guesses = f"; {result.counts.accepted} of {result.counts.drafted} guesses accepted" if drafter else ""
-        print(summary + guesses + (f"; seed {seed}" if arguments.temperature else ""), file=sys.stderr)
+        if drafter:
+            summary += f"; {result.counts.accepted} of {result.counts.drafted} guesses accepted"
+        if arguments.temperature:
+            summary += f"; seed {seed}"
+        print(summary, file=sys.stderr)
     return 0

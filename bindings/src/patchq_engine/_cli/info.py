@@ -17,7 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def _state(backend: Backend) -> str:
     if not backend.problem:
         return "loaded"
-    return f"loaded, but {backend.problem}" if backend.loaded else f"not loaded: {backend.problem}"
+    if backend.loaded:
+        return f"loaded, but {backend.problem}"
+    return f"not loaded: {backend.problem}"
 
 
 def run(arguments: Namespace) -> int:

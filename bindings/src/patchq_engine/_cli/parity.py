@@ -25,8 +25,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _outcome(result: Comparison) -> str:
-    found, logits = result.difference, result.logits
-    sizes = f"off by {logits.distance:.2g}" if logits.distance is not None else "a row is missing or not a number"
+    found = result.difference
+    logits = result.logits
+    if logits.distance is not None:
+        sizes = f"off by {logits.distance:.2g}"
+    else:
+        sizes = "a row is missing or not a number"
     if logits.rounding is not None:
         sizes += f", rounding {logits.rounding:.2g}"
     if logits.verdict == "different":
@@ -36,11 +40,14 @@ def _outcome(result: Comparison) -> str:
     if found:
         word = "near tie" if found.near_tie else "DIFFERENT"
         return f"{word} at token {found.position}: {found.serial} or {found.speculative}, margin {found.margin:.4f}"
-    return f"same {result.tokens} tokens, " + ("identical logits" if logits.verdict == "same bits" else sizes)
+    if logits.verdict == "same bits":
+        return f"same {result.tokens} tokens, identical logits"
+    return f"same {result.tokens} tokens, {sizes}"
 
 
 def _row(result: Comparison) -> str:
-    serial, speculative = result.serial_tokens_per_second, result.speculative_tokens_per_second
+    serial = result.serial_tokens_per_second
+    speculative = result.speculative_tokens_per_second
     figures = (
         f"{serial:.1f}",
         f"{speculative:.1f}",
@@ -52,7 +59,10 @@ def _row(result: Comparison) -> str:
 
 def run(arguments: Namespace) -> int:
     model = Model(arguments.model, device=arguments.device)
-    tie = default_tie(model) if arguments.tie is None else arguments.tie
+    if arguments.tie is None:
+        tie = default_tie(model)
+    else:
+        tie = arguments.tie
     prompts = {name: prompt_tokens(model, text) for name, text in PROMPTS.items()}
     context = speculation.new_context(model, max(map(len, prompts.values())) + arguments.tokens, arguments)
     context.decode(prompts["prose"])  # so that the first timed run does not pay for reading the weights
@@ -69,4 +79,6 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         about = {"ok": ok, "tie": tie, "devices": model.devices, "exact": context.exact}
         print(json.dumps(about | {"prompts": [asdict(result) for result in results]}, indent=2))
-    return 0 if ok else 1
+    if ok:
+        return 0
+    return 1

@@ -33,7 +33,9 @@ def add_arguments(parser: ArgumentParser, default_draft: str) -> None:
 
 
 def new_context(model: Model, n_ctx: int, arguments: Namespace) -> Context:
-    snapshots = _SNAPSHOTS if arguments.draft != "none" and arguments.windows == 1 else 0
+    snapshots = 0
+    if arguments.draft != "none" and arguments.windows == 1:
+        snapshots = _SNAPSHOTS
     return Context(model, n_ctx=max(n_ctx, 256), n_rs_seq=snapshots, n_threads=arguments.threads, exact=arguments.exact)
 
 

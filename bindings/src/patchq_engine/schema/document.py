@@ -52,7 +52,9 @@ _DRAFTS = {
 
 def kind_of(value: Any) -> str:
     if isinstance(value, float):
-        return "integer" if value.is_integer() else "fraction"
+        if value.is_integer():
+            return "integer"
+        return "fraction"
     names = {dict: "object", list: "array", str: "string", int: "integer", bool: "boolean", type(None): "null"}
     return names[type(value)]
 
@@ -150,7 +152,10 @@ class Subschema:
         self._path = path
         self.pointer = _pointer(path)
         if isinstance(value, bool):
-            value = {} if value else {"enum": []}
+            if value:
+                value = {}
+            else:
+                value = {"enum": []}
         if not isinstance(value, dict):
             raise refusal(f"{self.pointer} must be an object or a boolean")
         self.keywords = document.in_force(value, path)
@@ -189,7 +194,9 @@ class Subschema:
 
     def types(self) -> list[str]:
         names = self.keywords.get("type", list(_KINDS_OF_TYPE))
-        return names if isinstance(names, list) else [names]
+        if isinstance(names, list):
+            return names
+        return [names]
 
     def tuple_keywords(self) -> tuple[str, str]:
         """Return the keywords for an array's first items and for the rest, which were renamed in draft 2020-12."""
@@ -226,7 +233,9 @@ class Demands:
 
     def next_choice(self) -> tuple[Subschema, str] | None:
         choices = [(part, keyword) for part in self.parts for keyword in part.choices]
-        return choices[self.n_decided] if self.n_decided < len(choices) else None
+        if self.n_decided < len(choices):
+            return choices[self.n_decided]
+        return None
 
     def deciding(self, *branches: Subschema) -> "Demands":
         """Return the demands if these branches of the next choice hold."""
@@ -251,7 +260,10 @@ class Demands:
 
     def bound(self, side: str) -> tuple[float, bool]:
         """Return the tightest "minimum" or "maximum", and whether it is itself excluded."""
-        sign = 1 if side == "minimum" else -1
+        if side == "minimum":
+            sign = 1
+        else:
+            sign = -1
         exclusive = f"exclusive{side.title()}"
         bounds = [(-sign * math.inf, False)]
         bounds += [(part.keywords[side], part.keywords.get(exclusive) is True) for part in self.having(side)]

@@ -31,8 +31,14 @@ def integers(grammar: Grammar, demands: Demands) -> list[Symbols]:
     limit = 10 ** max(_DIGITS, widest) - 1
     low = max(low, -limit)
     high = min(high, limit)
-    first = math.floor(low) + 1 if is_low_excluded else math.ceil(low)
-    last = math.ceil(high) - 1 if is_high_excluded else math.floor(high)
+    if is_low_excluded:
+        first = math.floor(low) + 1
+    else:
+        first = math.ceil(low)
+    if is_high_excluded:
+        last = math.ceil(high) - 1
+    else:
+        last = math.floor(high)
     return _between(grammar, first, last, 0, divisor)
 
 
@@ -104,12 +110,20 @@ def _digits(grammar: Grammar, low: str, high: str, decimals: int, divisor: int, 
         return
     digits_by_rest: dict[str, str] = {}
     for digit in "0123456789"[int(low[0]) : int(high[0]) + 1]:
-        rest_low = low[1:] if digit == low[0] else "0" * (n_left - 1)
-        rest_high = high[1:] if digit == high[0] else "9" * (n_left - 1)
+        if digit == low[0]:
+            rest_low = low[1:]
+        else:
+            rest_low = "0" * (n_left - 1)
+        if digit == high[0]:
+            rest_high = high[1:]
+        else:
+            rest_high = "9" * (n_left - 1)
         rest = grammar.rule(
             _digits, grammar, rest_low, rest_high, decimals, divisor, (remainder * 10 + int(digit)) % divisor
         )
         digits_by_rest[rest] = digits_by_rest.get(rest, "") + digit
-    point = ['"."'] if n_left == decimals else []
+    point = []
+    if n_left == decimals:
+        point = ['"."']
     for rest, digits in digits_by_rest.items():
         yield [*point, f"[{digits}]", rest]

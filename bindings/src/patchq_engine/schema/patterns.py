@@ -80,7 +80,9 @@ def parse(text: str) -> Pattern:
     if tree.state.flags != re.UNICODE:
         raise UnsupportedError("has flags")
     pattern = _sequence(tree)
-    before = () if pattern[:1] == (Anchor(is_start=True),) else any_text()
+    before: Pattern = ()
+    if pattern[:1] != (Anchor(is_start=True),):
+        before = any_text()
     return before + pattern + any_text()
 
 
@@ -124,7 +126,9 @@ def _class(members: Any) -> Ranges:
                 ranges += complement(_category(name, in_both=is_negated))
             else:
                 ranges += _category(name, in_both=not is_negated)
-    return complement(ranges) if is_negated else union(ranges)
+    if is_negated:
+        return complement(ranges)
+    return union(ranges)
 
 
 @cache

@@ -110,7 +110,8 @@ class Values:
         return name
 
     def _alternatives(self, demands: Demands) -> list[Symbols]:
-        if choice := demands.next_choice():
+        choice = demands.next_choice()
+        if choice:
             return self._branches(demands, *choice)
         _refuse_what_is_not_enforced(demands, "any")
         constants = demands.constants()
@@ -120,10 +121,14 @@ class Values:
 
     def _branches(self, demands: Demands, part: Subschema, keyword: str) -> list[Symbols]:
         branches = part.choices[keyword]
-        tags = _tags(demands, part) if keyword == "oneOf" else {}
+        tags = {}
+        if keyword == "oneOf":
+            tags = _tags(demands, part)
         alternatives: list[Symbols] = []
         for index, branch in enumerate(branches):
-            tagged = [branch.requiring(tags[index])] if index in tags else []
+            tagged = []
+            if index in tags:
+                tagged = [branch.requiring(tags[index])]
             alternatives.append([self._value(demands.deciding(branch, *tagged))])
         return alternatives
 
@@ -165,7 +170,9 @@ class Values:
         if index < max(n_first, 1):
             yield [*item, self._grammar.rule(self._items, demands, index + 1)]
         else:
-            most_left = None if most is None else most - index
+            most_left = None
+            if most is not None:
+                most_left = most - index
             yield [self._grammar.repeat(self._grammar.choice(item), max(least - index, 1), most_left), self._space]
 
     def _members(self, demands: Demands, index: int, count: int) -> Iterator[Symbols]:
@@ -189,7 +196,10 @@ class Values:
             yield [self._grammar.rule(self._next_member, demands, index + 1, end, count)]
         name = _property_names(demands)[index]
         # With no maxProperties, counts that are high enough need no rules of their own.
-        next_count = count + 1 if most is not None else min(count + 1, max(least, 1))
+        if most is not None:
+            next_count = count + 1
+        else:
+            next_count = min(count + 1, max(least, 1))
         rest = self._grammar.rule(self._members, demands, index + 1, next_count)
         yield [*self._comma(count), *self._member(_json(name), demands.of_property(name)), rest]
 
@@ -208,14 +218,20 @@ class Values:
             return
         member = self._member(strings.other_than(self._grammar, names), demands.of_property(None))
         further = self._grammar.choice([*self._comma(1), *member])
-        most_left = None if most is None else most - count - 1
+        most_left = None
+        if most is not None:
+            most_left = most - count - 1
         yield [*self._comma(count), *member, self._grammar.repeat(further, 0, most_left), self._space]
 
     def _member(self, key: str, demands: Demands) -> Symbols:
         return [key, self._space, '":"', self._space, self._value(demands)]
 
     def _comma(self, n_before: int) -> Symbols:
-        return ['","', self._space] if n_before else []
+        if not n_before:
+            return []
+        return ['","', self._space]
 
     def _end(self, n_before: int) -> Symbols:
-        return [self._space] if n_before else []
+        if not n_before:
+            return []
+        return [self._space]

@@ -48,7 +48,9 @@ def command(console: Console, to: str | None, force: bool, as_json: bool) -> Non
             }
         )
         return
-    share = f"{len(record.patches)} of " if len(record.patches) < len(series) else ""
+    share = ""
+    if len(record.patches) < len(series):
+        share = f"{len(record.patches)} of "
     patches = share + count(len(series), "patch", "patches")
     where = nearby(project.worktree)
     if applied.changed:

@@ -46,13 +46,17 @@ def _search_patches(console: Console, project: Project, reference: str, as_json:
     from patchq.gate.bisect import bisect_patches
 
     result = bisect_patches(project, reference, Options(**options), console)
-    first = result.candidates[0] if len(result.candidates) == 1 else None
+    first = None
+    if len(result.candidates) == 1:
+        first = result.candidates[0]
     console.clear()
     if as_json:
         say_json({"first": first, **asdict(result)})
         return
     for step in result.steps:
-        reason = f": {step.reason}" if step.reason else ""
+        reason = ""
+        if step.reason:
+            reason = f": {step.reason}"
         say(step.label + reason, label=f"{step.mark:9}", colour=_COLOURS.get(step.mark, "yellow"))
     if result.unreliable:
         say(f"The tests of {result.file} gave two results on one tree, so patchq cannot tell which patch breaks them.")
@@ -78,7 +82,9 @@ def _search_upstream(console: Console, project: Project, revision: str, as_json:
     console.clear()
     if as_json:
         where = error and {"file": error.file, "line": error.line, "message": error.message}
-        blocker = asdict(found.blocker) if found.blocker else None
+        blocker = None
+        if found.blocker:
+            blocker = asdict(found.blocker)
         blamed = {"first": found.commit or None, "subject": found.subject or None, "error": where, "blocker": blocker}
         say_json({**blamed, "revision": found.revision, "commits": found.commits, "last_good": found.last_good or None})
     elif error:

@@ -42,7 +42,8 @@ def command(console: Console, /, dry_run: bool, as_json: bool, **options: Any) -
     project = find_project(Path.cwd())
     if not (project.config.build.project or project.config.build.command):
         raise UsageError("patchq.toml does not say how to build", hint="Set `project` or `command` under [build].")
-    files, asked = read_series(project), Options(**options)
+    files = read_series(project)
+    asked = Options(**options)
     if dry_run:
         _show_plan(console, plan(plan_workspace(project, files, asked, console)), as_json)
         return
@@ -64,8 +65,16 @@ def _show_plan(console: Console, plan: "BuildPlan", as_json: bool) -> None:
         say_json(asdict(plan) | {"commands": [" ".join(words) for words in plan.commands]})
         return
     for name, value in plan.environment.items():
-        say(f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}")
+        if value is None:
+            say(f"unset {name}")
+        else:
+            say(f"export {name}={shlex.quote(value)}")
     for words in plan.commands:
-        say("\n" + "".join(f" \\\n    {word}" if re.match("'?-[-CD]", word) else f" {word}" for word in words)[1:])
+        line = words[0]
+        for word in words[1:]:
+            if re.match("'?-[-CD]", word):
+                line += " \\\n   "
+            line += f" {word}"
+        say(f"\n{line}")
     if plan.dependencies:
         say(f"\n# Before packing, these become the wheel's dependencies: {', '.join(plan.dependencies)}")

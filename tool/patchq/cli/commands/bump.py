@@ -54,7 +54,9 @@ def command(
     from patchq.bump.move import Goal, bump
 
     project = find_project(Path.cwd())
-    outputs = (markdown,) if markdown else ()
+    outputs: tuple[Path, ...] = ()
+    if markdown:
+        outputs = (markdown,)
     for file in outputs:
         file.parent.mkdir(parents=True, exist_ok=True)  # now, so that a wrong path shows early
     account = bump(project, Goal(revision, tags, dry_run, outputs), Options(**options), console)
@@ -70,11 +72,12 @@ def command(
 
 
 def _show(account: "Account") -> None:
-    for patch in account.patches if account.moved else ():
-        note = "probably fixed upstream" if patch.fixed_upstream else patch.verdict
-        if patch.outcome in ("upstream", "skipped"):
-            note = "dropped"
-        say(f"{patch.file}  ({note})" if note else patch.file, label=f"  {patch.outcome:10}")
+    if account.moved:
+        for patch in account.patches:
+            note = "probably fixed upstream" if patch.fixed_upstream else patch.verdict
+            if patch.outcome in ("upstream", "skipped"):
+                note = "dropped"
+            say(f"{patch.file}  ({note})" if note else patch.file, label=f"  {patch.outcome:10}")
     for item in account.not_checked:
         say(f"Not checked: {item}")
     for error in account.gate_errors:

@@ -33,7 +33,9 @@ def command(console: Console, revision: str, as_json: bool) -> None:
     if changes.old_pin != changes.new_pin:
         say(f"The pin moves from {changes.old_pin or 'none'} to {changes.new_pin}.")
     for patch in changes.patches:
-        was = f" from {patch.was}" if patch.was else ""
+        was = ""
+        if patch.was:
+            was = f" from {patch.was}"
         say(f"{patch.file}{was}", label=f"{', '.join(patch.kinds)}: ", colour="yellow")
         for part in filter(None, (patch.message, patch.source)):
             say(textwrap.indent(part, "    "))

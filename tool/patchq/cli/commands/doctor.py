@@ -33,7 +33,9 @@ def command(target: str | None, values: dict[str, str], as_json: bool) -> None:
         raise UsageError("--option needs --target")
     project = find_project(Path.cwd())
     tools = common_tools(project)
-    names = [target] if target else project.config.targets
+    names = list(project.config.targets)
+    if target:
+        names = [target]
     targets = [examine(project, Options(name, values=values)) for name in names]
     if as_json:
         found = {"tools": [asdict(tool) for tool in tools], "targets": [asdict(health) for health in targets]}
@@ -60,11 +62,15 @@ def _in_force(config: Config) -> dict[str, Any]:
 def _line(item: "Item") -> str:
     if item.path:
         return f"{item.name:14} {item.version or 'found':12} {item.path}"
-    return f"{item.name:14} {'not found' if item.optional else 'MISSING':12} {item.help}".rstrip()
+    state = "not found" if item.optional else "MISSING"
+    return f"{item.name:14} {state:12} {item.help}".rstrip()
 
 
 def _show(health: "TargetHealth") -> None:
-    build = "can be built" if health.can_build else f"cannot be built without {', '.join(health.missing)}"
+    if health.can_build:
+        build = "can be built"
+    else:
+        build = f"cannot be built without {', '.join(health.missing)}"
     run = "can run here" if health.can_run else "cannot run here"
     if not health.can_run and health.devices and not health.problems:
         run = "has no device here"
@@ -73,12 +79,18 @@ def _show(health: "TargetHealth") -> None:
     for tool in health.tools:
         say(f"  {_line(tool)}")
     for device in health.devices:
-        state = (device.version or "found") if device.path else "not found"
+        if device.path:
+            state = device.version or "found"
+        else:
+            state = "not found"
         say(f"  {device.name:14} {state:12} {device.help}".rstrip())
     for problem in health.problems:
         say(f"  {problem}")
     for name, option in health.options.items():
-        default = ("on" if option.default else "off") if isinstance(option.default, bool) else option.default
+        if isinstance(option.default, bool):
+            default = "on" if option.default else "off"
+        else:
+            default = option.default
         say(f"  {f'-o {name}={default}':27} {option.help}".rstrip())
     for install in health.install:
         say(f"  To install: {install}")

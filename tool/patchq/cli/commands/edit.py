@@ -40,6 +40,8 @@ def command(console: Console, patch: str, as_json: bool) -> None:
     if as_json:
         say_json({"worktree": project.worktree, "file": record.editing, "head": record.head, "later": later})
         return
-    rest = f", before {count(len(later), 'later patch', 'later patches')}" if later else ""
+    rest = ""
+    if later:
+        rest = f", before {count(len(later), 'later patch', 'later patches')}"
     say(f"{nearby(project.worktree)} is stopped at {record.editing}{rest}.")
     say("Change its files, or amend its commit with git. Then run `patchq export`.")

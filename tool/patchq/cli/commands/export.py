@@ -30,7 +30,10 @@ def command(console: Console, check: bool, as_json: bool) -> None:
     project = find_project(Path.cwd())
     if not check:
         report = export(project, console)
-        closing = f"Exported: {changed_files(report)} changed." if report.changes else "The series has no changes."
+        if report.changes:
+            closing = f"Exported: {changed_files(report)} changed."
+        else:
+            closing = "The series has no changes."
         show_report(console, report, as_json, closing)
         return
     report, others = check_export(project, console)

@@ -68,18 +68,27 @@ def command(
 
     wanted = Wanted(git, revision, archive, subdir)
     started = init(root, wanted, Queue(patches, worktree), fork, branch, console, also_in=also_in, preset=preset or "")
-    project, upstream = started.project, started.project.config.upstream
+    project = started.project
+    upstream = started.project.config.upstream
     fitting = preset or preset_for(project, console)
     console.clear()
-    written = started.written + (_write_workflows(project, as_json) if ci else [])
+    written = list(started.written)
+    if ci:
+        written += _write_workflows(project, as_json)
     if as_json:
         pin = {"commit": upstream.commit or None, "tree": upstream.tree}
         places = [{key: value for key, value in asdict(place).items() if value} for place in started.places]
         names = [file.file for file in started.files]
         result = {"pin": pin, "worktree": project.worktree, "patches": names, "written": written, "also_in": places}
-        say_json(result | {"preset": preset, "suggested_preset": fitting if fitting and not preset else None})
+        suggested = None
+        if fitting and not preset:
+            suggested = fitting
+        say_json(result | {"preset": preset, "suggested_preset": suggested})
         return
-    pinned = f"commit {upstream.commit[:12]}" if upstream.commit else f"tree {upstream.tree[:12]}"
+    if upstream.commit:
+        pinned = f"commit {upstream.commit[:12]}"
+    else:
+        pinned = f"tree {upstream.tree[:12]}"
     series = count(len(started.files), "patch", "patches")
     say(f"Wrote {FILE_NAME}: {pinned}, and {series} in {nearby(project.patches)}.")
     if root / ".gitignore" in started.written:
@@ -98,6 +107,7 @@ def _write_workflows(project: Project, quietly: bool) -> list[Path]:
     from patchq.ci.workflows import write_workflows
 
     written = write_workflows(project)
-    for path in () if quietly else written:
-        say(f"Wrote {nearby(path)}.")
+    if not quietly:
+        for path in written:
+            say(f"Wrote {nearby(path)}.")
     return written

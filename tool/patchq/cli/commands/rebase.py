@@ -68,8 +68,12 @@ def command(
         else:
             report = rebase.rebase(project, revision, archive, subdir, console)
 
-    old, new = project.config.upstream, report.upstream
-    pin = f"commit {new.commit[:12]}" if new.commit else f"tree {new.tree[:12]}"
+    old = project.config.upstream
+    new = report.upstream
+    if new.commit:
+        pin = f"commit {new.commit[:12]}"
+    else:
+        pin = f"tree {new.tree[:12]}"
     if abort:
         closing = f"Everything is as it was before `patchq {report.purpose}`."
     elif dry_run:

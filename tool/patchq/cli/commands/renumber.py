@@ -21,5 +21,8 @@ def command(console: Console, as_json: bool) -> None:
     from patchq.stack.operations.renumber import renumber
 
     report = renumber(find_project(Path.cwd()), console)
-    closing = f"Renamed {changed_files(report)}." if report.changes else "The numbers have no duplicates or gaps."
+    if report.changes:
+        closing = f"Renamed {changed_files(report)}."
+    else:
+        closing = "The numbers have no duplicates or gaps."
     show_report(console, report, as_json, closing)

@@ -37,4 +37,7 @@ def command(console: Console, /, target: str, values: dict[str, str], release: s
     if as_json:
         say_json({"target": target, "done": done})
     else:
-        say(f"{target} can be built." if done else f"{target} can be built, and nothing had to be installed.")
+        if done:
+            say(f"{target} can be built.")
+        else:
+            say(f"{target} can be built, and nothing had to be installed.")

@@ -53,7 +53,10 @@ def command(
         write_tar(source, tar, prefix, console)
     console.clear()
     if as_json:
-        say_json(source.as_json() | ({"archive": tar.resolve(), "sha256": sha256_of(tar)} if tar else {}))
+        result = source.as_json()
+        if tar:
+            result |= {"archive": tar.resolve(), "sha256": sha256_of(tar)}
+        say_json(result)
     else:
         say(str(tar or source.path))
 
@@ -64,7 +67,10 @@ def _into(console: Console, project: Project, folder: Path, source: PatchedSourc
     brought = bring_into(project, folder, source.tree if source else None, console)
     console.clear()
     if as_json:
-        say_json((source.as_json() if source else {}) | {"source": folder} | asdict(brought))
+        result = {}
+        if source:
+            result = source.as_json()
+        say_json(result | {"source": folder} | asdict(brought))
         return
     state = "the pin plus the series" if source else "the pin alone"
     say(f"{nearby(folder)} is {state}: {count(len(brought.written), 'file')} written, {len(brought.removed)} removed.")

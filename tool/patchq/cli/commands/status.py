@@ -44,8 +44,11 @@ def command(as_json: bool) -> None:
 
     pin_text = ", ".join(f"{kind} {id_}" for kind, id_ in (("commit", upstream.commit), ("tree", upstream.tree)) if id_)
     changed = "it or an overlay has changed" if upstream.overlays else "changed"
-    say(f"Pin: {pin_text} ({changed} since the last apply)" if status.pin_changed else f"Pin: {pin_text}")
-    say(f"Patches in {nearby(project.patches)}:" + ("" if status.patches else " none"))
+    if status.pin_changed:
+        pin_text += f" ({changed} since the last apply)"
+    say(f"Pin: {pin_text}")
+    none = "" if status.patches else " none"
+    say(f"Patches in {nearby(project.patches)}:{none}")
     for file, state in status.patches.items():
         say(file, label=f"  {state:13}", colour="green" if state is PatchState.APPLIED else "yellow")
     say(f"Work tree {nearby(project.worktree)} {_SUMMARY[status.state].format(patch=status.stopped_at)}")

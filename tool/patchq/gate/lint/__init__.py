@@ -44,7 +44,9 @@ def lint(project: Project, reporter: Reporter, *, reuse: bool) -> Linted:
     if was_read:
         settings_by_file(files, config.patches)  # which refuses a table that is for no patch
     linted = lint_patches(project, files, reporter, reuse=reuse)
-    findings = unread + (list(check_folder(project.patches, files, unread)) if was_read else [])
+    findings = list(unread)
+    if was_read:
+        findings += check_folder(project.patches, files, unread)
     findings += linted.findings
     findings += check_other_pins(project)
     is_all_read = not unread and len(linted.metadata) == len(files)
@@ -56,10 +58,13 @@ def lint(project: Project, reporter: Reporter, *, reuse: bool) -> Linted:
 def lint_patches(project: Project, files: list[PatchFile], reporter: Reporter, *, reuse: bool = True) -> Linted:
     """Lint these patches, which need not be on disk."""
     config = project.config
-    settings = settings_by_file(files, config.patches) if files else {}
+    settings = {}
+    if files:
+        settings = settings_by_file(files, config.patches)
     trees = open_trees(project, files, reporter, reuse=reuse)
     findings: list[Finding] = []
-    patches, metadata = {}, {}
+    patches = {}
+    metadata = {}
     for file, layer in zip(files, trees.layers, strict=True):
         markers = list(check_markers(file))
         findings += markers
@@ -82,8 +87,11 @@ def lint_patches(project: Project, files: list[PatchFile], reporter: Reporter, *
 
 def with_rule_levels(project: Project, files: list[PatchFile], findings: list[Finding]) -> list[Finding]:
     """Return the findings that are neither off nor allowed, each with its level, in the order of the series."""
-    levels, order = RULES | project.config.check.rules, {file.file: index for index, file in enumerate(files)}
-    settings = settings_by_file(files, project.config.patches) if files else {}
+    levels = RULES | project.config.check.rules
+    order = {file.file: index for index, file in enumerate(files)}
+    settings = {}
+    if files:
+        settings = settings_by_file(files, project.config.patches)
     return [
         replace(finding, level=levels[finding.rule])
         for finding in sorted(findings, key=lambda finding: (order.get(finding.file, -1), finding.file, finding.line))

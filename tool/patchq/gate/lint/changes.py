@@ -18,15 +18,23 @@ _MARKER = re.compile(rb"^(\+?)(?:<{7}|>{7})(?: .*)?\r?$", re.MULTILINE)
 
 
 def check_markers(file: PatchFile) -> Iterator[Finding]:
-    if match := _MARKER.search(file.data):
+    match = _MARKER.search(file.data)
+    if match:
         line = file.data.count(b"\n", 0, match.start()) + 1
-        message = "it adds conflict markers to the source" if match[1] else "the patch file has conflict markers"
-        remedy = "Finish the merge, and make the patch again." if match[1] else "Run `patchq resolve`."
+        if match[1]:
+            message = "it adds conflict markers to the source"
+            remedy = "Finish the merge, and make the patch again."
+        else:
+            message = "the patch file has conflict markers"
+            remedy = "Run `patchq resolve`."
         yield Finding("conflict-markers", file.file, line, message, remedy)
 
 
 def unreadable(error: PatchError) -> Finding:
-    rule = "empty" if isinstance(error, EmptyPatchError) else "malformed"
+    if isinstance(error, EmptyPatchError):
+        rule = "empty"
+    else:
+        rule = "malformed"
     return from_error(rule, error, "Make the patch again with `git format-patch`, or correct that line.")
 
 
@@ -35,7 +43,8 @@ def check_layers(trees: Trees, patches: dict[str, Patch]) -> Iterator[Finding]:
     undoers = find_undoers(trees.store, [layer for layer in layers if not layer.error], patches)
     left_out: dict[bytes, str] = {}  # for each path, the first patch to it that does not apply
     for layer in layers:
-        file, line = layer.file.file, line_of(layer.file, "Subject")
+        file = layer.file.file
+        line = line_of(layer.file, "Subject")
         if layer.error:
             paths = sorted(patches[file].paths)
             yield _does_not_apply(layer.error, next((left_out[path] for path in paths if path in left_out), ""))
@@ -44,7 +53,8 @@ def check_layers(trees: Trees, patches: dict[str, Patch]) -> Iterator[Finding]:
         elif layer.before == layer.after:
             message = "its changes cancel out, so it changes nothing"
             yield Finding("empty", file, line, message, f"Run `patchq drop {file}`.")
-        elif other := undoers.get(file):
+        elif file in undoers:
+            other = undoers[file]
             remedy = f"Drop {file}, and take the lines that undo it out of {other}."
             yield Finding("undone", file, line, f"{other} wholly undoes {file}", remedy, other=other)
         for offset in layer.offsets:

@@ -28,6 +28,7 @@ def line_of(file: PatchFile, header: str, value: str = "") -> int:
     """Return the line of a header or trailer that holds `value`, or else the subject's, or else the first."""
     for name, text in ((header, value), ("Subject", "")):
         pattern = f"^{re.escape(name)}:.*{re.escape(text)}".encode(errors="replace")
-        if match := re.search(pattern, file.data, re.IGNORECASE | re.MULTILINE):
+        match = re.search(pattern, file.data, re.IGNORECASE | re.MULTILINE)
+        if match:
             return file.data.count(b"\n", 0, match.start()) + 1
     return 1

@@ -43,7 +43,9 @@ def read_past_errors(folder: Path) -> tuple[list[PatchFile], list[Finding]]:
 
 def _take_out(mirror: Path, error: PatchError) -> None:
     path = mirror / error.file
-    lines = path.read_bytes().splitlines() if path.name == SERIES else []
+    lines = []
+    if path.name == SERIES:
+        lines = path.read_bytes().splitlines()
     path.unlink()
     if any(lines[error.line - 1 : error.line]):
         lines[error.line - 1] = b""
@@ -52,7 +54,9 @@ def _take_out(mirror: Path, error: PatchError) -> None:
 
 def check_folder(folder: Path, files: list[PatchFile], unread: list[Finding]) -> Iterator[Finding]:
     """Yield the findings about the patch folder. `unread` are those of `read_past_errors`."""
-    left_out = list(_unlisted(folder, files)) if (folder / SERIES).is_file() else []
+    left_out = []
+    if (folder / SERIES).is_file():
+        left_out = list(_unlisted(folder, files))
     yield from left_out
     if not (folder / SERIES).is_file():
         yield from _duplicate_numbers([file for file in files if "/" not in file.file])
@@ -77,7 +81,10 @@ def _unlisted(folder: Path, files: list[PatchFile]) -> Iterator[Finding]:
 def _duplicate_numbers(files: list[PatchFile]) -> Iterator[Finding]:
     first: dict[int, str] = {}
     for file in files:
-        if file.number is not None and (other := first.setdefault(file.number, file.file)) != file.file:
+        if file.number is None:
+            continue
+        other = first.setdefault(file.number, file.file)
+        if other != file.file:
             message = f"{other} and {file.file} both have the number {file.number}, so their names decide their order"
             yield Finding("duplicate-number", file.file, 1, message, "Run `patchq renumber`.", other=other)
 
@@ -96,7 +103,9 @@ def check_workflows(project: Project, patches: list[Metadata]) -> Iterator[Findi
         return
     for file, is_wanted in stale.items():
         if is_wanted:
-            message, remedy = "no longer matches patchq.toml", "Run `patchq init --ci github`."
+            message = "no longer matches patchq.toml"
+            remedy = "Run `patchq init --ci github`."
         else:
-            message, remedy = "has nothing left to do in patchq.toml", "Remove it."
+            message = "has nothing left to do in patchq.toml"
+            remedy = "Remove it."
         yield Finding("stale-workflow", os.path.relpath(file, project.patches), 1, f"this workflow {message}", remedy)

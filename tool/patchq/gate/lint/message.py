@@ -32,7 +32,8 @@ def check_message(
         )
         yield finding("no-test", "Test", "", "it names no test, and gives no reason", remedy)
     for test in patch.tests:
-        if path := _missing_file(project, trees, file, test):
+        path = _missing_file(project, trees, file, test)
+        if path:
             remedy = (
                 "Add the file, or correct the path, which starts from the folder of patchq.toml or the patched tree."
             )
@@ -40,10 +41,11 @@ def check_message(
     if not patch.explanation:
         message = "its message does not say why it exists"
         yield finding("no-explanation", "Subject", "", message, "Say below the subject what goes wrong without it.")
+    word = re.split(r"[\s\[(:,]", patch.upstream_status)[0]
     if not patch.upstream_status:
         remedy = "Add `Upstream-Status: Pending`, or `Submitted [URL]`, `Backport [URL]` or `Inappropriate [REASON]`."
         yield finding("no-status", "Upstream-Status", "", "it has no upstream status", remedy)
-    elif (word := re.split(r"[\s\[(:,]", patch.upstream_status)[0]).title() not in _STATUSES:
+    elif word.title() not in _STATUSES:
         yield finding("no-status", "Upstream-Status", "", f"`{word}` is no upstream status", suggest(word, _STATUSES))
 
     if patch.kind not in KINDS:
@@ -64,14 +66,16 @@ def check_message(
 
 def check_declarations(file: PatchFile, parsed: Patch, patch: Metadata) -> Iterator[Finding]:
     for value in patch.untested_hunks:
-        excuse, line = read_excuse(value), line_of(file, "Untested-Hunk", value[:40])
+        excuse = read_excuse(value)
+        line = line_of(file, "Untested-Hunk", value[:40])
         if not excuse or not any(excuse.covers(piece.change, piece.hunk) for piece in pieces_of(parsed)):
             problem = "matches none of its hunks" if excuse else "lacks a path or a reason"
             remedy = 'Write `PATH "TEXT" (REASON)`, where TEXT is part of a line that the hunk adds or removes.'
             yield Finding("bad-trailer", file.file, line, f"the excuse `{value}` {problem}", remedy)
     for value in patch.changes_tests:
         if not read_changed_test(value):
-            line, message = line_of(file, "Changes-Test", value[:40]), f"the changed test `{value}` has no reason"
+            line = line_of(file, "Changes-Test", value[:40])
+            message = f"the changed test `{value}` has no reason"
             yield Finding("bad-trailer", file.file, line, message, "Write `NAME (REASON)`.")
 
 
@@ -85,7 +89,9 @@ def _missing_file(project: Project, trees: Trees, file: PatchFile, test: str) ->
     if not path or exists(path):
         return ""
     folder = path.rpartition("/")[0]
-    return path if is_surely_a_file(path) or (is_test_material(folder) and exists(folder)) else ""
+    if is_surely_a_file(path) or (is_test_material(folder) and exists(folder)):
+        return path
+    return ""
 
 
 def _is_in_tree(trees: Trees, file: PatchFile, path: str) -> bool:

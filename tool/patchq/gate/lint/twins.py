@@ -38,7 +38,8 @@ class _Search:
     def places(self, tree: str, folder: bytes, needle: bytes) -> Iterator[str]:
         """Find the first place of these lines in each file."""
         for path, blob in self._files(tree, folder):
-            if (at := self._text(blob).find(needle)) >= 0:
+            at = self._text(blob).find(needle)
+            if at >= 0:
                 numbers = [n for n, line in enumerate(self._store.data(blob).split(b"\n"), 1) if line.strip()]
                 above = self._text(blob).count(b"\n", 0, at)
                 yield f"{show(path)}:{numbers[above]}"
@@ -60,14 +61,16 @@ def _find_twins(trees: Trees, patches: dict[str, Patch], siblings: list[list[str
     for layer in (layer for layer in trees.layers if not layer.error):
         changes = [change for commit in patches[layer.file.file].commits for change in commit.changes]
         for change, group in itertools.product(changes, groups):
-            if not (own := next((folder for folder in group if (change.path + b"/").startswith(folder + b"/")), None)):
+            own = next((folder for folder in group if (change.path + b"/").startswith(folder + b"/")), None)
+            if not own:
                 continue
             others = [folder for folder in group if folder != own]
             for line, needles in (block for hunk in change.hunks for block in _blocks(hunk)):
                 # Lines that the patch leaves standing elsewhere in its own folder cannot be the fault that it fixes.
                 for needle in (text for text in needles if not any(search.places(layer.after, own, text))):
                     found = [list(search.places(trees.top, other, needle)) for other in others]
-                    if places := [place for some in found if len(some) <= _MAX_FILES for place in some]:
+                    places = [place for some in found if len(some) <= _MAX_FILES for place in some]
+                    if places:
                         yield _finding(layer.file.file, line, show(change.path), places)
                     if places or not any(found):
                         break
@@ -84,14 +87,17 @@ def _folder(trees: Trees, name: str) -> bytes:
 
 def _blocks(hunk: Hunk) -> Iterator[tuple[int, list[bytes]]]:
     """Give each run of changed lines: its line in the patch, and its old text with more and more context."""
-    old, offset, start = hunk.old, 0, 0
+    old = hunk.old
+    offset = 0
+    start = 0
     for is_context, group in itertools.groupby(hunk.lines, key=lambda line: line.startswith(b" ")):
         lines = list(group)
         end = start + sum(not line.startswith(b"+") for line in lines)
         if not is_context:
             texts = (_squeeze(old[max(start - n, 0) : end + n]) for n in range(4))
             yield hunk.line + 1 + offset, [text for text in texts if len(re.findall(rb"\w", text)) >= _MIN_LETTERS]
-        offset, start = offset + len(lines), end
+        offset += len(lines)
+        start = end
 
 
 def _finding(file: str, line: int, path: str, places: list[str]) -> Finding:

@@ -17,7 +17,8 @@ def find_undoers(store: Store, layers: list[Layer], patches: dict[str, Patch]) -
     undoers = {}
     later: dict[_Mark, list[int]] = defaultdict(list)
     for index in reversed(range(len(layers))):
-        layer, patch = layers[index], patches[layers[index].file.file]
+        layer = layers[index]
+        patch = patches[layer.file.file]
         marks = _marks(patch)
         # Each of its lines must be taken back by some patch, which spares most patches any merge.
         takers = [later.get((path, _OPPOSITE[line[:1]] + line[1:]), []) for path, line in marks]

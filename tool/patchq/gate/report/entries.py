@@ -1,6 +1,7 @@
 """Put what is known of one patch into a report's entry."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from patchq.gate.hunks import HunkResult
@@ -22,10 +23,14 @@ _DIFF_START = re.compile(rb"^(diff |--- \S)", re.MULTILINE)
 
 def describe_patch(linted: Linted, name: str, result: ProofResult, hunks: list[HunkResult]) -> PatchEntry:
     index = linted.trees.index(name)
-    layer, patch = linted.trees.layers[index], linted.metadata.get(name)
+    layer = linted.trees.layers[index]
+    patch = linted.metadata.get(name)
     entries = describe_trials(result.trials)
-    start = match.start() if (match := _DIFF_START.search(layer.file.data)) else 0
-    return PatchEntry(
+    start = 0
+    match = _DIFF_START.search(layer.file.data)
+    if match:
+        start = match.start()
+    entry = PatchEntry(
         file=name,
         verdict=result.verdict,
         cause=result.cause,
@@ -34,12 +39,12 @@ def describe_patch(linted: Linted, name: str, result: ProofResult, hunks: list[H
         remedy=result.remedy,
         position=index + 1,
         line=line_of(layer.file, "Test"),
-        subject=patch.subject if patch else "",
-        explanation=patch.explanation if patch else "",
-        upstream_status=patch.upstream_status if patch else "",
-        kind=patch.kind if patch else "",
-        tests=list(patch.tests) if patch else [],
-        paths=sorted(map(show, layer.patch.paths)) if patch else [],
+        subject="",
+        explanation="",
+        upstream_status="",
+        kind="",
+        tests=[],
+        paths=[],
         left_out=result.dependents,
         fixed_upstream=result.fixed_upstream,
         runs=[entry for entry in entries if entry.role not in CONTROLS],
@@ -47,6 +52,17 @@ def describe_patch(linted: Linted, name: str, result: ProofResult, hunks: list[H
         diff=_diff(layer.file.data[start:]),
         diff_line=layer.file.data.count(b"\n", 0, start) + 1,
         hunks=[HunkEntry(h.line, h.path, h.verdict, h.reason, describe_trials(h.trials[:1]), h.cause) for h in hunks],
+    )
+    if not patch:  # which cannot be read
+        return entry
+    return replace(
+        entry,
+        subject=patch.subject,
+        explanation=patch.explanation,
+        upstream_status=patch.upstream_status,
+        kind=patch.kind,
+        tests=list(patch.tests),
+        paths=sorted(map(show, layer.patch.paths)),
     )
 
 
@@ -79,12 +95,16 @@ def _describe_run(role: Role, label: str, run: Run) -> RunEntry:
 def _tail(log: Path) -> str:
     data = without_colour(log.read_bytes())
     text = _text(data[-_MAX_LOG_BYTES:])
-    return f"[the start is cut off]\n{text}" if len(data) > _MAX_LOG_BYTES else text
+    if len(data) > _MAX_LOG_BYTES:
+        return f"[the start is cut off]\n{text}"
+    return text
 
 
 def _diff(diff: bytes) -> str:
     text = _text(diff[:_MAX_DIFF_BYTES])
-    return f"{text}\n[the end is cut off]" if len(diff) > _MAX_DIFF_BYTES else text
+    if len(diff) > _MAX_DIFF_BYTES:
+        return f"{text}\n[the end is cut off]"
+    return text
 
 
 def _text(data: bytes) -> str:

@@ -60,13 +60,20 @@ def junit(report: Report) -> str:
         by_file[finding.file].append(finding)
     cases = []
     for file in dict.fromkeys([*patches, *others]):
-        patch, findings = patches.get(file), by_file[file]
+        patch = patches.get(file)
+        findings = by_file[file]
         errors = [finding for finding in findings if finding.level == "error"]
         if errors:
-            result, message = "failure", "; ".join(f"{error.rule}: {error.message}" for error in errors)
+            result = "failure"
+            message = "; ".join(f"{error.rule}: {error.message}" for error in errors)
         elif patch and report.prove:
             unproved = patch.verdict in (Proof.NOT_RUN, Proof.WAIVED)
-            result = "failure" if report.fails(patch) else "skipped" if unproved else ""
+            if report.fails(patch):
+                result = "failure"
+            elif unproved:
+                result = "skipped"
+            else:
+                result = ""
             message = f"{patch.verdict}: {patch.reason}"
         else:
             result = message = ""
@@ -74,7 +81,8 @@ def junit(report: Report) -> str:
     for suite in report.suites:
         name = f"upstream's suite for {suite.target}"
         for test in suite.tests:
-            result, message = "failure" if test.fails else "skipped", f"{test.verdict}: {test.reason}"
+            result = "failure" if test.fails else "skipped"
+            message = f"{test.verdict}: {test.reason}"
             cases.append({"file": f"{name}: {test.name}", "patch": None, "result": result, "message": message})
         if not any(test.fails for test in suite.tests):
             cases.append({"file": name, "patch": None, "result": ""})
@@ -100,7 +108,9 @@ def _markdown_text(text: str) -> str:
     """Return a code span, in which GitHub makes no link, mention or emoji. In a table, `|` must still be escaped."""
     text = " ".join(text.split()).replace("|", "\\|")
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if text else ""
+    if not text:
+        return ""
+    return f"{fence} {text} {fence}"
 
 
 def _markdown_block(text: str) -> str:
@@ -147,4 +157,5 @@ def _command(level: str, report: Report, file: str, line: int, title: str, messa
         "title": f"patchq: {title}",
     }
     joined = ",".join(name + "=" + escaped(value, "%\n:,") for name, value in properties.items())
-    return f"::{'error' if level == 'error' else 'warning'} {joined}::" + escaped(message.strip(), "%\n")
+    command = "error" if level == "error" else "warning"
+    return f"::{command} {joined}::" + escaped(message.strip(), "%\n")

@@ -21,14 +21,21 @@ def merge_reports(reports: dict[Path, Report], *, strict: bool) -> Report:
     hint = "Give every shard and target the same commit."
     require_alike({file: _of_the_commit(report) for file, report in reports.items()}, hint)
     whole = [_join_shards(shards) for shards in runs.values()]
-    merged = _join_targets(whole) if len(whole) > 1 else whole[0]
+    if len(whole) > 1:
+        merged = _join_targets(whole)
+    else:
+        merged = whole[0]
     merged = replace(merged, strict=merged.strict or strict, prove=merged.prove or strict)
-    return _with_every_patch(merged) if strict or len(whole) > 1 else merged
+    if strict or len(whole) > 1:
+        return _with_every_patch(merged)
+    return merged
 
 
 def _of_the_commit(report: Report) -> dict[str, object]:
     """Return what all reports of one commit have in common. One from an older patchq lacks some of it."""
-    series = {"`series`": report.series} if report.series else {}
+    series = {}
+    if report.series:
+        series = {"`series`": report.series}
     return {"`tree`": report.tree, **series, **report.fingerprints}
 
 

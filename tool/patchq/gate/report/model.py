@@ -121,14 +121,18 @@ class SuiteEntry:
     def summary(self) -> str:
         verdicts = Counter(test.verdict for test in self.tests)
         by_status = with_evidence("passed", Evidence.STATUS)
-        parts = [f"{self.passed} passed"] if self.passed else []
+        parts = []
+        if self.passed:
+            parts = [f"{self.passed} passed"]
         return ", ".join(parts + [f"{verdicts[kind]} {kind}" for kind in SuiteVerdict if verdicts[kind]]) or by_status
 
 
 def build_label(target: str, components: list[str], options: dict[str, str]) -> str:
     """Say what was built, such as "cpu with server"."""
     extras = [*components, *(f"{name}={value}" for name, value in sorted(options.items()))]
-    return f"{target} with {', '.join(extras)}" if extras else target
+    if extras:
+        return f"{target} with {', '.join(extras)}"
+    return target
 
 
 @dataclass(frozen=True)
@@ -190,9 +194,16 @@ class Report:
         parts = [f"{verdicts[verdict]} {verdict}" for verdict in Proof if verdicts[verdict]]
         if self.unaffected:
             parts.append(f"{len(self.unaffected)} unaffected")
-        unproved = f"{len(self.patches)} checked" if self.suites else f"{len(self.patches)} checked, with no build"
-        patches = (", ".join(parts) or "none") if self.prove else unproved
-        shard = f" in shard {self.shard[0]} of {self.shard[1]}" if self.shard[1] > 1 else ""
+        if self.suites:
+            unproved = f"{len(self.patches)} checked"
+        else:
+            unproved = f"{len(self.patches)} checked, with no build"
+        patches = unproved
+        if self.prove:
+            patches = ", ".join(parts) or "none"
+        shard = ""
+        if self.shard[1] > 1:
+            shard = f" in shard {self.shard[0]} of {self.shard[1]}"
         sentences = [f"Patches{shard}: {patches}."]
         if self.hunks:
             hunks = Counter(hunk.verdict for patch in self.patches for hunk in patch.hunks)

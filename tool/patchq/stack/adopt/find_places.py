@@ -136,7 +136,9 @@ class PinFinder:
         """Return a pattern of as few of the words before a place as lead to nothing but such places."""
         text = found.string
         words = text[: found.start()].split()[-8:]
-        space = r"\s+" if text[found.start() - 1].isspace() else ""
+        space = ""
+        if text[found.start() - 1].isspace():
+            space = r"\s+"
         for count in range(1, len(words) + 1):
             # The pin may be among those words too, as in `COMMIT # TAG`, and will be another one later.
             parts = [_WORD.join(map(re.escape, self._pin.split(word))) for word in words[-count:]]

@@ -20,7 +20,8 @@ from patchq.upstream.resolve import reading
 def read_fork(fork: str, branch: str, upstream: str, revision: str, reporter: Reporter) -> tuple[str, list[PatchFile]]:
     """Return the branch's last commit in common with upstream's `revision`, and its own commits as patches."""
     with tempfile.TemporaryDirectory() as folder:
-        make_git_dir(git_dir := Path(folder, "git"))
+        git_dir = Path(folder, "git")
+        make_git_dir(git_dir)
         git = Git(git_dir)
         tips = []
         for location, name in ((fork, branch), (upstream, revision)):

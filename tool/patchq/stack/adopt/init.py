@@ -43,7 +43,12 @@ def init(
     is_cut_off = journal_in(root).exists()  # so its files may be those of an earlier run, which is finished below
     if not is_cut_off:
         _refuse_project(root)
-    patches = queue.patches or (Queue().patches if fork else _find_patches(root))
+    if queue.patches:
+        patches = queue.patches
+    elif fork:
+        patches = Queue().patches
+    else:
+        patches = _find_patches(root)
     queue = Queue(_from_root(root, patches), _from_root(root, queue.worktree or _free_folder(root, wanted, patches)))
     folder = root / queue.patches
     listing_file: dict[Path, bytes] = {}
@@ -54,8 +59,10 @@ def init(
         base, files = read_fork(locate(root, fork), branch or "HEAD", location, wanted.revision or "HEAD", reporter)
         wanted = replace(wanted, git=wanted.git or fork, revision=base)
     else:
-        files = read_folder(folder) if folder.is_dir() else []
-        listing_file = _listing_others(folder, files) if folder.is_dir() else {}
+        files = []
+        if folder.is_dir():
+            files = read_folder(folder)
+            listing_file = _listing_others(folder, files)
         if (files or listing_file) and not (wanted.revision or wanted.archive):
             raise UsageError(f"{folder} has patches", hint="Say which upstream commit they apply to, with `--rev`.")
     upstream = resolve_pin(root, wanted, reporter)
@@ -92,7 +99,9 @@ def _refuse_project(root: Path) -> None:
 
 
 def _from_root(root: Path, path: str) -> str:
-    return os.path.relpath(root / path, root) if (root / path).is_relative_to(root) else path
+    if (root / path).is_relative_to(root):
+        return os.path.relpath(root / path, root)
+    return path
 
 
 def _find_patches(root: Path) -> str:
@@ -103,7 +112,9 @@ def _find_patches(root: Path) -> str:
     found = [folder for folder in found if Path(folder).name == Queue().patches] or found
     if len(found) > 1:
         raise UsageError("several folders have patches:", detail=listing(found), hint="Choose one with `--patches`.")
-    return found[0] if found else Queue().patches
+    if found:
+        return found[0]
+    return Queue().patches
 
 
 def _listing_others(folder: Path, files: list[PatchFile]) -> dict[Path, bytes]:
@@ -118,12 +129,17 @@ def _listing_others(folder: Path, files: list[PatchFile]) -> dict[Path, bytes]:
 def _free_folder(root: Path, wanted: Wanted, patches: str) -> str:
     """Choose the work tree's folder. It is named after upstream, unless the patches or an old checkout are there."""
     name = repository_name(wanted.git or wanted.subdir)
-    usual = f"third_party/{name}" if name else Queue().worktree
+    if name:
+        usual = f"third_party/{name}"
+    else:
+        usual = Queue().worktree
     is_submodule = bool(gitlink_at(root, usual))  # whose folder may still be empty
     is_free = (
         WorkTree(root / usual).is_vacant() and not is_submodule and not (root / patches).is_relative_to(root / usual)
     )
-    return usual if is_free else f"{usual}-patched"
+    if is_free:
+        return usual
+    return f"{usual}-patched"
 
 
 def _ignoring(project: Project) -> dict[Path, bytes]:
@@ -131,7 +147,9 @@ def _ignoring(project: Project) -> dict[Path, bytes]:
     if not project.worktree.is_relative_to(project.root):
         return {}
     path = project.root / ".gitignore"
-    old = read_input(path) if path.exists() else b""
+    old = b""
+    if path.exists():
+        old = read_input(path)
     pattern = re.sub(rb"([][*?\\])", rb"\\\1", os.fsencode(project.worktree.relative_to(project.root)))
     if pattern in (line.strip().strip(b"/") for line in old.splitlines()):
         return {}

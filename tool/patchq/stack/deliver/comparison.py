@@ -39,7 +39,9 @@ class FolderComparison:
         # A file is settled if no series has had another version, and git would call it unchanged. Any other is
         # compared with what a checkout gives, since git does not see a change of line ends in a text file.
         unsettled = [path for path in wanted if has_new_rules or not self._is_settled(path, ids, versions)]
-        new_rules = [path for path in rules if path in wanted] if has_new_rules else None
+        new_rules = None
+        if has_new_rules:
+            new_rules = [path for path in rules if path in wanted]
         right = self._conversions.checked_out(self._store, self._tree, unsettled, new_rules)
 
         changes: dict[bytes, Blob | None] = {path: None for path in self.found if path not in wanted}
@@ -55,7 +57,9 @@ class FolderComparison:
 
     def _read(self, versions: Versions, last: Written | None) -> Files:
         """Read the files at these paths, and return the id that each has once git's conversions are taken back."""
-        converted = by_path(last.converted) if last else {}
+        converted = {}
+        if last:
+            converted = by_path(last.converted)
         ids = {}
         unknown = []
         for path in sorted(versions):
@@ -117,9 +121,13 @@ class FolderComparison:
 
 def _versions(folder: Path, wanted: Files, trees: list[Files]) -> Versions:
     """Gather each path's ids. Where the file system takes an old name for a wanted one, they count as one path."""
-    spelling = {folded(path): path for path in wanted} if folds_names(folder) else {}
+    spelling = {}
+    if folds_names(folder):
+        spelling = {folded(path): path for path in wanted}
     versions: Versions = defaultdict(set)
     for files in trees:
         for path, object_id in files.items():
-            versions[spelling.get(folded(path), path) if spelling else path].add(object_id)
+            if spelling:
+                path = spelling.get(folded(path), path)
+            versions[path].add(object_id)
     return versions

@@ -61,12 +61,17 @@ def bring_into(project: Project, folder: Path, tree: str | None, reporter: Repor
 
         earlier = [_files_of(store, upstream), *(checkout.files() for checkout in checkouts)]
         earlier += _earlier_series(change, folder, records, is_committed=bool(enclosing))
-        repositories = [enclosing] if enclosing else [checkout.top for checkout in checkouts]
+        if enclosing:
+            repositories = [enclosing]
+        else:
+            repositories = [checkout.top for checkout in checkouts]
         strangers = {}
         if repositories or not last:  # git may have brought files since the record was made
             known = {path for files in (wanted, *earlier) for path in files}
             strangers = _other_files(folder, known, is_in_git=bool(repositories))
-        seen = by_path(last.others) if last else {}
+        seen = {}
+        if last:
+            seen = by_path(last.others)
         unseen = [path for path, object_id in strangers.items() if seen.get(path) != object_id]
         if enclosing:
             earlier += _as_first_committed(change, folder, unseen)
@@ -83,7 +88,10 @@ def bring_into(project: Project, folder: Path, tree: str | None, reporter: Repor
             written = replace(written, others=by_name(staying))
         contents: Contents = {}
         for path, blob in changes.items():
-            contents[folder / os.fsdecode(path)] = project_file(blob.mode, blob.data) if blob else None
+            if blob:
+                contents[folder / os.fsdecode(path)] = project_file(blob.mode, blob.data)
+            else:
+                contents[folder / os.fsdecode(path)] = None
         if changes or written != last:
             contents |= records.change_to(written)
         heads = moves(project.root, checkouts)
@@ -124,7 +132,10 @@ def _refuse_submodule_without_checkout(folder: Path) -> None:
         name = str(place.relative_to(top))
         if gitlink_at(top, name):
             command = shlex.join(["git", "-C", str(top), "submodule", "update", "--init", "--recursive", "--", name])
-            first = "Empty that folder, and run" if place.is_dir() and any(place.iterdir()) else "Run"
+            if place.is_dir() and any(place.iterdir()):
+                first = "Empty that folder, and run"
+            else:
+                first = "Run"
             raise WouldLoseWorkError(
                 f"{place} is a submodule that is not checked out",
                 hint=f"Nothing has changed. {first} `{command}`.\nThen run the command again.",
@@ -141,7 +152,8 @@ def _refuse_own_files(project: Project, paths: list[Path]) -> None:
 
 
 def _refuse_clashes(folder: Path, wanted: Files) -> None:
-    if folds_names(folder) and (clashes := clashing_names(list(wanted))):
+    clashes = folds_names(folder) and clashing_names(list(wanted))
+    if clashes:
         raise MachineError(
             f"the file system of {folder} takes these names for one, so it cannot hold the tree:",
             detail=listing(clashes),
@@ -177,7 +189,10 @@ def _files_of(store: Store, tree: str) -> Files:
 def _earlier_series(change: Transaction, folder: Path, records: WrittenRecords, *, is_committed: bool) -> list[Files]:
     """Return the files of each series that the folder may have been given."""
     last = records.last()
-    found = [by_path(record.files) for record in ([last] if last else records.of_other_folders())]
+    if last:
+        found = [by_path(last.files)]
+    else:
+        found = [by_path(record.files) for record in records.of_other_folders()]
     if change.record:
         found.append(_files_of(change.store, change.record.tree))
     elif not last:  # `--off` has not applied the series, which a script may have put there

@@ -43,11 +43,17 @@ def prepare_source(
     record = applied.record
     survey = worktree.survey(untracked=True)
     clean = survey and survey.is_exactly(record.head) and not survey.untracked
-    tree = record.tree if clean else worktree.tree_on_disk()
+    if clean:
+        tree = record.tree
+    else:
+        tree = worktree.tree_on_disk()
     dirty = tree != record.tree or len(record.patches) < len(files)
     if dirty:
         if strict:
-            problem = f"is stopped at {record.editing}" if record.editing else "has edits that are in no patch"
+            if record.editing:
+                problem = f"is stopped at {record.editing}"
+            else:
+                problem = "has edits that are in no patch"
             hint = "`patchq status` shows them. Run `patchq export`, or `patchq apply`."
             raise PatchqError(f"the work tree is not the series: it {problem}", hint=hint)
         reporter.warn("the work tree differs from the series, and is used as it stands. `patchq status` shows how.")

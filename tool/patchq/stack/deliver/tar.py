@@ -66,5 +66,8 @@ def _add_tree(archive: tarfile.TarFile, store: Store, tree: str, prefix: PurePos
         else:
             data = store.data(entry[1])
             member.size = len(data)
-            member.mode = 0o755 if entry[0] == EXECUTABLE else 0o644
+            if entry[0] == EXECUTABLE:
+                member.mode = 0o755
+            else:
+                member.mode = 0o644
             archive.addfile(member, io.BytesIO(data))

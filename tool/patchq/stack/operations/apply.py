@@ -28,13 +28,7 @@ def apply_for_build(project: Project, files: list[PatchFile], reporter: Reporter
     """Apply these patches, unless the work tree was made from them. It is then left as it stands, edits and all."""
     with exclusive(project, reporter):
         record = _last_record(project)
-        is_usable = record and (record.begins(project, files) if record.editing else record.is_of(project, files))
-        if (
-            record
-            and is_usable
-            and (record.editing or record.applier == APPLIER_VERSION)
-            and WorkTree(project.worktree).survey()
-        ):
+        if record and _serves_a_build(record, project, files) and WorkTree(project.worktree).survey():
             return Applied(record)
 
     from patchq.stack.transaction.transaction import transaction  # late, as it is slow to load
@@ -63,7 +57,8 @@ def apply_folder(
 
     from patchq.stack.transaction.transaction import transaction  # late, as it is slow to load
 
-    with transaction(project, reporter, unfinished=Unfinished.OVERRULE if force else Unfinished.FINISH) as change:
+    unfinished = Unfinished.OVERRULE if force else Unfinished.FINISH
+    with transaction(project, reporter, unfinished=unfinished) as change:
         latest = read_series(change.project)
         if latest != series:  # otherwise the first reading is kept, as its files have been hashed
             series = latest
@@ -71,15 +66,28 @@ def apply_folder(
         return _apply(change, files, editing, force=force), series
 
 
+def _serves_a_build(record: Record, project: Project, files: list[PatchFile]) -> bool:
+    if record.editing:
+        return record.begins(project, files)
+    return record.applier == APPLIER_VERSION and record.is_of(project, files)
+
+
 def _last_record(project: Project) -> Record | None:
     """Return what the last apply made, or None if a command has been cut off since."""
-    return None if journal_in(project.root).exists() else WorkTree(project.worktree).read_record()
+    if journal_in(project.root).exists():
+        return None
+    return WorkTree(project.worktree).read_record()
 
 
 def _up_to(series: list[PatchFile], to: str | None, edit: bool) -> tuple[list[PatchFile], str]:
     """Return the patches to apply, and the name of the one to edit."""
-    files = series if to is None else series[: series.index(select(series, to)) + 1]
-    return files, files[-1].file if edit else ""
+    if to is None:
+        files = series
+    else:
+        files = series[: series.index(select(series, to)) + 1]
+    if edit:
+        return files, files[-1].file
+    return files, ""
 
 
 def _is_record_of(record: Record, project: Project, files: list[PatchFile], editing: str) -> bool:

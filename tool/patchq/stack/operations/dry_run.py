@@ -39,5 +39,7 @@ def dry_run(project: Project, upstream: Upstream, reporter: Reporter, *, with_di
     if backports:
         names = listing(f"  {name}" for name in backports)
         reporter.warn(f"a dry run looks up no commits, so the rebase may drop these backports or stop:\n{names}")
-    error = ConflictError(f"{conflicts} of {len(patches)} patches would conflict", hint=hint) if conflicts else None
+    error = None
+    if conflicts:
+        error = ConflictError(f"{conflicts} of {len(patches)} patches would conflict", hint=hint)
     return SeriesReport(replay.purpose, upstream, patches, error=error)

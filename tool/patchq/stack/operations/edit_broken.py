@@ -90,9 +90,12 @@ def _as_expected(store: Store, tree: str, file: str, commit: Commit) -> dict[byt
             continue
         path = next((path for path in (change.source, *change.other_paths) if store.leaf(tree, path)), change.source)
         entry = store.leaf(tree, path)
-        data = store.data(entry[1]) if entry and change.action is not Action.DELETE else b""
+        data = b""
+        if entry and change.action is not Action.DELETE:
+            data = store.data(entry[1])
         if change.hunks or not entry:
-            changes[path] = store.add_blob(Blob(entry[0] if entry else REGULAR, _with_old_lines(file, change, data)))
+            mode = entry[0] if entry else REGULAR
+            changes[path] = store.add_blob(Blob(mode, _with_old_lines(file, change, data)))
     return changes
 
 
@@ -101,7 +104,10 @@ def _with_old_lines(file: str, change: FileChange, data: bytes) -> bytes:
     done = 0
     is_crlf = change.line_ends_lost and b"\r\n" in data
     for hunk in change.hunks:
-        old = [line.replace(b"\n", b"\r\n") for line in hunk.old] if is_crlf else hunk.old
+        if is_crlf:
+            old = [line.replace(b"\n", b"\r\n") for line in hunk.old]
+        else:
+            old = hunk.old
         try:
             apply_hunks(file, replace(change, hunks=(hunk,)), b"".join(lines), Remarks())
         except PatchError:
@@ -109,6 +115,8 @@ def _with_old_lines(file: str, change: FileChange, data: bytes) -> bytes:
             above = lines[: done + start]
             below = lines[done + end :]
             is_last = hunk.lines[-1][:1] != b" " and hunk.lines[0][:1] == b" "  # both tools tie it to the file's end
-            lines = [*above, *old, *([] if is_last else below)]
+            lines = [*above, *old]
+            if not is_last:
+                lines += below
             done += start + len(old)
     return b"".join(lines)

@@ -31,7 +31,9 @@ def export(project: Project, reporter: Reporter) -> SeriesReport:
         files = read_series(change.project)
         replay = _begin(change, files)
         survey = change.worktree.survey(untracked=True) or change.survey
-        left_out = survey.untracked + survey.edited * (replay.start.files == survey.head)
+        left_out = list(survey.untracked)
+        if replay.start.files == survey.head:  # otherwise an `edit` has taken them in
+            left_out += survey.edited
         report = conclude(change, advance(change.store, replay, files), files, [replay.start.files])
         if left_out:
             reporter.warn("not committed, and so not exported:\n" + listing(f"  {show(path)}" for path in left_out))
@@ -96,7 +98,10 @@ def _begin(change: Transaction, files: list[PatchFile]) -> Replay:
     own = match(store, commits, [pick for pick in picks if pick.file in applied])
     later = [pick for pick in picks if pick.file not in applied]
     replay = Replay(Purpose.EXPORT, change.project.config.upstream, series, start, base, base, own + later)
-    last = commits[-1].tree if commits else series.base_tree
+    if commits:
+        last = commits[-1].tree
+    else:
+        last = series.base_tree
     return with_overlay_edits_apart(change.project, store, replay, last, change.reporter)
 
 

@@ -41,13 +41,17 @@ def conclude(
     new = plan_series(project, store, replay, files)
     overlays = overlays_after(project, store, replay)[0]
     pin = pin_of(project.at(replay.upstream), overlays)
-    links = moved_submodules(project, replay.upstream) if replay.purpose.moves_pin else []
+    links = []
+    if replay.purpose.moves_pin:
+        links = moved_submodules(project, replay.upstream)
     record = commit_series(store, pin, store.tree_of(replay.base), new.files)
     assert record.tree == store.tree_of(replay.head)
     refuse_changes_to(store, overlays, record)
     writes = links or any(read_project_file(path) != file for path, file in new.contents.items())
     continues = replay.purpose is Purpose.RESOLVE
-    stage = paths_to_stage(project, new.files, new.contents) if continues else []
+    stage = []
+    if continues:
+        stage = paths_to_stage(project, new.files, new.contents)
     if writes or continues or (replay.upstream, record, record.head) != (old_pin, transaction.record, survey.head):
         step = Step(
             replay.command,
@@ -74,7 +78,9 @@ def wait_at_conflict(
     pick = replay.stopped_at
     assert pick
     # One commit that reaches the picks and the proposal keeps them from git's garbage collection.
-    trees = [pick.marked, pick.proposal.tree] if pick.proposal else []
+    trees = []
+    if pick.proposal:
+        trees = [pick.marked, pick.proposal.tree]
     held = [
         replay.series.head,
         *(other.old for other in replay.picks),
@@ -104,7 +110,10 @@ def _as_offered(transaction: Transaction, replay: Replay, pick: Pick) -> Replay:
     if remembered:
         return remembered
     # The style comes after the outcome, which must not depend on anyone's settings.
-    style = conflict_style(store.git_dir) if replay.stages else "merge"
+    if replay.stages:
+        style = conflict_style(store.git_dir)
+    else:
+        style = "merge"
     if style == "merge":
         return replay
     marked = merge_pick(store, replay, pick, style=style)

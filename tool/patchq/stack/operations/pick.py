@@ -56,7 +56,10 @@ def pick(project: Project, revisions: list[str], tests: list[str], reporter: Rep
         for revision in revisions:
             with _fetched(change.project, revision, reporter) as fetched:
                 for commit in fetched.commits:
-                    if commit not in new and (copy := _copied(change, fetched, commit, tests)):
+                    if commit in new:
+                        continue
+                    copy = _copied(change, fetched, commit, tests)
+                    if copy:
                         new[commit] = Pick(copy, origin=commit)
         base = base_commit(store, series.base_tree)
         picks = [*picks_of(store, series), *new.values()]
@@ -110,7 +113,9 @@ def _before_merge(git: Git, tip: str, branch: str) -> str:
     descendants = set(git.line("rev-list", "--ancestry-path", f"{tip}..{branch}").split())
     rows = git.line("rev-list", "--first-parent", "--parents", "--reverse", f"{tip}..{branch}").splitlines()
     parents = next((row.split()[1:] for row in rows if row.split()[0] in descendants), [])
-    return parents[0] if len(parents) > 1 and parents[0] != tip else ""
+    if len(parents) > 1 and parents[0] != tip:
+        return parents[0]
+    return ""
 
 
 def _copied(change: Transaction, fetched: _Fetched, commit: str, tests: list[str]) -> str:

@@ -232,11 +232,13 @@ def _has_just_ended(change: Transaction) -> bool:
 
 
 def _waiting(change: Transaction) -> Replay:
-    if not change.has_worktree or (replay := read_conflict(change.worktree)) is None:
+    replay = change.has_worktree and read_conflict(change.worktree)
+    if not replay:
         editing = change.record and change.record.editing
-        hint = (
-            f"`patchq export` ends the edit of {editing}." if editing else "`patchq status` shows where things stand."
-        )
+        if editing:
+            hint = f"`patchq export` ends the edit of {editing}."
+        else:
+            hint = "`patchq status` shows where things stand."
         raise UsageError("no conflict is waiting", hint=hint)
     return replay
 

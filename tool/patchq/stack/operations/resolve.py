@@ -111,7 +111,8 @@ def _pin(past: Past | Project | None) -> object:
 
 def _merged_settings(root: Path, base: Past | None, ours: Past, theirs: Past, side: str | None) -> bytes:
     """Return patchq.toml as git or the user has merged it, or else merged with one pin on all sides."""
-    if not has_markers(on_disk := (root / FILE_NAME).read_bytes()):
+    on_disk = (root / FILE_NAME).read_bytes()
+    if not has_markers(on_disk):
         return on_disk
 
     if side is None and len({_pin(base), _pin(ours), _pin(theirs)}) == 3:
@@ -120,7 +121,9 @@ def _merged_settings(root: Path, base: Past | None, ours: Past, theirs: Past, si
             f"both sides have moved the pin: ours to {names[0]}, and theirs to {names[1]}",
             hint="Choose one with `patchq resolve --pin ours` or `--pin theirs`. In a rebase, git calls yours theirs.",
         )
-    chosen = theirs if side == "theirs" or (side is None and _pin(ours) == _pin(base)) else ours
+    chosen = ours
+    if side == "theirs" or (side is None and _pin(ours) == _pin(base)):
+        chosen = theirs
     texts = []
     for past in (base or ours, ours, theirs):
         texts.append(Settings(past.settings))
@@ -160,7 +163,10 @@ def _resolve(
         patches.append(AppliedPatch(file.file, file.digest, picks[-1].old, patch.strip))
     series = replace(empty, patches=patches, offsets=merged.offsets)
     known = [layers[-1].commits[-1].id for layers in versions if layers]
-    change.refuse_losses(versions[1][-1].commits[-1].id if versions[1] else empty.head)
+    our_head = empty.head
+    if versions[1]:
+        our_head = versions[1][-1].commits[-1].id
+    change.refuse_losses(our_head)
     base = base_commit(store, empty.base_tree)
     replay = Replay(Purpose.RESOLVE, project.config.upstream, series, change.position(empty), base, base, picks)
     replay = advance(store, replay, files)
@@ -205,7 +211,10 @@ def _merge_other_pins(
     """Add the other files that hold the pin to `contents`, and return the submodules that must move."""
     upstream = project.config.upstream
     pins = [(past or pasts[1]).config.upstream for past in pasts]
-    chosen = 2 if _pin(pasts[2]) == _pin(project) != _pin(pasts[1]) else 1
+    if _pin(pasts[2]) == _pin(project) != _pin(pasts[1]):
+        chosen = 2
+    else:
+        chosen = 1
     links = []
     for name in dict.fromkeys(place.path for place in upstream.also_in if project.root / place.path in unmerged):
         path = project.root / name

@@ -78,6 +78,9 @@ def _differences(store: Store, pick: Pick) -> list[Difference]:
     if pick.outcome not in (PickOutcome.MERGED, PickOutcome.RESOLVED):
         return []
     before = changed_lines(store, pick.old)
-    after = changed_lines(store, pick.new) if pick.new else Counter()
+    if pick.new:
+        after = changed_lines(store, pick.new)
+    else:
+        after = Counter()
     only = {"before": before - after, "after": after - before}
     return [Difference(when, path, line) for when, lines in only.items() for path, line in lines.elements()]

@@ -55,7 +55,10 @@ def read_status(project: Project, files: list[PatchFile]) -> Status:
         return status
     survey = worktree.survey(untracked=True)
     if survey is None or not worktree.has_its_objects():
-        status.state = State.ABSENT if worktree.is_vacant() else State.FOREIGN
+        if worktree.is_vacant():
+            status.state = State.ABSENT
+        else:
+            status.state = State.FOREIGN
         return status
     status.edited = list(map(show, survey.edited))
     status.untracked = list(map(show, survey.untracked))
@@ -80,7 +83,10 @@ def read_status(project: Project, files: list[PatchFile]) -> Status:
         if applied.file not in digests:
             state = PatchState.REMOVED
         else:
-            state = PatchState.APPLIED if next(order) == applied.file else PatchState.MOVED
+            if next(order) == applied.file:
+                state = PatchState.APPLIED
+            else:
+                state = PatchState.MOVED
             if digests[applied.file] != applied.digest:
                 state = PatchState.CHANGED
         status.patches[applied.file] = state
@@ -93,5 +99,8 @@ def read_status(project: Project, files: list[PatchFile]) -> Status:
         status.state = State.EDITING
         status.stopped_at = record.editing
     elif record.is_of(project, files):
-        status.state = State.CURRENT if survey.is_exactly(record.head) else State.EDITED
+        if survey.is_exactly(record.head):
+            status.state = State.CURRENT
+        else:
+            status.state = State.EDITED
     return status

@@ -42,7 +42,9 @@ def undo(project: Project, reporter: Reporter) -> Undone:
 def ends_in_half(history: History, root: Path) -> bool:
     """Whether the last step is the first half of a command that was cut off, and nothing has moved on since."""
     numbers = history.numbers()
-    step = read_step(history.folder(numbers[0])) if numbers else None
+    step = None
+    if numbers:
+        step = read_step(history.folder(numbers[0]))
     if not (step and step.half_at):
         return False
     return step.half_at == head_of(top_folder(root)).commit and not progress(root, step)[2]
@@ -112,6 +114,9 @@ def _reverse(change: Transaction, step: Step, number: int) -> Step:
 
 def _has_only_restored_work(change: Transaction, reverse: Step) -> bool:
     """Whether all work in the way is what the last undo brought back. That is saved, and does not bar the way."""
-    if not (reverse.after and (restored := change.store.ref(RESTORED))):
+    if not reverse.after:
+        return False
+    restored = change.store.ref(RESTORED)
+    if not restored:
         return False
     return not find_losses(change.worktree, change.survey, change.store, reverse.after.files, [restored]).describe()

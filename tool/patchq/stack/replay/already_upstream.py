@@ -48,8 +48,9 @@ def compare(store: Store, base: str, ours: str, theirs: str, merged: Merged, tex
     With `text`, which is that change as a patch, most files are cleared much sooner.
     """
     hunks: dict[bytes, list[Hunk]] = defaultdict(list)
-    for change in text.changes if text else ():
-        hunks[change.path] += change.hunks
+    if text:
+        for change in text.changes:
+            hunks[change.path] += change.hunks
     unsettled = {*store.differences(ours, merged.tree), *map(os.fsencode, merged.conflicts)}
     places = []
     in_conflict = []
@@ -84,7 +85,8 @@ def _is_plainly_new(store: Store, trees: tuple[str, str, str], path: bytes, hunk
 
     `trees` are the base, upstream's and the merged one.
     """
-    entries = [entry for tree in trees if (entry := store.leaf(tree, path)) and entry[0] in (REGULAR, EXECUTABLE)]
+    leaves = [store.leaf(tree, path) for tree in trees]
+    entries = [entry for entry in leaves if entry and entry[0] in (REGULAR, EXECUTABLE)]
     if len(entries) < len(trees) or not hunks:
         return False
     old, upstream, merged = (store.data(entry[1]) for entry in entries)
@@ -151,7 +153,9 @@ def _still_changes(store: Store, base: str, first: str, form: str, path: bytes) 
 
 def _mode(store: Store, tree: str, path: bytes) -> int:
     entry = store.leaf(tree, path)
-    return entry[0] if entry else 0
+    if not entry:
+        return 0
+    return entry[0]
 
 
 def _text(store: Store, tree: str, path: bytes) -> Lines | None:
@@ -160,7 +164,9 @@ def _text(store: Store, tree: str, path: bytes) -> Lines | None:
     if not entry or entry[0] not in (REGULAR, EXECUTABLE):
         return None
     data = store.data(entry[1])
-    return None if b"\0" in data else lines_of(data)
+    if b"\0" in data:
+        return None
+    return lines_of(data)
 
 
 @dataclass(frozen=True)
@@ -175,7 +181,9 @@ class _File:
     @classmethod
     def of(cls, store: Store, base: str, ours: str, theirs: str, path: bytes) -> "_File | None":
         old, upstream, patched = (_text(store, tree, path) for tree in (base, ours, theirs))
-        return cls(show(path), old, patched, upstream) if old and upstream and patched else None
+        if old and upstream and patched:
+            return cls(show(path), old, patched, upstream)
+        return None
 
     def lacks_a_new_line(self) -> bool:
         """Whether the patch brings a line that upstream's file has nowhere, which is quick to tell."""
@@ -231,12 +239,14 @@ class _File:
         for stretch in self._stretches:
             is_in_place = stretch.upstream == stretch.old and bool(places_of(stretch.patched, merged))
             for edit in stretch.edits:
-                if not is_in_place and (twin := self._twin_changed(stretch, edit, changes())):
+                twin = not is_in_place and self._twin_changed(stretch, edit, changes())
+                if twin:
                     return self._both(stretch.start + 1, twin)
                 # A block of new code is the same code wherever upstream has put it.
                 is_block = not edit.removed and sum(bool(re.search(rb"\w", line)) for line in edit.added) > 1
-                is_fresh = not places_of(edit.added, self.old)
-                searches = [(edit.after, False), *([(edit.added, is_block)] if is_fresh else [])]
+                searches = [(edit.after, False)]
+                if not places_of(edit.added, self.old):
+                    searches.append((edit.added, is_block))
                 for needle, anywhere in searches:
                     found = self._new_places(needle, stretch, anywhere)
                     if found and len(places_of(needle, merged)) != len(places_of(needle, self.upstream)):
@@ -249,7 +259,9 @@ class _File:
             return None
         copies = [range(index, index + len(edit.core) + 1) for index in places_of(edit.core, self.upstream)]
         inside = [index for index in changes if any(index in copy for copy in copies)]
-        return inside[0] if inside and len(places_of(edit.core, self.old)) > 1 else None
+        if inside and len(places_of(edit.core, self.old)) > 1:
+            return inside[0]
+        return None
 
     def _new_places(self, needle: Lines, stretch: Stretch, anywhere: bool) -> list[int]:
         """Return where upstream has these lines in the stretch, if it has them more often than the old file did."""
@@ -259,7 +271,9 @@ class _File:
         else:
             found = [stretch.start + index for index in places_of(needle, stretch.upstream)]
             earlier = places_of(needle, stretch.old)
-        return found if len(found) > len(earlier) else []
+        if len(found) > len(earlier):
+            return found
+        return []
 
     def _only_moved(self, edit: Edit) -> list[int]:
         """Return where upstream still has the lines, if the edit only removes lines that the file had once."""

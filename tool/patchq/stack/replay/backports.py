@@ -138,7 +138,9 @@ class Backport:
             if lines:
                 homes.append(step)
                 gained |= lines
-        return homes if gained == added else []
+        if gained == added:
+            return homes
+        return []
 
     def _revert_after_move(self, original: FileStep, home: FileStep, commits: list[str]) -> str:
         """Return the one of these later commits since which the moved lines are taken back in their new file."""

@@ -69,7 +69,9 @@ def _overlapping(base: list[bytes], ours: list[bytes], theirs: list[bytes], reac
             changes.append(_Change(old.start - 1, old.stop - 1, side[new.start - 1 : new.stop - 1], is_ours))
     groups: list[list[_Change]] = []
     for change in sorted(changes, key=lambda change: (change.start, change.stop)):
-        last = groups[-1] if groups else []
+        last = []
+        if groups:
+            last = groups[-1]
         if any(change.start < other.stop + reach or change.stop == other.start for other in last):
             last.append(change)
         else:

@@ -41,7 +41,9 @@ def conflict_error(worktree: WorkTree, replay: Replay) -> ConflictError:
 
 def title_of(replay: Replay, pick: Pick) -> str:
     name = replay.name_of(pick)
-    return f"commit {name[:12]}" if name in (pick.origin, pick.old) else name
+    if name in (pick.origin, pick.old):
+        return f"commit {name[:12]}"
+    return name
 
 
 def kind_words(replay: Replay, pick: Pick) -> dict[str, str]:
@@ -57,7 +59,9 @@ def conflicted_paths(worktree: WorkTree, replay: Replay, pick: Pick, paths: list
 
 def kind_note(kinds: dict[str, str], path: str) -> str:
     """Return the kind of a path's conflict, to follow its name. One that an older patchq stopped at has none."""
-    return f" ({kinds[path]})" if path in kinds else ""
+    if path not in kinds:
+        return ""
+    return f" ({kinds[path]})"
 
 
 def explanations(replay: Replay, pick: Pick) -> list[str]:

@@ -80,7 +80,9 @@ def _touching(
     parents = {row.split()[0]: row.split()[1:] for row in rows.splitlines()}
     steps = history.steps(list(parents), paths)
     sides = (side for step in steps for side in (step.before, step.after))
-    files = history.read_files(side[1] for side in sides if side and side[0] != SUBMODULE) if watched else {}
+    files = {}
+    if watched:
+        files = history.read_files(side[1] for side in sides if side and side[0] != SUBMODULE)
     found = []
     at_start = None  # the watched lines before the first commit, until the changes since then first touch them
     for commit, group in itertools.groupby(steps, lambda step: step.commit):

@@ -51,7 +51,10 @@ class Hindsight:
         """Return the pick as a backport, if it is nothing but that, of a commit that the new pin brings."""
         commit = self._store.read_commit(pick.old)
         status = settings_by_file(self._files, self._project.config.patches)[pick.file].status
-        for name in named_commits(f"Upstream-Status: {status}" if status else commit.message):
+        message = commit.message
+        if status:
+            message = f"Upstream-Status: {status}"
+        for name in named_commits(message):
             history = self._fetched()
             original = history.commit_named(name)
             if not original or not history.has_ancestor(self._new, original):

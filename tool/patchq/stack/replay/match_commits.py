@@ -42,8 +42,10 @@ def match(store: Store, commits: list[StoredCommit], applied: list[Pick]) -> lis
     found: dict[str, Pick] = {}
     for key, must_be_unique in keys:
         unmatched = [commit for commit in commits if commit.id not in found and not _fixes(commit)]
+        if not (waiting and unmatched):
+            break
         groups: dict[Hashable, tuple[list[StoredCommit], list[StoredCommit]]] = defaultdict(lambda: ([], []))
-        for side, members in enumerate((waiting, unmatched) if waiting and unmatched else ()):
+        for side, members in enumerate((waiting, unmatched)):
             for commit in members:
                 groups[key(commit)][side].append(commit)
         for olds, news in groups.values():
@@ -55,7 +57,9 @@ def match(store: Store, commits: list[StoredCommit], applied: list[Pick]) -> lis
 
 def _fixes(commit: StoredCommit) -> str:
     """Return the subject, or the id, that `git commit --fixup` gave."""
-    return commit.subject.rpartition("fixup! ")[2] if commit.subject.startswith("fixup! ") else ""
+    if not commit.subject.startswith("fixup! "):
+        return ""
+    return commit.subject.rpartition("fixup! ")[2]
 
 
 def _with_fixups_in_place(commits: list[StoredCommit], picks: list[Pick]) -> list[Pick]:
@@ -63,7 +67,9 @@ def _with_fixups_in_place(commits: list[StoredCommit], picks: list[Pick]) -> lis
     groups: dict[StoredCommit, list[Pick]] = {}
     for commit, pick in zip(commits, picks, strict=True):
         name = _fixes(commit)
-        targets = [other for other in groups if other.subject == name or other.id.startswith(name)] if name else []
+        targets = []
+        if name:
+            targets = [other for other in groups if other.subject == name or other.id.startswith(name)]
         if targets:
             groups[targets[0]].append(replace(pick, is_fixup=True))
         else:

@@ -150,14 +150,18 @@ class SeriesMerge:
 
     def _as_on_disk(self, sides: Sides, file: PatchFile) -> Layer:
         """Return the side that has this text, or else apply the text to the tree that it fits best."""
-        layers = sides.layers[::-1] if self._is_on_their_pin else sides.layers
+        if self._is_on_their_pin:
+            layers = sides.layers[::-1]
+        else:
+            layers = sides.layers
         found = [replace(layer, file=file) for layer in layers if layer.file.digest == file.digest]
         errors = []
-        for tree in () if found else dict.fromkeys([*(layer.before for layer in layers), *self._trees_so_far]):
-            try:
-                found += layers_of(self._store, commit_series(self._store, "", tree, [file]), [file])
-            except PatchError as error:
-                errors.append(error)
+        if not found:
+            for tree in dict.fromkeys([*(layer.before for layer in layers), *self._trees_so_far]):
+                try:
+                    found += layers_of(self._store, commit_series(self._store, "", tree, [file]), [file])
+                except PatchError as error:
+                    errors.append(error)
         if not found:
             raise errors[0]
         best = min(found, key=lambda layer: len(layer.offsets))
@@ -192,20 +196,29 @@ class SeriesMerge:
         data = start.file.data
         if is_aligned:
             texts = [(layer.file.data, layer.patch) for layer in (start, ours, theirs)]
-            old_text = (base.file.data, base.patch) if base else None
+            old_text = None
+            if base:
+                old_text = (base.file.data, base.patch)
             data = merge_prose(texts[0], old_text, texts[1], texts[2], _union)
-        elif _credits(other) != (_credits(base) if base else _credits(start)):
+        elif _credits(other) != _credits(base or start):
             self._warn_of_messages(name, "ours" if start is ours else "theirs")
 
         picks = []
         for index, commit in enumerate(start.commits):
             if is_aligned:
-                old = base.commits[index] if base else None
+                old = None
+                if base:
+                    old = base.commits[index]
                 commit = self._credited(name, commit, old, ours.commits[index], theirs.commits[index])
             picks.append(Pick(commit.id, index=index))
             if other_changed and (is_aligned or index == len(start.commits) - 1):
-                part = slice(index, index + 1) if is_aligned else slice(None)
-                earlier = base.commits[part] if base else []
+                if is_aligned:
+                    part = slice(index, index + 1)
+                else:
+                    part = slice(None)
+                earlier = []
+                if base:
+                    earlier = base.commits[part]
                 picks.append(self._change_of(name, earlier, other.commits[part], is_on_lost_pin=other in cut))
         return MergedPatch(sides, replace(start.file, file=name, data=data), start.strip, picks)
 
@@ -213,7 +226,10 @@ class SeriesMerge:
         self, name: str, commit: StoredCommit, base: StoredCommit | None, ours: StoredCommit, theirs: StoredCommit
     ) -> StoredCommit:
         """Return the commit with the merged author and message."""
-        old = base.author if base else Author()
+        if base:
+            old = base.author
+        else:
+            old = Author()
         person = _three_way(*((author.name, author.email) for author in (old, ours.author, theirs.author)))
         date = _three_way(*((author.time, author.zone) for author in (old, ours.author, theirs.author)))
         if person != (theirs.author.name, theirs.author.email) != (old.name, old.email):
@@ -240,7 +256,12 @@ class SeriesMerge:
         if base:
             before = store.tree_of(base[0].parent)
             # What was fitted to a lost pin is a change to that pin's lines, and must conflict where they are missing.
-            yielding, winning = (base[-1].tree, old) if is_on_lost_pin else (old, base[-1].tree)
+            if is_on_lost_pin:
+                yielding = base[-1].tree
+                winning = old
+            else:
+                yielding = old
+                winning = base[-1].tree
             old = merge(store, before, yielding, winning, favour_theirs=True, renames=self._renames).tree
         change = store.commit(side[-1].tree, store.commit(old, "", "Before\n"), f"The other change to {name}\n")
         return Pick(change, is_fixup=True)
@@ -260,7 +281,9 @@ def _credits(layer: Layer) -> list[tuple[Author, str]]:
 
 
 def _three_way(base: T | None, ours: T, theirs: T) -> T:
-    return theirs if ours == base else ours
+    if ours == base:
+        return theirs
+    return ours
 
 
 def _is_gits_merge(sides: Sides, file: PatchFile) -> bool:
@@ -280,7 +303,10 @@ def _in_order(store: Store, base: list[Layer], ours: list[Layer], theirs: list[L
     our_order = []
     for layer in ours:
         old = our_base.get(layer)
-        our_order.append(Sides(old, layer, theirs_of.get(old) if old else added.get(layer)))
+        if old:
+            our_order.append(Sides(old, layer, theirs_of.get(old)))
+        else:
+            our_order.append(Sides(None, layer, added.get(layer)))
     shared = {sides.theirs: sides for sides in our_order}
     their_order = [shared.get(layer) or Sides(their_base.get(layer), None, layer) for layer in theirs]
 
@@ -289,7 +315,12 @@ def _in_order(store: Store, base: list[Layer], ours: list[Layer], theirs: list[L
         return places == sorted(places)
 
     theirs_lead = keeps_order(our_order) and not keeps_order(their_order)
-    order, other = (list(their_order), our_order) if theirs_lead else (list(our_order), their_order)
+    if theirs_lead:
+        order = list(their_order)
+        other = our_order
+    else:
+        order = list(our_order)
+        other = their_order
     position = 0
     for sides in other:
         if sides in order:

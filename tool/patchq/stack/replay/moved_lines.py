@@ -72,7 +72,9 @@ class MovedLines:
             return []
         before = self._store.leaf(self._base, path)
         had_them = before and path != self._source and places_of(needle, _bare_file(self._store.data(before[1])))
-        return [] if had_them else places_of(needle, _bare_file(data))
+        if had_them:
+            return []
+        return places_of(needle, _bare_file(data))
 
     @cached_property
     def _files(self) -> dict[bytes, bytes]:

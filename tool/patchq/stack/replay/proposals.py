@@ -58,7 +58,9 @@ class _Proposer:
             return False
         moved = MovedLines(store, self._base, self._ours, path)
         if not ours:
-            moves = self._moves_of(moved, base, theirs) if kind is ConflictKind.DELETED_UPSTREAM else []
+            moves = []
+            if kind is ConflictKind.DELETED_UPSTREAM:
+                moves = self._moves_of(moved, base, theirs)
             self.regions.append(_moved(Region(name, 1, "", "", ""), moves))
             if moves:
                 self._files[path] = None
@@ -75,11 +77,18 @@ class _Proposer:
                 continue
             region = Region(name, line, _shown(part.base), _shown(part.ours), _shown(part.theirs))
             line += part.ours.count(b"\n")
-            moves = self._moves_of(moved, base, theirs, part) if _has_lost_its_lines(part) else []
-            combined = None if moves else combine(part)
+            moves = []
+            if _has_lost_its_lines(part):
+                moves = self._moves_of(moved, base, theirs, part)
+            combined = None
+            if not moves:
+                combined = combine(part)
             if combined and self._may_be_upstream_already:
                 adds_nothing = _squeezed(combined[0]) == _squeezed(part.ours)
-                combined = (part.ours, combined[1]) if adds_nothing else None
+                if adds_nothing:
+                    combined = (part.ours, combined[1])
+                else:
+                    combined = None
             if moves:
                 texts.append(part.ours)
                 self._moves += moves
@@ -131,7 +140,7 @@ class _Proposer:
         for path, moves in by_path.items():
             entry = store.leaf(self._merged.tree, path)
             lines = split_lines(files.get(path, entry and store.data(entry[1])) or b"")
-            places = [place for move in moves if (place := move.place_in(lines))]
+            places = list(filter(None, (move.place_in(lines) for move in moves)))
             if len(places) < len(moves):
                 return None
             limit = len(lines)
@@ -146,7 +155,10 @@ class _Proposer:
         entries: dict[bytes, Entry] = {}
         for path, data in files.items():
             entry = store.leaf(self._merged.tree, path)
-            entries[path] = store.add_blob(Blob(entry[0], data)) if entry and data is not None else None
+            if entry and data is not None:
+                entries[path] = store.add_blob(Blob(entry[0], data))
+            else:
+                entries[path] = None
         return store.edit(self._merged.tree, entries)
 
     @cached_property
@@ -163,7 +175,9 @@ class _Proposer:
 
     def _lines(self, tree: str, path: bytes) -> tuple[bytes, ...]:
         entry = self._store.leaf(tree, path)
-        return source_lines(self._store.data(entry[1])) if entry and is_text(self._store, entry) else ()
+        if entry and is_text(self._store, entry):
+            return source_lines(self._store.data(entry[1]))
+        return ()
 
 
 def _has_lost_its_lines(clash: Clash) -> bool:

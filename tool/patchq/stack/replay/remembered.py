@@ -29,7 +29,10 @@ def remember(store: Store, replay: Replay, pick: Pick, resolved: str, work: str)
     earlier = _refs_in(store, folder)
     if earlier and store.ref(earlier[-1]) == commit:
         return earlier[-1]
-    ref = f"{folder}/{int(earlier[-1].rpartition('/')[2]) + 1 if earlier else 1}"
+    number = 1
+    if earlier:
+        number += int(earlier[-1].rpartition("/")[2])
+    ref = f"{folder}/{number}"
     store.repository.references.create(ref, commit)
     return ref
 
@@ -55,7 +58,9 @@ def _folder(store: Store, replay: Replay, pick: Pick, marked: Merged) -> str:
     for name in {*pick.conflicts, *marked.conflicts}:
         path = os.fsencode(name)
         entry = store.leaf(marked.tree, path)
-        blocks = _MARKED.findall(store.data(entry[1])) if entry and entry[0] != SUBMODULE else []
+        blocks = []
+        if entry and entry[0] != SUBMODULE:
+            blocks = _MARKED.findall(store.data(entry[1]))
         parts[name] = [block.hex() for block in blocks] or [str(store.leaf(tree, path)) for tree in versions]
     return f"{RESOLUTIONS}/{digest_of(parts)[:12]}"
 

@@ -47,8 +47,11 @@ def advance(
         if store.tree_of(old.parent) == store.tree_of(replay.head):
             replay = _settle(store, replay, position, old.tree, PickOutcome.CLEAN)
             continue
-        text = by_name[pick.file].parse(levels[pick.file]).commits[pick.index] if pick.file else None
-        merged = merge_pick(store, replay, pick, style=ANY_STYLE if past_conflicts else "merge", renames=renames)
+        text = None
+        if pick.file:
+            text = by_name[pick.file].parse(levels[pick.file]).commits[pick.index]
+        style = ANY_STYLE if past_conflicts else "merge"
+        merged = merge_pick(store, replay, pick, style=style, renames=renames)
         tried, merged = _try(store, replay, position, text, merged, renames)
         if review and tried.outcome not in (PickOutcome.UPSTREAM, PickOutcome.SKIPPED):
             tried = review(tried, replay.picks[position + 1 :], merged)
@@ -131,7 +134,10 @@ def _try(
         comparison = compare(store, base, ours, old.tree, merged, text)
         later = _trees_built_on(store, old.tree, replay.picks[position + 1 :])
         if comparison.is_taken or (merged.stages and has_later_form(store, ours, old, later, renames)):
-            outcome = PickOutcome.UPSTREAM if _is_upstreams_doing(store, replay, old) else PickOutcome.SKIPPED
+            if _is_upstreams_doing(store, replay, old):
+                outcome = PickOutcome.UPSTREAM
+            else:
+                outcome = PickOutcome.SKIPPED
             return replace(pick, outcome=outcome), Merged(ours)
         pick = replace(pick, places=comparison.places)
         if pick.places and merged.tree == ours:  # so that going on keeps the patch, where its hunks still fit
@@ -193,11 +199,17 @@ def _kind(store: Store, base: str, ours: str, theirs: str, merged: Merged, name:
         if not old:
             return ConflictKind.BOTH_ADDED
         has_lines = all(is_text(store, entry) for entry in (old, upstream, patched))
-        return ConflictKind.BOTH_CHANGED if has_lines else ConflictKind.BINARY
+        if has_lines:
+            return ConflictKind.BOTH_CHANGED
+        return ConflictKind.BINARY
     if old and (upstream or patched):
-        return ConflictKind.DELETED_BY_PATCH if upstream else ConflictKind.DELETED_UPSTREAM
+        if upstream:
+            return ConflictKind.DELETED_BY_PATCH
+        return ConflictKind.DELETED_UPSTREAM
     if old:
         return ConflictKind.RENAMED_BY_BOTH
     if patched:
-        return ConflictKind.RENAMED_BY_PATCH if merged.sides(name)[1] else ConflictKind.RENAMED_BUT_DELETED
+        if merged.sides(name)[1]:
+            return ConflictKind.RENAMED_BY_PATCH
+        return ConflictKind.RENAMED_BUT_DELETED
     return ConflictKind.RENAMED_UPSTREAM

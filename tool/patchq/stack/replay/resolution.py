@@ -39,7 +39,10 @@ def refuse_markers(worktree: WorkTree, store: Store, replay: Replay, pick: Pick,
     found = []
     for path in store.differences(ours, tree):
         entry = store.leaf(tree, path)
-        if entry and (extra := _markers(store, entry) - _markers(store, store.leaf(ours, path)) - theirs):
+        if not entry:
+            continue
+        extra = _markers(store, entry) - _markers(store, store.leaf(ours, path)) - theirs
+        if extra:
             data = store.data(entry[1])
             starts = (marker.start() for marker in _MARKER.finditer(data) if marker[0] in extra)
             for start in starts:
@@ -70,4 +73,6 @@ def resolved_tree(worktree: WorkTree, survey: Survey, store: Store, replay: Repl
 
 
 def _markers(store: Store, entry: Entry) -> Counter[bytes]:
-    return Counter(_MARKER.findall(store.data(entry[1])) if entry and entry[0] != SUBMODULE else [])
+    if not entry or entry[0] == SUBMODULE:
+        return Counter()
+    return Counter(_MARKER.findall(store.data(entry[1])))

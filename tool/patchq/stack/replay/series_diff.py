@@ -46,17 +46,22 @@ class SeriesDiff:
 def diff_since(project: Project, store: Store, files: list[PatchFile], commit: str, reporter: Reporter) -> SeriesDiff:
     new = layers_at(project, store, files, reporter)
     with project_at(project.root, commit) as past:
-        old = layers_at(past.project, store, past.files, reporter) if past else []
-        overlays = _source_diff(
-            store, _overlay_tree(past.project, store) if past else "", _overlay_tree(project, store)
-        )
-    pins = _name_of(past.config.upstream) if past else "", _name_of(project.config.upstream)
-    return SeriesDiff(commit, *pins, _changes(store, old, new), overlays)
+        old = []
+        old_overlays = ""
+        old_pin = ""
+        if past:
+            old = layers_at(past.project, store, past.files, reporter)
+            old_overlays = _overlay_tree(past.project, store)
+            old_pin = _name_of(past.config.upstream)
+        overlays = _source_diff(store, old_overlays, _overlay_tree(project, store))
+    return SeriesDiff(commit, old_pin, _name_of(project.config.upstream), _changes(store, old, new), overlays)
 
 
 def _name_of(pin: Upstream) -> str:
     name = pin.commit[:12] or f"tree {pin.tree[:12]}"
-    return f"{pin.rev} ({name})" if pin.rev else name
+    if pin.rev:
+        return f"{pin.rev} ({name})"
+    return name
 
 
 def _overlay_tree(project: Project, store: Store) -> str:

@@ -53,7 +53,9 @@ def changed_ranges(old: Lines, new: Lines) -> list[tuple[range, range]]:
 
     def span(start: int, count: int) -> range:
         start += above - 1
-        return range(start, start + count) if count else range(start + 1, start + 1)
+        if count:
+            return range(start, start + count)
+        return range(start + 1, start + 1)
 
     # Most of a large file is the same above the changes and below them, and takes most of a diff's time.
     above = max(_same_lines(old, new) - _MARGIN, 1)
@@ -99,7 +101,9 @@ def stretches(old: Lines, patched: Lines, upstream: Lines, ranges: list[tuple[ra
         ]
         start = upstream.index(upper)
         end = upstream.index(landmark(upstream, range(start + 1, len(upstream))))
-        between = upstream[start : end + 1] if upstream[end] == lower else None
+        between = None
+        if upstream[end] == lower:
+            between = upstream[start : end + 1]
         found.append(Stretch(_part(old, in_old_file), _part(patched, in_patched_file), between, start, end, edits))
     return found
 

@@ -37,8 +37,12 @@ class ThreeWay:
             if change.action is Action.CREATE or change.source in originals:
                 continue
             present = store.leaf(tree, change.source)
-            if not (present and present[1].startswith(change.old_id)) and (data := self._find(change)) is not None:
-                originals[change.source] = store.add_blob(Blob(present[0] if present else REGULAR, data))
+            if present and present[1].startswith(change.old_id):
+                continue
+            data = self._find(change)
+            if data is not None:
+                mode = present[0] if present else REGULAR
+                originals[change.source] = store.add_blob(Blob(mode, data))
         gone = [path for path in originals if not store.leaf(tree, path)]
         new_names = Renames(store).targets(store.edit("", originals), tree, gone)
         base = store.edit(tree, dict.fromkeys(new_names) | originals)

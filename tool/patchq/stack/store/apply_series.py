@@ -47,7 +47,9 @@ def offsets_giving(store: Store, before: str, after: str, file: str, commit: Com
         tree, remarks = patched(store, before, file, commit)
     except PatchError:
         return None
-    return remarks.offsets if tree == after else None
+    if tree == after:
+        return remarks.offsets
+    return None
 
 
 def read_for(store: Store, tree: str, file: PatchFile, fuzz: int = 0) -> Patch:
@@ -76,7 +78,9 @@ def commit_series(
     for file in files:
         strip = 1 if file.strip is None else file.strip
         may_keep = True
-        steps = _repeat(store, tree, cache.recall(file) if cache else [])
+        steps = []
+        if cache:
+            steps = _repeat(store, tree, cache.recall(file))
         if not steps:
             grown = growth.total
             remarks = Remarks()
@@ -131,7 +135,9 @@ def _apply(store: Store, tree: str, patch: Patch, growth: Growth, remarks: Remar
         try:
             effect = _effect(store, tree, patch.file, commit, growth, remarks, fuzz.most.get(patch.file, 0))
         except PatchError:
-            merged = fuzz.merge(tree, patch.file, commit) if patch.file in fuzz.most else None
+            merged = None
+            if patch.file in fuzz.most:
+                merged = fuzz.merge(tree, patch.file, commit)
             if merged is None:
                 raise
             fuzz.merged.append(patch.file)

@@ -34,7 +34,9 @@ def with_overlays(project: Project, store: Store, tree: str) -> str:
         if store.is_folder(tree, path) or any(p in files or store.leaf(tree, p) for p in parents(path)):
             raise UsageError(f"{file.source} cannot be copied to {show(path)}: a file and a folder would share a name")
     entries = {path: store.add_blob(Blob(file.mode, file.data)) for path, file in files.items()}
-    return store.edit(tree, entries) if entries else tree
+    if entries:
+        return store.edit(tree, entries)
+    return tree
 
 
 def with_submodules(
@@ -51,7 +53,9 @@ def with_submodules(
             inner = fill(inner, source.location, prefix + path + b"/")
             filled[path] = None
             filled |= {path + b"/" + file: store.leaf(inner, file) for file in store.differences("", inner)}
-        return store.edit(tree, filled) if filled else tree
+        if filled:
+            return store.edit(tree, filled)
+        return tree
 
     return fill(tree, locate(project.root, project.config.upstream.git), b"")
 
@@ -95,9 +99,14 @@ def _resolved(url: str, parent: str) -> str:
     if not is_url(parent):
         return posixpath.normpath(posixpath.join(parent, url))
     scheme, slashes, rest = parent.partition("://")
-    host, separator, path = rest.partition("/") if slashes else parent.partition(":")
+    if slashes:
+        host, separator, path = rest.partition("/")
+    else:
+        host, separator, path = parent.partition(":")
     path = posixpath.normpath(posixpath.join("/", path, url))
-    return f"{scheme}://{host}{path}" if slashes else f"{host}{separator}{path.lstrip('/')}"
+    if slashes:
+        return f"{scheme}://{host}{path}"
+    return f"{host}{separator}{path.lstrip('/')}"
 
 
 def _import(source: GitSource, path: str, store: Store, reporter: Reporter) -> str:

@@ -30,19 +30,23 @@ def merge_in_parts(store: Store, base: tuple[int, str], ours: tuple[int, str], t
     text, has_conflicts = merge_bytes(store.data(base[1]), store.data(ours[1]), store.data(theirs[1]), shows_base=True)
     pieces = []
     done = 0
-    for marker in itertools.cycle(_MARKERS) if has_conflicts else ():
-        start = text.find(marker, done)
-        if start < 0:
-            break
-        pieces.append(text[done:start])
-        done = text.index(b"\n", start) + 1
+    if has_conflicts:
+        for marker in itertools.cycle(_MARKERS):
+            start = text.find(marker, done)
+            if start < 0:
+                break
+            pieces.append(text[done:start])
+            done = text.index(b"\n", start) + 1
     pieces.append(text[done:])
     if len(pieces) > 1 and not pieces[-1]:  # a marker needs a line end above it, which the file may not have
         for index, entry in zip((-4, -3, -2), (ours, base, theirs), strict=True):
             data = store.data(entry[1])
             if not data.endswith(b"\n"):
                 bare = pieces[index].removesuffix(b"\n")
-                pieces[index] = bare if data.endswith(b"\r") else bare.removesuffix(b"\r")
+                if data.endswith(b"\r"):
+                    pieces[index] = bare
+                else:
+                    pieces[index] = bare.removesuffix(b"\r")
     parts: Parts = []
     above = pieces[0]
     for index in range(1, len(pieces), 4):

@@ -45,7 +45,10 @@ def changed_lines(store: Store, commit: str) -> Counter[tuple[str, str]]:
         header, _, hunks = section.partition("\n@@")
         names = header.partition("\n")[0]
         moved = re.search(r"^rename to (.*)", header, re.MULTILINE)
-        path = moved[1] if moved else names[: len(names) // 2]
+        if moved:
+            path = moved[1]
+        else:
+            path = names[: len(names) // 2]
         facts = re.findall(r"^(?:new mode|rename from|(?:new|deleted) file) .*", header, re.MULTILINE)
         if "\nBinary files " in header:
             facts += ["binary " + id_[:10] for id_ in re.findall(r"^index \w+\.\.(\w+)", header, re.MULTILINE)]

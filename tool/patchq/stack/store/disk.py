@@ -18,8 +18,11 @@ def _mode(root: Path, path: bytes) -> int:
 def obstacles(root: Path, path: bytes) -> list[bytes]:
     """Return the files and symlinks that would have to go for a file to be written at `path`."""
     for step in (*parents(path), path):
-        if not stat.S_ISDIR(mode := _mode(root, step)):
-            return [step] if mode else []
+        mode = _mode(root, step)
+        if not mode:
+            return []
+        if not stat.S_ISDIR(mode):
+            return [step]
     names = (os.fsencode(child.name) for child in (root / os.fsdecode(path)).iterdir())
     return [found for name in sorted(names) for found in obstacles(root, path + b"/" + name)]
 

@@ -25,7 +25,9 @@ class Layer:
 
     @property
     def after(self) -> str:
-        return self.commits[-1].tree if self.commits else self.before
+        if self.commits:
+            return self.commits[-1].tree
+        return self.before
 
     @property
     def steps(self) -> list[str]:

@@ -111,7 +111,9 @@ class _Merge:
                 files[path] = new
                 continue
             old = store.leaf(self.base, path)
-            target = self._our_name(path) if is_text(store, old) and is_text(store, new) else None
+            target = None
+            if is_text(store, old) and is_text(store, new):
+                target = self._our_name(path)
             if not (old and new and target) or self._has_attribute(target):
                 return None
             own = store.entry(self.ours, target)
@@ -133,7 +135,10 @@ class _Merge:
             else:
                 texts = store.data(old[1]), store.data(own[1]), store.data(new[1])
                 data = merge_bytes(*texts, labels=(os.fsencode(labels[0]), os.fsencode(labels[1])))[0]
-            files[target] = store.add_blob(Blob(new[0] if own[0] == old[0] else own[0], data))
+            mode = own[0]
+            if mode == old[0]:
+                mode = new[0]
+            files[target] = store.add_blob(Blob(mode, data))
             if has_conflicts:
                 conflicts[target] = old, own, new
         if conflicts and self.style not in ("merge", ANY_STYLE):
@@ -161,14 +166,20 @@ class _Merge:
             return None
         for target in self.renames.targets(self.base, self.ours, [path]):
             is_taken = store.entry(self.theirs, target) or any(store.leaf(self.theirs, p) for p in parents(target))
-            return None if is_taken else target
-        return None if any(store.leaf(self.ours, parent) for parent in parents(path)) else path
+            if is_taken:
+                return None
+            return target
+        if any(store.leaf(self.ours, parent) for parent in parents(path)):
+            return None
+        return path
 
     def _has_attribute(self, path: bytes) -> bool:
         """Whether a .gitattributes may say how to merge the file. A yes that is wrong only costs time."""
         for file in _attribute_files(path):
             entry = self.store.leaf(self.ours, file)
-            for pattern in _MERGE_ATTRIBUTE.findall(self.store.data(entry[1])) if entry else ():
+            if not entry:
+                continue
+            for pattern in _MERGE_ATTRIBUTE.findall(self.store.data(entry[1])):
                 if re.search(rb'["\\[]', pattern) or fnmatchcase(path.rpartition(b"/")[2], pattern.rpartition(b"/")[2]):
                     return True
         return False
@@ -198,7 +209,9 @@ class _Merge:
 
     def _folder(self, tree: str, path: bytes) -> str:
         entry = self.store.entry(tree, path)
-        return entry[1] if entry and self.store.is_folder(tree, path) else ""
+        if entry and self.store.is_folder(tree, path):
+            return entry[1]
+        return ""
 
     def _vanished(self, side: str, paths: list[bytes]) -> set[bytes]:
         """Return the outermost folders above these paths that the base has and this side lacks."""
@@ -273,7 +286,13 @@ def _unmerged_files(store: Store, folder: Path, stages: list[str]) -> dict[bytes
     for stage in stages:
         fields, _, name = stage.partition("\t")
         mode, object_id, side = fields.split()
-        if not files.get(path := os.fsencode(name)):
+        path = os.fsencode(name)
+        if not files.get(path):
             blob = disk.read_file(folder, path)
-            files[path] = store.add_blob(blob) if blob else (int(mode, 8), object_id) if side != "1" else None
+            if blob:
+                files[path] = store.add_blob(blob)
+            elif side != "1":
+                files[path] = (int(mode, 8), object_id)
+            else:
+                files[path] = None
     return files

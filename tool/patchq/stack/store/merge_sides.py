@@ -42,7 +42,10 @@ def unmerged_paths(top: Path) -> set[Path]:
 def find_sides(top: Path, stages: dict[int, Files]) -> tuple[str, str, str]:
     """Return a commit or a tree of the project for the base, for our side and for theirs."""
     head = _files_of(top, "HEAD")
-    ours = "HEAD" if _has_stage(head, stages, OURS) else _tree_with(top, head, stages, OURS)
+    if _has_stage(head, stages, OURS):
+        ours = "HEAD"
+    else:
+        ours = _tree_with(top, head, stages, OURS)
     merging = _ask(top, "rev-parse", "--verify", "--quiet", "MERGE_HEAD")
     for base, theirs in _candidates(top, stages):
         # After a criss-cross merge the index has a base that git made up, and any real one will do.

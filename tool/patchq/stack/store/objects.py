@@ -57,7 +57,10 @@ def open_repository(git_dir: Path) -> "pygit2.Repository":
 def _tree_row(item: tuple[bytes, tuple[int, str]]) -> tuple[bytes, bytes]:
     """Return an entry's sort key and its bytes in a tree. git sorts a folder as if its name ended in a slash."""
     name, (mode, object_id) = item
-    return name + b"/" if mode == _TREE else name, b"%o %s\0%s" % (mode, name, bytes.fromhex(object_id))
+    row = b"%o %s\0%s" % (mode, name, bytes.fromhex(object_id))
+    if mode == _TREE:
+        return name + b"/", row
+    return name, row
 
 
 class Store:
@@ -76,11 +79,15 @@ class Store:
     def ref(self, name: str) -> str:
         """Return the commit that a ref points at, or "" if there is no such ref."""
         reference = self.repository.references.get(name)
-        return str(reference.target) if reference else ""
+        if not reference:
+            return ""
+        return str(reference.target)
 
     def tree_of(self, commit: str) -> str:
         """Return a commit's tree id, or "" for no commit."""
-        return self.read_commit(commit).tree if commit else ""
+        if not commit:
+            return ""
+        return self.read_commit(commit).tree
 
     def _read(self, object_id: str) -> bytes:
         with self._reading(object_id):
@@ -119,7 +126,10 @@ class Store:
             text = raw.decode(errors="replace")
         headers, _, message = text.partition("\n\n")
         match = _AUTHOR.search(headers)
-        author = Author(match[1], match[2]) if match else Author()
+        if match:
+            author = Author(match[1], match[2])
+        else:
+            author = Author()
         if match and match[3]:
             author = replace(author, time=int(match[3]), zone=match[4])
         return StoredCommit(commit, start[1].decode(), (start[2] or b"").decode(), author, message)
@@ -150,17 +160,24 @@ class Store:
         """Return what is at `path`, folders included."""
         found: Entry = (_TREE, tree)
         for name in path.split(b"/"):
-            found = self.folder(found[1]).get(name) if found and found[0] == _TREE else None
+            if found and found[0] == _TREE:
+                found = self.folder(found[1]).get(name)
+            else:
+                found = None
         return found
 
     def leaf(self, tree: str, path: bytes) -> Entry:
         found = self.entry(tree, path)
-        return None if found and found[0] == _TREE else found
+        if found and found[0] == _TREE:
+            return None
+        return found
 
     def outline(self, tree: str, path: bytes) -> Entry:
         """Return what is at `path`, with the same value for every folder."""
         found = self.entry(tree, path)
-        return (_TREE, "") if found and found[0] == _TREE else found
+        if found and found[0] == _TREE:
+            return _TREE, ""
+        return found
 
     def differences(self, old: str, new: str, prefix: bytes = b"") -> list[bytes]:
         """Return the paths of the files that two trees do not share."""
@@ -206,12 +223,15 @@ class Store:
 
     def only(self, tree: str, paths: Iterable[bytes]) -> str:
         """Return a tree with those of these files that the given one has."""
-        return self.edit("", {path: entry for path in paths if (entry := self.leaf(tree, path))})
+        entries = {path: self.leaf(tree, path) for path in paths}
+        return self.edit("", {path: entry for path, entry in entries.items() if entry})
 
     def commit(self, tree: str, parent: str, message: str, author: Author = Author()) -> str:  # noqa: B008
         """Write a commit. The author is the committer too, so that the id depends on nothing but the arguments."""
         person = f"{author.name} <{author.email}> {author.time} {author.zone}"
-        parents = f"parent {parent}\n" if parent else ""
+        parents = ""
+        if parent:
+            parents = f"parent {parent}\n"
         raw = f"tree {tree}\n{parents}author {person}\ncommitter {person}\n\n{message}"
         return self._write("commit", raw.encode(errors="replace"))
 
@@ -247,8 +267,12 @@ class TreeView:
         entry = self.seen[path] = self._store.entry(self._tree, path)
         if entry is None:
             return []
-        return self._store.differences("", entry[1], path + b"/") if entry[0] == _TREE else [path]
+        if entry[0] == _TREE:
+            return self._store.differences("", entry[1], path + b"/")
+        return [path]
 
     def _leaf(self, path: bytes) -> Entry:
         entry = self.seen.setdefault(path, self._store.outline(self._tree, path))
-        return None if entry and entry[0] == _TREE else entry
+        if entry and entry[0] == _TREE:
+            return None
+        return entry

@@ -71,7 +71,10 @@ def _copy(root: Path, commit: str, folder: Path, target: Path) -> str:
     listing = ask_git(top, "--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", f"{folder.relative_to(top)}/")
     entries = [line.split(b"\t", 1) for line in listing.split(b"\0")[:-1] if b" blob " in line[:12]]
     follows_links = target.name == "patches"
-    names = [commit.encode() + b":" + path if follows_links else about.split()[2] for about, path in entries]
+    if follows_links:
+        names = [commit.encode() + b":" + path for _, path in entries]
+    else:
+        names = [about.split()[2] for about, _ in entries]
     output = ask_git(top, "cat-file", "--batch", "--follow-symlinks", stdin=b"".join(name + b"\n" for name in names))
     position = 0
     for about, path in entries:

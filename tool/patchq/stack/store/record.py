@@ -64,10 +64,11 @@ def pin_of(project: Project, overlays: dict[bytes, OverlayFile] | None = None) -
     """Return a text that changes with the tree below the series. `overlays` stand in for the project's files."""
     upstream = project.config.upstream
     pin = f"{upstream.commit}:{upstream.tree}"
-    files = read_overlays(project) if overlays is None else overlays
-    if not (files or upstream.without_submodules):
+    if overlays is None:
+        overlays = read_overlays(project)
+    if not (overlays or upstream.without_submodules):
         return pin
     digest = hashlib.sha256(repr(sorted(upstream.without_submodules)).encode())
-    for path, file in sorted(files.items()):
+    for path, file in sorted(overlays.items()):
         digest.update(b"%s\0%o %d\0%s" % (path, file.mode, len(file.data), file.data))
     return f"{pin}:{digest.hexdigest()}"

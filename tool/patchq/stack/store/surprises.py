@@ -25,7 +25,9 @@ def lfs_pointers(store: Store, tree: str) -> list[bytes]:
 
     def data(path: bytes) -> bytes:
         entry = store.leaf(tree, path)
-        return store.data(entry[1]) if entry and entry[0] != SUBMODULE else b""
+        if entry and entry[0] != SUBMODULE:
+            return store.data(entry[1])
+        return b""
 
     paths = store.differences("", tree)
     if not any(b"filter=lfs" in data(path) for path in paths if path.endswith(b".gitattributes")):
@@ -66,7 +68,8 @@ def clashing_names(files: list[bytes]) -> list[str]:
 
 
 def warn_of_clashes(store: Store, tree: str, folder: Path, reporter: Reporter) -> None:
-    if folds_names(folder) and (clashes := clashing_names(store.differences("", tree))):
+    clashes = folds_names(folder) and clashing_names(store.differences("", tree))
+    if clashes:
         names = listing(f"  {clash}" for clash in clashes)
         reporter.warn(
             f"this file system takes these names for one, so {folder} holds one of each, and git may call it edited."

@@ -34,7 +34,9 @@ class TemporaryStore(Store):
                     self.write_out(*(entry[1] for entry in self.folder(object_id).values()))
 
     def _read(self, object_id: str) -> bytes:
-        return self._held[object_id][1] if object_id in self._held else super()._read(object_id)
+        if object_id in self._held:
+            return self._held[object_id][1]
+        return super()._read(object_id)
 
     def _write(self, kind: str, data: bytes) -> str:
         if kind == "blob" and self._size > _MOST_HELD:

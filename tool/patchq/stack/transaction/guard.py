@@ -28,7 +28,10 @@ def guard_files(root: Path, command: str, present: Contents, readings: Readings)
     changed = []
     unread = {}
     for path, file in present.items():
-        versions = {file.data} if file else set()
+        if file:
+            versions = {file.data}
+        else:
+            versions = set()
         if file and file.is_link and path.is_file():
             versions.add(path.read_bytes())
         if path in first_read:
@@ -42,7 +45,9 @@ def guard_files(root: Path, command: str, present: Contents, readings: Readings)
             detail=listing(os.path.relpath(path, root) for path in changed),
             hint="Nothing has been written. Run the command again.",
         )
-    return _guard_unread(root, command, unread) if unread else {}
+    if not unread:
+        return {}
+    return _guard_unread(root, command, unread)
 
 
 def _guard_unread(root: Path, command: str, files: dict[Path, ProjectFile]) -> dict[Path, ProjectFile]:
@@ -82,7 +87,10 @@ def _uncommitted(top: Path) -> tuple[set[str], set[str]]:
 
 def _has_content(top: Path, name: str, entry: str, file: ProjectFile) -> bool:
     """Whether the entry is of this very file. git does not report an edit to one that is marked assume-unchanged."""
-    filters = "--no-filters" if file.is_link else f"--path={name}"
+    if file.is_link:
+        filters = "--no-filters"
+    else:
+        filters = f"--path={name}"
     if ask_git(top, "hash-object", "--stdin", filters, stdin=file.data).decode().strip() == entry.split()[1]:
         return True
     return _blob(top, entry) == file.data
@@ -143,6 +151,9 @@ def _staged_only(top: Path, now: GitChange, earlier: GitChange, readings: Readin
     for path in staged & edited & now.old_entries.keys():
         entries = now.old_entries[path]
         is_known = entries in ([], earlier.entries.get(path), earlier.old_entries.get(path))
-        if not is_known and not _is_unmerged(entries) and (data := _blob(top, entries[0])) not in readings.texts:
+        if is_known or _is_unmerged(entries):
+            continue
+        data = _blob(top, entries[0])
+        if data not in readings.texts:
             found[top / f"{path}.staged"] = new_file(data)
     return found

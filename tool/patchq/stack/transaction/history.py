@@ -25,7 +25,9 @@ def read_step(folder: Path) -> Step | None:
     if step is None:
         return None
     hashes = (hash_ for rewrite in step.rewrites for hash_ in (rewrite.before, rewrite.after) if hash_)
-    return step if all(digest(content_of(folder / hash_)) == hash_ for hash_ in hashes) else None
+    if all(digest(content_of(folder / hash_)) == hash_ for hash_ in hashes):
+        return step
+    return None
 
 
 class History:

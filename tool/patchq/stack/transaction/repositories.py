@@ -30,7 +30,9 @@ def head_of(checkout: Path) -> Head:
         lines = ask_git(checkout, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--").splitlines()
     except GitError:
         return Head("")
-    return Head(lines[0].decode(), "" if lines[1] == b"HEAD" else os.fsdecode(lines[1]))
+    if lines[1] == b"HEAD":
+        return Head(lines[0].decode())
+    return Head(lines[0].decode(), os.fsdecode(lines[1]))
 
 
 def git_dir_of(top: Path) -> Path:

@@ -42,15 +42,21 @@ def save_work(worktree: WorkTree, survey: Survey, store: Store, losses: Losses) 
     tip = survey.head
     tree = store.tree_of(survey.head)
     for message, changes in (("Staged changes", losses.staged), ("Edits", on_disk)):
-        if changes and (edited := store.edit(tree, changes)) != tree:
+        if not changes:
+            continue
+        edited = store.edit(tree, changes)
+        if edited != tree:
             tree = edited
             tip = store.commit(tree, tip, f"{message} saved by patchq\n", Author(time=int(time.time())))
 
-    saved = _save_operation(worktree, store) if losses.operation else []
+    saved = []
+    if losses.operation:
+        saved = _save_operation(worktree, store)
     applied = store.ref(APPLIED)
-    for commit in dict.fromkeys([*([tip] if tip != survey.head else []), *losses.commits]):
-        if commit == survey.head and tip != survey.head:
-            continue
+    commits = list(losses.commits)
+    if tip != survey.head:  # and so it stands for HEAD
+        commits = [tip, *(commit for commit in commits if commit != survey.head)]
+    for commit in dict.fromkeys(commits):
         ref = keep_commit(store, commit)
         if applied and store.repository.merge_base(applied, commit) is None:  # it is on another upstream
             restore = ["restore", f"--source={ref}", "."]
@@ -97,6 +103,7 @@ def save_files(project: Project, files: dict[Path, ProjectFile]) -> list[Saved]:
 def move_aside(worktree: WorkTree) -> Saved:
     """Rename a folder that patchq did not make, or can no longer read."""
     root = worktree.root
-    aside = next(path for n in itertools.count(1) if not (path := root.with_name(f"{root.name}.saved-{n}")).exists())
+    names = (root.with_name(f"{root.name}.saved-{number}") for number in itertools.count(1))
+    aside = next(path for path in names if not path.exists())
     root.rename(aside)
     return Saved(str(aside), shlex.join(["git", "diff", "--no-index", str(root), str(aside)]))

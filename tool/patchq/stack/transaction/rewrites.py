@@ -13,7 +13,9 @@ from patchq.stack.writeback.project_file import Contents, ProjectFile, read_proj
 
 
 def digest(data: bytes | None) -> str:
-    return "" if data is None else hashlib.sha256(data).hexdigest()
+    if data is None:
+        return ""
+    return hashlib.sha256(data).hexdigest()
 
 
 def located(root: Path, path: str) -> Path:
@@ -28,7 +30,10 @@ def present_files(paths: Collection[Path]) -> Contents:
     for path in paths:
         is_behind_link = bool(links) and not links.isdisjoint(path.parents)
         is_folder = path.is_dir() and path not in links
-        files[path] = None if is_behind_link or is_folder else read_project_file(path)
+        if is_behind_link or is_folder:
+            files[path] = None
+        else:
+            files[path] = read_project_file(path)
     return files
 
 
@@ -69,7 +74,9 @@ def stored_version(folder: Path, path: Path, hash_: str, mode: int) -> Contents:
     if not hash_:
         return {path: None}
     data = (folder / hash_).read_bytes()
-    return {path: ProjectFile(data, mode)} if mode else with_data(path, data)
+    if mode:
+        return {path: ProjectFile(data, mode)}
+    return with_data(path, data)
 
 
 def write_files(root: Path, journal: Path, rewrites: list[Rewrite], into: str) -> None:

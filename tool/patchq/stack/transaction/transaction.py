@@ -60,7 +60,10 @@ def transaction(
             finished, given_up = Transaction(project, reporter, Readings()).recover(unfinished)
         try:
             with recording() as readings:
-                change = Transaction(project if as_given else find_project(project.root), reporter, readings)
+                current = project
+                if not as_given:
+                    current = find_project(project.root)
+                change = Transaction(current, reporter, readings)
                 change.finished = finished
                 change.given_up = given_up
                 yield change
@@ -89,7 +92,10 @@ class Transaction:
         asking_git = Background(self._survey)
         load_library()
         asking_git.finish()
-        self.record = self.worktree.read_record() if self.has_worktree else None
+        if self.has_worktree:
+            self.record = self.worktree.read_record()
+        else:
+            self.record = None
 
     def _survey(self) -> None:
         survey = self.worktree.survey()
@@ -116,7 +122,9 @@ class Transaction:
         return import_base(project, self.store, self.reporter)
 
     def compute(self, files: list[PatchFile], base_tree: str = "", fuzz: Fuzz | None = None) -> Record:
-        cache = ApplyCache(self.store.git_dir) if files else None
+        cache = None
+        if files:
+            cache = ApplyCache(self.store.git_dir)
         base_tree = base_tree or self.base_tree(self.project.config.upstream)
         record = commit_series(self.store, pin_of(self.project), base_tree, files, cache=cache, fuzz=fuzz)
         refuse_changes_to(self.store, read_overlays(self.project), record)
@@ -132,7 +140,9 @@ class Transaction:
         head = self.survey.head
         base = self.store.ref(BASE)
         applied = self.store.ref(APPLIED)
-        return Position(base, applied, head, head, self.record) if head and base and applied else self.at(otherwise)
+        if head and base and applied:
+            return Position(base, applied, head, head, self.record)
+        return self.at(otherwise)
 
     def refuse_foreign_folder(self) -> None:
         """Raise if something other than a work tree of patchq's is in the work tree's place."""
@@ -145,7 +155,10 @@ class Transaction:
     def refuse_losses(self, target: str) -> None:
         """Raise if checking out `target` would lose work, for a command that should say so before it does slow work."""
         self.refuse_foreign_folder()
-        if self.has_worktree and (losses := find_losses(self.worktree, self.survey, self.store, target, [])).describe():
+        if not self.has_worktree:
+            return
+        losses = find_losses(self.worktree, self.survey, self.store, target, [])
+        if losses.describe():
             raise losses.refusal(self.worktree)
 
     def commit(
@@ -276,13 +289,14 @@ class Transaction:
                 old |= stored_version(journal, located(root, rewrite.path), rewrite.before, rewrite.before_mode)
             self._keep(*save_files(self.project, {path: file for path, file in old.items() if file}))
         try:
-            for change in () if waiting else step.repositories:  # these come after the files
-                top = located(root, change.folder)
-                if head_of(top).commit in (change.before.commit, change.after.commit):
-                    move_repository(top, change.backward(), f"undo {step.command}")
-            for link in () if waiting else step.gitlinks:
-                if gitlink_at(root, link.path) == link.after:
-                    move_submodule(self.project, link.backward(), self.reporter)
+            if not waiting:  # these come after the files
+                for change in step.repositories:
+                    top = located(root, change.folder)
+                    if head_of(top).commit in (change.before.commit, change.after.commit):
+                        move_repository(top, change.backward(), f"undo {step.command}")
+                for link in step.gitlinks:
+                    if gitlink_at(root, link.path) == link.after:
+                        move_submodule(self.project, link.backward(), self.reporter)
         except MachineError as error:
             self.reporter.warn(f"{error.message}, so its index or its HEAD may be as `patchq {step.command}` left it")
         if step.after and step.before and self.has_worktree:

@@ -30,12 +30,15 @@ class Losses:
 
     def describe(self) -> list[str]:
         commits = {commit.id: commit for found in self.commits.values() for commit in found}
-        return [
-            *([f"unfinished git operation  .git/{self.operation}"] if self.operation else []),
-            *(f"commit      {str(c.id)[:10]} {show(c.raw_message).partition(chr(10))[0]}" for c in commits.values()),
-            *(f"edited      {show(path)}" for path in sorted({*self.staged, *self.edited})),
-            *(f"in the way  {show(path)}" for path in self.in_the_way),
-        ]
+        lines = []
+        if self.operation:
+            lines.append(f"unfinished git operation  .git/{self.operation}")
+        for commit in commits.values():
+            subject = show(commit.raw_message).partition("\n")[0]
+            lines.append(f"commit      {str(commit.id)[:10]} {subject}")
+        lines += [f"edited      {show(path)}" for path in sorted({*self.staged, *self.edited})]
+        lines += [f"in the way  {show(path)}" for path in self.in_the_way]
+        return lines
 
     def refusal(self, worktree: WorkTree) -> WouldLoseWorkError:
         return WouldLoseWorkError(
@@ -49,7 +52,10 @@ def find_losses(worktree: WorkTree, survey: Survey, store: Store, target: str, k
     """Find the work that a checkout of `target` would lose. What the `known` commits hold is no loss."""
     head = store.tree_of(survey.head)
     pending = store.tree_of(store.ref(PENDING))
-    to_write = [pending, store.tree_of(target)] if pending else [store.tree_of(target)]
+    if pending:
+        to_write = [pending, store.tree_of(target)]
+    else:
+        to_write = [store.tree_of(target)]
     kept = [head, *to_write, *map(store.tree_of, known)]
 
     def is_kept(path: bytes, entry: Entry) -> bool:
@@ -57,7 +63,10 @@ def find_losses(worktree: WorkTree, survey: Survey, store: Store, target: str, k
 
     def is_kept_on_disk(path: bytes) -> bool:
         blob = disk.read_file(worktree.root, path)
-        return is_kept(path, (blob.mode, blob_id(blob.data)) if blob else None) or is_half_written(path, blob)
+        entry = None
+        if blob:
+            entry = blob.mode, blob_id(blob.data)
+        return is_kept(path, entry) or is_half_written(path, blob)
 
     def is_half_written(path: bytes, blob: Blob | None) -> bool:
         entry = store.leaf(pending, path)
@@ -76,12 +85,13 @@ def find_losses(worktree: WorkTree, survey: Survey, store: Store, target: str, k
                 replaced.add(path)
     lost = sorted(path for path in replaced.union(survey.edited) if not is_kept_on_disk(path))
     tracked = {*survey.edited, *(path for path in lost if store.leaf(head, path))}
-    tips = dict.fromkeys(
-        filter(None, (survey.head, store.ref(BRANCH), *(held_commits(worktree, store) if survey.operation else ())))
-    )
+    tips = [survey.head, store.ref(BRANCH)]
+    if survey.operation:
+        tips += held_commits(worktree, store)
+    unexported = {tip: _unexported(store, tip, target, known) for tip in dict.fromkeys(tips) if tip}
     return Losses(
         operation=survey.operation,
-        commits={tip: commits for tip in tips if (commits := _unexported(store, tip, target, known))},
+        commits={tip: commits for tip, commits in unexported.items() if commits},
         staged={path: entry for path, entry in survey.staged.items() if not is_kept(path, entry)},
         edited=[path for path in lost if path in tracked],
         in_the_way=[path for path in lost if path not in tracked],

@@ -24,7 +24,9 @@ def held_stashes(worktree: WorkTree, store: Store) -> list[str]:
 def held_texts(worktree: WorkTree) -> dict[bytes, bytes]:
     """Return the mails that `git am` was given and a merge's message, by their files' names."""
     git_dir = worktree.git_dir
-    files = list(git_dir.glob("rebase-apply/[0-9]*")) if (git_dir / "rebase-apply/applying").exists() else []
+    files = []
+    if (git_dir / "rebase-apply/applying").exists():
+        files = list(git_dir.glob("rebase-apply/[0-9]*"))
     if (git_dir / "MERGE_HEAD").exists():
         files += git_dir.glob("MERGE_MSG")
     return {os.fsencode(file.name): file.read_bytes() for file in files}

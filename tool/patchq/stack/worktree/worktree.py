@@ -87,7 +87,10 @@ class WorkTree:
                 _, states, _, _, mode, _, _, object_id, path = line.split(b" ", 8)
                 survey.edited.append(path)
                 if not states.startswith(b"."):
-                    survey.staged[path] = (int(mode, 8), object_id.decode()) if int(mode, 8) else None
+                    if int(mode, 8):
+                        survey.staged[path] = (int(mode, 8), object_id.decode())
+                    else:
+                        survey.staged[path] = None
             elif line.startswith(b"u "):
                 survey.unmerged.append(line.split(b" ", 10)[10])
                 survey.edited.append(survey.unmerged[-1])
@@ -138,4 +141,6 @@ def conflict_style(git_dir: Path) -> str:
     """Return the `merge.conflictStyle` that the user's own git has in this repository."""
     with Git(git_dir).start("config", "--get", "merge.conflictStyle", env=user_environment()) as process:
         style = process.communicate()[0].decode(errors="replace").strip()
-    return style if style in ("diff3", "zdiff3") else "merge"
+    if style in ("diff3", "zdiff3"):
+        return style
+    return "merge"

@@ -47,7 +47,10 @@ def read_merged_folder(project: Project, pasts: Pasts, unmerged: set[Path], blob
         levels = dict.fromkeys(sorted(on_top, key=lambda name: PatchFile(name, b"").sort_key))
     levels |= {name: strip for name, strip in _entries(lists).items() if (folder / name).is_file()}
 
-    in_base = {file.file for file in pasts[0].files} if pasts[0] else set()
+    if pasts[0]:
+        in_base = {file.file for file in pasts[0].files}
+    else:
+        in_base = set()
     known = {file.file: file for past in pasts[1:] for file in past.files}
     disabled = {name for name in conflicted if is_mentioned(name, lists) and name not in levels}
     for name in known.keys() - levels.keys():
@@ -112,7 +115,10 @@ def provisional_folder(
     for file in files:
         note_input(file.data)
         if file.file not in found.settled or found.settled[file.file].data != file.data:
-            data = gzip.compress(file.data, mtime=0) if file.file.endswith(".gz") else file.data
+            if file.file.endswith(".gz"):
+                data = gzip.compress(file.data, mtime=0)
+            else:
+                data = file.data
             contents |= with_data(folder / file.file, data)
     for name, text in lists.items():
         top = name.removesuffix(SERIES)
@@ -180,7 +186,8 @@ def _followed(reference: str, pasts: Pasts, patches: list[MergedPatch], files: l
         layer = patch.sides.theirs if is_theirs else patch.sides.ours
         if layer:
             renames[layer.file.file] = file
-    return follow(reference, theirs.files if is_theirs else ours.files, files, renames)
+    side = theirs if is_theirs else ours
+    return follow(reference, side.files, files, renames)
 
 
 def _restore_tables(settings: Settings, pasts: Pasts, patches: list[MergedPatch], files: list[PatchFile]) -> None:

@@ -32,10 +32,16 @@ def find_mismatches(project: Project) -> list[Mismatch]:
     """Return each place that does not hold the pin, as its commit or as its `rev`."""
     upstream = project.config.upstream
     found = []
-    pin = f"{upstream.rev} ({upstream.commit[:12]})" if upstream.rev else upstream.commit[:12]
+    if upstream.rev:
+        pin = f"{upstream.rev} ({upstream.commit[:12]})"
+    else:
+        pin = upstream.commit[:12]
     for place in upstream.also_in:
         try:
-            held = _in_submodule(project, place.submodule) if place.submodule else _in_file(project, place)
+            if place.submodule:
+                held = _in_submodule(project, place.submodule)
+            else:
+                held = _in_file(project, place)
         except UsageError as error:
             found.append(Mismatch(place.path, 1, error.message))
             continue
@@ -106,7 +112,10 @@ def with_pin(data: bytes, place: OtherPlace, old: Upstream, new: Upstream) -> by
     for match in reversed(_matches(data, place)):
         value = match[bool(match.re.groups)]
         name = new.rev.encode(errors="surrogateescape")
-        text = new.commit.encode()[: len(value)] if _is_commit(value, old) else name or new.commit.encode()
+        if _is_commit(value, old):
+            text = new.commit.encode()[: len(value)]
+        else:
+            text = name or new.commit.encode()
         if not text:
             raise UsageError(f"{place.file} needs a commit or a name, and the new pin has none", hint="Give a REV too.")
         start, end = match.span(bool(match.re.groups))
@@ -144,10 +153,15 @@ def _read(project: Project, place: OtherPlace) -> bytes:
 
 
 def _matches(data: bytes, place: OtherPlace) -> list[re.Match[bytes]]:
-    pattern = re.compile(place.match.encode(), re.MULTILINE) if place.match else _WHOLE_FILE
+    pattern = _WHOLE_FILE
+    if place.match:
+        pattern = re.compile(place.match.encode(), re.MULTILINE)
     matches = [match for match in pattern.finditer(data) if match[bool(pattern.groups)]]
     if not matches:
-        problem = f"nothing in it matches `{place.match}`" if place.match else "it is not one word, so it needs `match`"
+        if place.match:
+            problem = f"nothing in it matches `{place.match}`"
+        else:
+            problem = "it is not one word, so it needs `match`"
         raise UsageError(f"{place.file} holds no pin: {problem}", hint="Correct [[upstream.also_in]] in patchq.toml.")
     return matches
 

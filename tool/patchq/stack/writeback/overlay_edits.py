@@ -29,7 +29,8 @@ def with_overlay_edits_apart(project: Project, store: Store, replay: Replay, las
         if path in files or store.entry(base, path) or store.entry(series, path):
             return path in files
         folder = next((parent for parent in reversed(parents(path)) if store.is_folder(base, parent)), None)
-        if folder is None or (entry := store.entry(base, folder)) is None:
+        entry = folder and store.entry(base, folder)
+        if not (folder and entry):
             return False
         if not all(other in files for other in store.differences("", entry[1], folder + b"/")):
             return False
@@ -91,7 +92,9 @@ def overlays_after(project: Project, store: Store, replay: Replay) -> tuple[dict
     files = read_overlays(project)
     contents: Contents = {}
     for path in map(os.fsencode, replay.overlaid):
-        source = files[path].source if path in files else source_of(project, path)
+        source = source_of(project, path)
+        if path in files:
+            source = files[path].source
         assert source
         entry = store.leaf(store.tree_of(replay.base), path)
         if entry:

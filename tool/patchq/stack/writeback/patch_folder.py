@@ -46,7 +46,10 @@ def named(project: Project, old: list[PatchFile], series: list[Rendered]) -> lis
     for item in series:
         own = top_of(item.new.file, tops)
         reached = max(reached, tops.index(own))
-        name = item.new.file if tops[reached] == own else tops[reached] + PurePosixPath(item.new.file).name
+        if tops[reached] == own:
+            name = item.new.file
+        else:
+            name = tops[reached] + PurePosixPath(item.new.file).name
         groups[tops[reached]].append(replace(item, new=replace(item.new, file=name)))
     return [
         item
@@ -71,8 +74,9 @@ def _named_within(
     fresh = [index for index, item in enumerate(series) if not item.old or item.old.file not in own]
     if is_listed:
         numbers = itertools.count(max((file.number or 0 for file in old), default=0) + 1)
-        for index in fresh if not old or any(file.number is not None for file in old) else ():
-            names[index] = with_number(names[index], next(numbers), width)
+        if not old or any(file.number is not None for file in old):
+            for index in fresh:
+                names[index] = with_number(names[index], next(numbers), width)
     taken = {item.old.file for item in series if item.old and item.old.file in own}
     for index in fresh:
         stem = names[index].removesuffix(".patch")
@@ -81,7 +85,10 @@ def _named_within(
         taken.add(names[index])
     if not is_listed:
         follows_unnumbered = any(item.old and item.old.number is None for item in series)
-        names = in_order(names, width, set() if follows_unnumbered else set(fresh))
+        to_number = set(fresh)
+        if follows_unnumbered:
+            to_number = set()
+        names = in_order(names, width, to_number)
     return [replace(item, new=replace(item.new, file=name)) for item, name in zip(series, names, strict=True)]
 
 
@@ -102,7 +109,10 @@ def plan(
             changes.append(FolderChange("new", name))
         elif item.old != item.new:
             kind = "renamed" if item.old.data == item.new.data else "changed"
-            changes.append(FolderChange(kind, name, item.old.file * (item.old.file != name)))
+            was = ""
+            if item.old.file != name:
+                was = item.old.file
+            changes.append(FolderChange(kind, name, was))
 
     contents |= _listings(folder, series)
     contents |= covered_listings(folder, [file.file for file in old], series)
@@ -128,7 +138,9 @@ def _listings(folder: Path, series: list[Rendered]) -> Contents:
         top = name.removesuffix(SERIES)
         entries = []
         for item in (item for item in series if top_of(item.new.file, tops) == top):
-            was = item.old.file if item.old and top_of(item.old.file, tops) == top else ""
+            was = ""
+            if item.old and top_of(item.old.file, tops) == top:
+                was = item.old.file
             entries.append((was.removeprefix(top), item.new.file.removeprefix(top), item.new.strip))
         text = rewrite_series((folder / name).read_bytes().decode(errors="surrogateescape"), entries)
         contents |= with_data(folder / name, text.encode(errors="surrogateescape"))
@@ -150,7 +162,9 @@ def covered_listings(folder: Path, old: list[str], series: list[Rendered]) -> Co
         listed = [entry[0] for entry in map(read_entry, text.split("\n")) if entry]
         staying = []
         for item in (item for item in series if item.new.file.startswith(top)):
-            was = item.old.file.removeprefix(top) if item.old else ""
+            was = ""
+            if item.old:
+                was = item.old.file.removeprefix(top)
             if was in listed or not was:
                 staying.append((was, item.new.file.removeprefix(top), item.new.strip))
         entries: list[tuple[str, str, int | None]] = []
@@ -166,7 +180,9 @@ def covered_listings(folder: Path, old: list[str], series: list[Rendered]) -> Co
 def _placed(folder: Path, item: Rendered) -> Contents:
     """Return the change that writes a patch. Renamed too, its file keeps its mode and gzip, or stays a link."""
     path = folder / item.new.file
-    old = read_project_file(folder / item.old.file) if item.old else None
+    old = None
+    if item.old:
+        old = read_project_file(folder / item.old.file)
     if not (item.old and old):
         return {path: new_file(item.new.data)}
     if item.new.data == item.old.data:
@@ -174,7 +190,9 @@ def _placed(folder: Path, item: Rendered) -> Contents:
     data = item.new.data
     if (folder / item.old.file).read_bytes().startswith(GZIP):
         data = gzip.compress(data, mtime=0)
-    return {path: old} | with_data(folder / item.old.file, data) if old.is_link else {path: replace(old, data=data)}
+    if old.is_link:
+        return {path: old} | with_data(folder / item.old.file, data)
+    return {path: replace(old, data=data)}
 
 
 def _is_foreign(project: Project, old: list[PatchFile], name: str) -> bool:

@@ -40,15 +40,20 @@ def render(store: Store, picks: list[Pick], files: list[PatchFile], wishes: Wish
     for _, group in itertools.groupby((pick for pick in picks if pick.new), lambda pick: pick.file or pick.new):
         members = [(store.read_commit(pick.new), pick) for pick in group]
         old = by_name.get(members[0][1].file)
-        fresh = PatchFile(slug(members[0][0].message) + ".patch", b"", old.strip if old else wishes.new_level)
+        level = old.strip if old else wishes.new_level
+        fresh = PatchFile(slug(members[0][0].message) + ".patch", b"", level)
         is_first = old is not None and old.file not in used  # its mails may have been parted
         commits = [commit for commit, _ in members]
-        texts = _texts(store, members, old, wishes) if old else iter(())
+        if old:
+            texts = _texts(store, members, old, wishes)
+        else:
+            texts = iter(())
         mails = _mails(store, commits, 1 if fresh.strip is None else fresh.strip)
         data = _first_that_reads_back(store, fresh, commits, itertools.chain(texts, mails))
-        rendered.append(
-            Rendered(old, replace(old, data=data)) if old and is_first else Rendered(None, replace(fresh, data=data))
-        )
+        if old and is_first:
+            rendered.append(Rendered(old, replace(old, data=data)))
+        else:
+            rendered.append(Rendered(None, replace(fresh, data=data)))
         used.add(members[0][1].file)
     return rendered
 
@@ -83,8 +88,16 @@ def _texts(store: Store, members: list[tuple[StoredCommit, Pick]], old: PatchFil
         yield old.data
     lines = clean_lines(old.data)
     # A level that was only found is kept where it would be found again. With `a/` and `b/` there is no doubt.
-    for strip in [0, 1] if old.strip is None and patch.strip == 0 else [1 if old.strip is None else old.strip]:
-        parts = lines[: originals[0].layout.start] if originals[0].layout else []  # a cover letter
+    if old.strip is not None:
+        levels = [old.strip]
+    elif patch.strip == 0:
+        levels = [0, 1]
+    else:
+        levels = [1]
+    for strip in levels:
+        parts = []
+        if originals[0].layout:
+            parts = lines[: originals[0].layout.start]  # a cover letter
         for (commit, pick), stays in zip(members, unchanged, strict=True):
             original = originals[pick.index]
             if stays and original.layout and strip == patch.strip:

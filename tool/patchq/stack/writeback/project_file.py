@@ -39,7 +39,9 @@ class Gitlink:
 def read_project_file(path: Path) -> ProjectFile | None:
     if path.is_symlink():
         return ProjectFile(os.readlink(os.fsencode(path)), path.lstat().st_mode)  # noqa: PTH115 - Path would tidy it
-    return ProjectFile(path.read_bytes(), path.stat().st_mode) if path.exists() else None
+    if not path.exists():
+        return None
+    return ProjectFile(path.read_bytes(), path.stat().st_mode)
 
 
 def new_file(data: bytes) -> ProjectFile:
@@ -59,4 +61,6 @@ def project_file(mode: int, data: bytes) -> ProjectFile:
 def with_data(path: Path, data: bytes) -> Contents:
     """Return the change that gives a file these bytes. It keeps its mode, and a link stays one."""
     target = path.resolve()
-    return {target: ProjectFile(data, target.stat().st_mode) if target.exists() else new_file(data)}
+    if not target.exists():
+        return {target: new_file(data)}
+    return {target: ProjectFile(data, target.stat().st_mode)}

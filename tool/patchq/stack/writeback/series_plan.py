@@ -17,7 +17,9 @@ from patchq.stack.writeback.patch_text import Rendered, Wishes, render
 def plan_series(project: Project, store: Store, replay: Replay, files: list[PatchFile]) -> FolderPlan:
     old = project.config.upstream
     moves_pin = replace(replay.upstream, rev=old.rev) != old
-    known = set(replay.series.offsets) if moves_pin or replay.purpose is Purpose.RESOLVE else None
+    known = None
+    if moves_pin or replay.purpose is Purpose.RESOLVE:
+        known = set(replay.series.offsets)
     wishes = Wishes(replay.series.levels, project.config.queue.strip, known, replay.refreshed)
     rendered = render(store, replay.picks, files, wishes)
     series = named(project, files, rendered)
@@ -25,14 +27,18 @@ def plan_series(project: Project, store: Store, replay: Replay, files: list[Patc
         series = _following_dependencies(files, series)
     new = plan(project, files, series, replay.upstream if replay.upstream != old else None)
     overlaid = overlays_after(project, store, replay)[1]
-    changes = [
-        FolderChange(
-            "removed" if not file else "changed" if os.path.lexists(path) else "new",
-            os.path.relpath(path, project.patches),
-        )
-        for path, file in overlaid.items()
-    ]
-    other_pins = moved_files(project, replay.upstream) if replay.purpose.moves_pin else {}
+    changes = []
+    for path, file in overlaid.items():
+        if not file:
+            kind = "removed"
+        elif os.path.lexists(path):
+            kind = "changed"
+        else:
+            kind = "new"
+        changes.append(FolderChange(kind, os.path.relpath(path, project.patches)))
+    other_pins = {}
+    if replay.purpose.moves_pin:
+        other_pins = moved_files(project, replay.upstream)
     return replace(new, contents=new.contents | overlaid | other_pins, changes=new.changes + changes)
 
 
