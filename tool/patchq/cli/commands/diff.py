@@ -21,9 +21,15 @@ def command(console: Console, revision: str, as_json: bool) -> None:
     Example:
       patchq diff origin/main
     """
-    from patchq.stack.operations.diff import diff
+    from patchq.series.folder import read_series
+    from patchq.stack.replay.series_diff import diff_since
+    from patchq.stack.store.project_history import commit_of
+    from patchq.stack.transaction.transaction import transaction
 
-    changes = diff(find_project(Path.cwd()), revision, console)
+    project = find_project(Path.cwd())
+    commit = commit_of(project.root, revision)
+    with transaction(project, console) as change:
+        changes = diff_since(change.project, change.store, read_series(change.project), commit, console)
     console.clear()
     if as_json:
         say_json(asdict(changes))

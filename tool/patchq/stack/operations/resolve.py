@@ -18,7 +18,8 @@ from patchq.stack.operations.series_report import SeriesReport
 from patchq.stack.operations.undo import ends_in_half, take_back_half, undo_last
 from patchq.stack.replay.conflict import refuse_conflict
 from patchq.stack.replay.lost_pin import LostPin
-from patchq.stack.replay.merge_series import MergedFolder, SeriesMerge
+from patchq.stack.replay.merge_order import MergedFolder
+from patchq.stack.replay.merge_series import SeriesMerge
 from patchq.stack.replay.model import Purpose, Replay
 from patchq.stack.replay.replay import advance
 from patchq.stack.replay.versions import layers_at

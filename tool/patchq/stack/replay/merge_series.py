@@ -1,4 +1,4 @@
-"""Merge two versions of a series: which patches there are, in what order, and the commits that make each.
+"""Merge two versions of a series: the text of each patch, and the commits that make it.
 
 A patch file that git has merged, or that the user has changed since, counts as it is on disk. Only the others are
 merged from their two sides.
@@ -11,12 +11,12 @@ from typing import TypeVar
 from patchq.errors import PatchError
 from patchq.series.cursor import split_lines
 from patchq.series.folder import PatchFile
-from patchq.series.model import Author, blob_id
+from patchq.series.model import Author
 from patchq.series.offset import Offset
 from patchq.series.writer import merge_prose
 from patchq.stack.replay.lost_pin import LostPin
+from patchq.stack.replay.merge_order import MergedFolder, Sides, merged_order
 from patchq.stack.replay.model import Pick
-from patchq.stack.replay.versions import pair_by_lines, pair_up
 from patchq.stack.store.apply_series import commit_series
 from patchq.stack.store.layers import Layer, layers_of
 from patchq.stack.store.line_merge import merge_bytes
@@ -25,45 +25,6 @@ from patchq.stack.store.objects import Store, StoredCommit
 from patchq.stack.store.renames import Renames
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class MergedFolder:
-    """The patch folder as git's merge and the user have left it. Names are from the folder."""
-
-    listed: list[str]  # the files that it would apply, in their order
-    settled: dict[str, PatchFile]  # those of them that are not in conflict
-    conflicted: set[str]
-    conflicted_blobs: set[str]  # git may hold a patch's text in conflict under another patch's name
-    disabled: set[str]
-    is_ordered: bool  # by a `series` file that is not in conflict
-
-    def has_in_conflict(self, file: PatchFile) -> bool:
-        is_gone = file.file not in self.settled
-        return file.file in self.conflicted or (is_gone and blob_id(file.data) in self.conflicted_blobs)
-
-
-@dataclass(frozen=True, eq=False)
-class Sides:
-    """One patch as the merge's base and its two sides have it. One that is only on disk has a name alone."""
-
-    base: Layer | None = None
-    ours: Layer | None = None
-    theirs: Layer | None = None
-    new_name: str = ""
-
-    @property
-    def layers(self) -> list[Layer]:
-        return [layer for layer in (self.ours, self.theirs) if layer]
-
-    @property
-    def is_restored(self) -> bool:
-        """Whether a side had dropped it for a pin that does not count. The base's version stands in for that side."""
-        return self.base in self.layers
-
-    @property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys(layer.file.file for layer in self.layers)) or [self.new_name]
 
 
 @dataclass
@@ -108,7 +69,7 @@ class SeriesMerge:
             ours = our_pin.with_taken_patches(base, ours)
         if their_pin:
             theirs = their_pin.with_taken_patches(base, theirs)
-        for sides in _as_listed(_in_order(self._store, base, ours, theirs), self._folder):
+        for sides in merged_order(self._store, base, ours, theirs, self._folder):
             if self._folder.disabled.isdisjoint(sides.names):
                 result.replaced.update(sides.names)
                 result.patches += self._patches_of(sides)
@@ -291,63 +252,3 @@ def _is_gits_merge(sides: Sides, file: PatchFile) -> bool:
     if not (sides.base and sides.ours and sides.theirs):
         return False
     return merge_bytes(sides.base.file.data, sides.ours.file.data, sides.theirs.file.data)[0] == file.data
-
-
-def _in_order(store: Store, base: list[Layer], ours: list[Layer], theirs: list[Layer]) -> list[Sides]:
-    """Take our order, or theirs if only they changed it, and put the other side's patches behind those before them."""
-    our_base = pair_up(store, base, ours)
-    their_base = pair_up(store, base, theirs)
-    theirs_of = {old: layer for layer, old in their_base.items()}
-    # Two new patches are one only by what they change. Names such as "Fix build" say nothing.
-    added = pair_by_lines(store, [p for p in theirs if p not in their_base], [p for p in ours if p not in our_base])
-    our_order = []
-    for layer in ours:
-        old = our_base.get(layer)
-        if old:
-            our_order.append(Sides(old, layer, theirs_of.get(old)))
-        else:
-            our_order.append(Sides(None, layer, added.get(layer)))
-    shared = {sides.theirs: sides for sides in our_order}
-    their_order = [shared.get(layer) or Sides(their_base.get(layer), None, layer) for layer in theirs]
-
-    def keeps_order(order: list[Sides]) -> bool:
-        places = [base.index(sides.base) for sides in order if sides.base]
-        return places == sorted(places)
-
-    theirs_lead = keeps_order(our_order) and not keeps_order(their_order)
-    if theirs_lead:
-        order = list(their_order)
-        other = our_order
-    else:
-        order = list(our_order)
-        other = their_order
-    position = 0
-    for sides in other:
-        if sides in order:
-            position = order.index(sides) + 1
-            continue
-        while position < len(order) and order[position].base is None:  # behind what the leading side added here
-            position += 1
-        order.insert(position, sides)
-        position += 1
-    return order
-
-
-def _as_listed(order: list[Sides], folder: MergedFolder) -> list[Sides]:
-    """Add the patches that are only on disk, and take the order of a `series` file that is not in conflict."""
-    by_name = {name: sides for sides in order for name in sides.names}
-    position = 0
-    for name in folder.listed:
-        if name not in by_name and name in folder.settled:
-            by_name[name] = Sides(new_name=name)
-            order.insert(position, by_name[name])
-        if name in by_name:
-            position = order.index(by_name[name]) + 1
-    if not folder.is_ordered:
-        return order
-    places = {}
-    place = -1
-    for sides in order:  # one that the file does not list stays behind the one before it
-        place = next((folder.listed.index(name) for name in sides.names if name in folder.listed), place)
-        places[sides] = place
-    return sorted(order, key=places.__getitem__)

@@ -24,7 +24,8 @@ from patchq.series.folder import (
 from patchq.series.model import blob_id
 from patchq.series.names import in_order, usual_width, with_number
 from patchq.series.quilt import SERIES, read_entry, rewrite_series
-from patchq.stack.replay.merge_series import MergedFolder, MergedPatch, MergedSeries
+from patchq.stack.replay.merge_order import MergedFolder
+from patchq.stack.replay.merge_series import MergedPatch, MergedSeries
 from patchq.stack.store.line_merge import merge_bytes
 from patchq.stack.store.merge import has_markers
 from patchq.stack.store.merge_sides import unmerged_paths
