@@ -1,7 +1,7 @@
-"""Writes the lower part of three pages in docs/reference from the code. With --check it only says if they are stale.
+"""Writes the lower part of four pages in docs/reference from the code. With --check it only says if they are stale.
 
-The commands come from click's help, patchq.toml from the docstrings in patchq.config, and the Python API from the
-bindings' source, which is read and not imported.
+The commands come from click's help, patchq.toml from the docstrings in patchq.config, the engine's commands from their
+parser, and the Python API from the bindings' source, which is read and not imported.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import functools
 import inspect
 import json
 import re
+import runpy
 import sys
 import textwrap
 import types
@@ -112,6 +113,32 @@ def commands() -> list[str]:
         sections.append(f"More in {guide_to(name)}.")
     exit_codes = re.findall(r"(?m)^ +(\d+) +(.*)", patchq.help)
     return [table(["Command", "Does"], overview), "## Exit codes", table(["Code", "Meaning"], exit_codes), *sections]
+
+
+# The engine's commands
+
+
+def argument_row(action: argparse.Action) -> list[str]:
+    words = [", ".join(action.option_strings)]
+    if action.choices:
+        words.append(" or ".join(map(str, action.choices)))
+    elif action.metavar:
+        words.append(action.metavar)
+    effect = action.help % vars(action)
+    if action.required and action.option_strings:
+        effect += " It must be given."
+    return [f"`{' '.join(words).strip()}`", effect]
+
+
+def engine_commands() -> list[str]:
+    module = runpy.run_path(str(ROOT / "bindings/src/patchq_engine/_cli/arguments.py"))
+    _, parsers = module["make_parsers"]()
+    sections = []
+    for name, parser in parsers.items():
+        example = parser.epilog.removeprefix("Example: ")
+        rows = [argument_row(action) for action in parser._actions if action.dest != "help"]
+        sections += [f"## `{name}`", parser.description, f"```sh\n{example}\n```", table(["Argument", "Effect"], rows)]
+    return sections
 
 
 # patchq.toml
@@ -281,7 +308,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/reference", description=__doc__)
     parser.add_argument("--check", action="store_true", help="write nothing, and exit with 1 if a page is stale")
     is_check = parser.parse_args().check
-    for name, generate in {"commands.md": commands, "configuration.md": settings, "api.md": api}.items():
+    pages = {
+        "commands.md": commands,
+        "engine-commands.md": engine_commands,
+        "configuration.md": settings,
+        "api.md": api,
+    }
+    for name, generate in pages.items():
         page = DOCS / "reference" / name
         old = page.read_text()
         new = old[: old.index(MARKER)] + MARKER + "\n" + "\n\n".join(generate()) + "\n"

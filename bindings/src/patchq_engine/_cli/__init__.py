@@ -1,29 +1,23 @@
 """python -m patchq_engine"""
 
-import argparse
 import logging
 import os
 import sys
 
 from patchq_engine._cli import generate, info, parity
+from patchq_engine._cli.arguments import make_parsers
 from patchq_engine.errors import DeviceError, EngineError
+
+_RUN = {"info": info.run, "generate": generate.run, "parity": parity.run}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m patchq_engine", description="llama.cpp with patchq's series.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"info": info, "generate": generate, "parity": parity}.items():
-        epilog = f"Example: {parser.prog} {name} {module.EXAMPLE}"
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, epilog=epilog)
-        module.add_arguments(command)
-        command.add_argument("--json", action="store_true", help="print the result as JSON")
-        command.add_argument("-v", "--verbose", action="store_true", help="show the engine's log")
-        command.set_defaults(run=module.run)
+    parser, _ = make_parsers()
     arguments = parser.parse_args()
     if arguments.verbose:
         logging.basicConfig(level=logging.INFO, format="%(message)s")
     try:
-        status = arguments.run(arguments)
+        status = _RUN[arguments.command](arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # as the signal module's documentation advises
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

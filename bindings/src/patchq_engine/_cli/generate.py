@@ -4,9 +4,8 @@ import json
 import secrets
 import sys
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import asdict
-from pathlib import Path
 
 from patchq_engine._cli import speculation
 from patchq_engine.chat import chat_tokens
@@ -15,29 +14,7 @@ from patchq_engine.model import Model
 from patchq_engine.sampler import Sampler
 from patchq_engine.stages import Dist, Dry, Greedy, IgnoreEos, Penalties, Stage, Temperature, TopK, TopP
 
-EXAMPLE = 'model.gguf --chat --prompt "Write a haiku." --tokens 100 --draft ngram'
-
 _STOPS = {"end": "the model ended", "length": "reached --tokens", "context": "the context is full"}
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    speculation.add_arguments(parser, default_draft="none")
-    parser.add_argument("--prompt", required=True, metavar="TEXT", help="raw text, unless --chat is given")
-    parser.add_argument("--chat", action="store_true", help="make the prompt a user's turn in the model's template")
-    parser.add_argument("--tokens", required=True, type=speculation.at_least(0), metavar="N", help="most new tokens")
-    parser.add_argument(
-        "--ctx", type=speculation.at_least(256), metavar="N", help="context size; default: up to the training length"
-    )
-    parser.add_argument("--temperature", type=float, default=0.0, metavar="T", help="default: 0, which is greedy")
-    parser.add_argument("--seed", type=int, metavar="S", help="default: a random one")
-    parser.add_argument("--top-k", type=int, metavar="K")
-    parser.add_argument("--top-p", type=float, metavar="P")
-    parser.add_argument("--repeat-penalty", type=float, default=1.0, metavar="P", help="on the last 64 tokens")
-    parser.add_argument("--dry", type=float, default=0.0, metavar="MULTIPLIER", help="penalise repeated phrases")
-    parser.add_argument("--ignore-eos", action="store_true", help="never pick an end-of-generation token")
-    grammar = parser.add_mutually_exclusive_group()
-    grammar.add_argument("--grammar", metavar="GBNF", help="a grammar that the new text must follow")
-    grammar.add_argument("--grammar-file", type=Path, metavar="FILE")
 
 
 def _sampler(model: Model, arguments: Namespace, seed: int) -> Sampler:

@@ -1,17 +1,11 @@
 """Say what this wheel was built from, and which devices it finds."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import asdict
 
 from patchq_engine.devices import Backend
 from patchq_engine.info import build_info
-
-EXAMPLE = "--json"
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    """Add nothing, as this command has no arguments of its own."""
 
 
 def _state(backend: Backend) -> str:

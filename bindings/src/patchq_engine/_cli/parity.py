@@ -1,27 +1,14 @@
 """Run five kinds of prompt serially and speculatively, and compare the logits, the tokens and the speed."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import asdict
 
 from patchq_engine._cli import speculation
 from patchq_engine.model import Model
 from patchq_engine.parity import PROMPTS, Comparison, compare, default_tie, prompt_tokens
 
-EXAMPLE = "model.gguf --draft ngram --windows 2"
-
 _ROW = "{:7}{:>12}{:>17}{:>7}{:>12}  {}"
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    speculation.add_arguments(parser, default_draft="ngram")
-    parser.add_argument("--tokens", type=speculation.at_least(1), default=400, metavar="N", help="default: 400")
-    parser.add_argument(
-        "--tie",
-        type=float,
-        metavar="MARGIN",
-        help="largest near tie outside exact mode; default: 0.02, or 1.25 for a quantized model",
-    )
 
 
 def _outcome(result: Comparison) -> str:
