@@ -1,6 +1,7 @@
 """Builds of a two-file C library, with the real compiler, CMake, scikit-build-core and pip."""
 
 import fcntl
+import json
 import os
 import re
 import shutil
@@ -114,6 +115,29 @@ def test_failures_name_their_cause(project):
     assert re.findall(r"\d{4}-\w+\.patch", result.stderr) == ["0001-a.patch", "0003-broken.patch"]
     assert result.stdout == "" and not (project.root / "dist").exists()
     assert "no working compiler" in project.run("build", code=3, env={"CC": "no-such-compiler"}).stderr
+    project.add("0004-cmake", {"CMakeLists.txt": "project(upstream)\n"})
+    write(project.root, {"py/CMakeLists.txt": CMAKE + "no_such_command()"})
+    said = project.run("build", code=1).stderr
+    assert "py/CMakeLists.txt is not a file of the patched source" in said and "0004" not in said
+
+
+@pytest.mark.parametrize(
+    ("command", "note"),
+    [
+        ("cmake -S py -B {build}", "py/CMakeLists.txt is not a file of the patched source"),
+        ("cmake -P {project}/py/CMakeLists.txt", "py/CMakeLists.txt is not a file of the patched source"),
+        ("cmake -S . -B elsewhere", "no good"),  # nothing tells which of two files is meant
+        ("cmake -S {source} -B {build}", "1-a.patch"),
+        ("""sh -c 'cp -R "$PATCHQ_SOURCE" copy && cmake -P copy/CMakeLists.txt'""", "1-a.patch"),
+    ],
+)
+def test_a_patch_is_named_only_for_an_error_in_its_own_file(queue, command, note):
+    failing = 'message(FATAL_ERROR "no good")\n'
+    write(queue.root, {"CMakeLists.txt": failing, "py/CMakeLists.txt": failing})
+    queue.add("1-a", {"CMakeLists.txt": failing + "# upstream's\n"})
+    queue.configure(f"[build]\ncommand = {json.dumps(command)}")
+    said = queue.run("build", code=1).stderr
+    assert note in said and ("1-a.patch" in said) == (note == "1-a.patch")
 
 
 def test_an_unknown_target_never_gives_another_ones_wheel(project):

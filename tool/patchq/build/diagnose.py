@@ -7,13 +7,16 @@ from pathlib import Path
 
 from patchq.build.workspace import Workspace
 from patchq.errors import BuildError, MachineError, PatchqError, listing
+from patchq.files import content_of
 from patchq.process import log_lines
 
 _ERROR = re.compile(r"\berror\b.*:|^CMake Error|undefined reference|^Undefined symbols", re.IGNORECASE)
 _END = re.compile(r"^\[ *\d+(/\d+|%)\]|^ninja: |^g?make(\[\d+\])?: |^-- |^\*\*\* |^FAILED: ")
 _LEAD_IN = re.compile(r"^In file included from |^ +from |: (In |At )|: +required from |\bin function\b")
 # FILE:LINE from gcc, clang and CMake, FILE(LINE) from nvcc, FILE:(SECTION) from the linker.
-_LOCATION = re.compile(r"^(?:In file included from | +from |CMake Error at )?(\S.*?)(?::\d+|\(\d+\)|:\()")
+_LOCATION = re.compile(
+    r"^(?:In file included from | +from |(?P<cmake>CMake [\w ()]+? at ))?(?P<name>\S.*?)(?::\d+|\(\d+\)|:\()"
+)
 _QUOTED_SOURCE = re.compile(r" *\d+ \| ")
 _DISK_IS_FULL = "No space left on device"
 _MACHINE_LACKS = {
@@ -47,7 +50,7 @@ def diagnose(workspace: Workspace) -> PatchqError:
         if found and not _is_in_a_source(workspace, found[0], excerpt):
             return MachineError(f"cannot build: {cause}", detail=detail, hint=f"Mend that, then build again. {log}")
     blame = _blame(workspace, excerpt)
-    hint = f"Correct the source or the patch, then run `patchq build`. {log}"
+    hint = f"Correct the error, then run `patchq build`. {log}"
     return BuildError("the build failed:", detail=f"{detail}\n\n{blame}".rstrip(), hint=hint)
 
 
@@ -61,9 +64,8 @@ def _is_in_a_source(workspace: Workspace, words: str, excerpt: list[str]) -> boo
     """Whether a patch, or a file with an error, has these words. The log may then quote them, as of an `#error`."""
     if words == _DISK_IS_FULL and shutil.disk_usage(workspace.build_dir).free < 1 << 24:
         return False
-    names = {match[1] for line in excerpt if (match := _LOCATION.match(line))}
-    files = [workspace.source.path / path for name in names for path in _source_paths(workspace, name, {})]
-    texts = [*(patch.data for patch in workspace.source.patches), *(f.read_bytes() for f in files if f.is_file())]
+    files = {workspace.source.path / path for line in excerpt for path in _source_paths(workspace, line, {})}
+    texts = [*(patch.data for patch in workspace.source.patches), *(file.read_bytes() for file in files)]
     return any(words.encode() in text for text in texts)
 
 
@@ -90,20 +92,45 @@ def _blame(workspace: Workspace, excerpt: list[str]) -> str:
             touching.setdefault(path, []).append(file.file)
     notes = {}
     for line in excerpt:
-        for path in _source_paths(workspace, match[1], touching) if (match := _LOCATION.match(line)) else ():
+        paths = _source_paths(workspace, line, touching)
+        for path in paths:
             if path in touching:
                 notes[path] = f"Patches that touch {path}:\n" + "\n".join(f"  {file}" for file in touching[path])
             elif _ERROR.search(line):
                 notes[path] = f"No patch touches {path}."
+        files = _files_named(workspace, line)
+        if _ERROR.search(line) and not paths and len(files) == 1:
+            notes[str(files[0])] = f"{files[0]} is not a file of the patched source."
     edits = ["The work tree has edits that are in no patch."] if workspace.source.dirty else []
     return "\n".join([*notes.values(), *edits])
 
 
-def _source_paths(workspace: Workspace, name: str, touched: dict[str, list[str]]) -> list[str]:
-    """Return the tree's paths that a tool may mean by a name: one from its own folder, or the linker's base name."""
+def _files_named(workspace: Workspace, line: str) -> list[Path]:
+    """Return each file that the line may be about. A relative name is from the tool's own folder."""
+    location = _LOCATION.match(line)
+    if not location:
+        return []
+    folders = [workspace.build_dir, workspace.project.root, workspace.source.path]
+    if location["cmake"]:  # it names files from the top of its project, wherever it runs
+        cache = os.fsdecode(content_of(workspace.build_dir / "CMakeCache.txt") or b"")
+        tops = re.findall(r"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)", cache, re.MULTILINE)
+        folders = [Path(top) for top in tops] or folders
+    files = [folder / location["name"] for folder in folders]
+    return sorted({file.resolve() for file in files if os.path.isfile(file)})  # noqa: PTH113 (a name may be too long)
+
+
+def _source_paths(workspace: Workspace, line: str, touched: dict[str, list[str]]) -> list[str]:
+    """Return the tree's paths that the line is about, or none if it may as well be about another file."""
+    location = _LOCATION.match(line)
+    if not location:
+        return []
     root = workspace.source.path
-    for folder in (workspace.build_dir, workspace.project.root, root):
-        if (path := (folder / name).resolve()).is_relative_to(root) and os.path.exists(path):  # noqa: PTH110
-            return [path.relative_to(root).as_posix()]
-    tail = "/".join(part for part in Path(name).parts if part != "..")
-    return [path for path in touched if f"/{path}".endswith(f"/{tail}") or tail.endswith(f"/{path}")]
+    tail = "/".join(part for part in Path(location["name"]).parts if part != "..")
+    alike = [path for path in touched if f"/{path}".endswith(f"/{tail}") or tail.endswith(f"/{path}")]
+    files = _files_named(workspace, line)
+    if not files:  # such as the linker's base name
+        return alike
+    paths = [file.relative_to(root).as_posix() for file in files if file.is_relative_to(root)] or alike
+    # A build may compile a copy of the tree.
+    contents = {file.read_bytes() for file in files}
+    return [path for path in paths if (root / path).is_file() and contents == {(root / path).read_bytes()}]
