@@ -214,6 +214,7 @@ def test_a_release_installs_and_asks_for_what_its_target_says(queue, tmp_path):
 def test_a_slow_wheel_waits_for_a_tag_and_the_nightly_tests_where_a_target_asks(queue):
     settings = queue.root / "patchq.toml"
     settings.write_text('preset = "llama.cpp"\n' + settings.read_text().partition("[build]")[0].partition("[test]")[0])
+    queue.add("1-a", {"a": "x\n"}, "Fix\n\nTest: a.py\nTest-Needs: vulkan\n")
     written = workflows(queue)
     jobs = written["wheels"]["jobs"]
     assert {name: [entry["matrix.target"] for entry in matrix(job)] for name, job in jobs.items()} == {
@@ -226,6 +227,9 @@ def test_a_slow_wheel_waits_for_a_tag_and_the_nightly_tests_where_a_target_asks(
         ["macos-15", "", "--target=cpu"],
         ["ubuntu-24.04", "patchq setup vulkan -o lavapipe", "--target=vulkan --option=lavapipe=on"],
     ]
+    proof = matrix(written["nightly"]["jobs"]["prove"])[0]
+    assert proof["matrix.setup"] == "patchq setup vulkan -o lavapipe"
+    assert proof["matrix.command"] == "patchq check --prove --target=vulkan --option=lavapipe=on --needing=vulkan"
 
 
 def test_pip_gets_each_targets_wheel_from_the_index_that_a_tag_publishes(queue, tmp_path):

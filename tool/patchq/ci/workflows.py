@@ -130,13 +130,17 @@ def _job(project: Project, target: str, options: dict[str, str] | None = None) -
     }
 
 
+def _option_words(options: dict[str, str]) -> list[str]:
+    return [f"--option={name}={value}" for name, value in options.items()]
+
+
 def _release(project: Project, target: str) -> _Job:
     """Return the job that builds a target's wheel to hand out."""
     settings = target_table(project.config, target).ci
     for name in settings.release_components:
         require_table("components", name, project.config.components)
     words = [f"--target={target}", *(f"--with={name}" for name in settings.release_components)]
-    words += [f"--option={name}={value}" for name, value in settings.release_options.items()]
+    words += _option_words(settings.release_options)
     return _job(project, target, settings.release_options) | {"arguments": shlex.join(words)}
 
 
@@ -147,7 +151,7 @@ def _nightly_tests(project: Project) -> list[_Job]:
     jobs = []
     for target, table in project.config.targets.items():
         options = table.ci.nightly_options
-        arguments = shlex.join([f"--target={target}", *(f"--option={name}={text}" for name, text in options.items())])
+        arguments = shlex.join([f"--target={target}", *_option_words(options)])
         for runner in table.ci.nightly_runners:
             job = _job(project, target, options)
             jobs.append(job | {"runner": runner, "label": f"{target} on {runner}", "arguments": arguments})
@@ -179,7 +183,8 @@ def _other_proofs(project: Project, patches: list[Metadata] | None) -> list[_Job
     for target, names in sorted(components.items()):
         needing = sorted(names) if target == _DEFAULT_TARGET else [target]
         words = [f"--target={target}", *(f"--with={name}" for name in sorted(names))]
-        words += [f"--needing={name}" for name in needing]
+        options = target_table(config, target).ci.nightly_options
+        words += [*_option_words(options), *(f"--needing={name}" for name in needing)]
         command = shlex.join(["patchq", "check", "--prove", *words])
-        jobs.append(_job(project, target) | {"label": target, "command": command})
+        jobs.append(_job(project, target, options) | {"label": target, "command": command})
     return jobs

@@ -176,7 +176,7 @@ class Jobs:
     nightly_runners: list[str] = field(default_factory=list)
     """GitHub runners on which the nightly workflow runs `patchq test` for this target."""
     nightly_options: dict[str, str] = field(default_factory=dict)
-    """The options of those tests."""
+    """The options of those tests, and of the nightly proofs of the patches that need this target."""
     env: dict[str, str] = field(default_factory=dict)
     """Variables for the target's jobs, such as one that picks a device."""
     minutes: int = 120
