@@ -85,7 +85,7 @@ def speed(contexts, cached, rows, turns):
 
 def speeds(path, arguments, cached=600, **options):
     """The speed for one row, the least of those for 2 to 8, and that for 256."""
-    options |= {"n_ctx": cached + 256, "n_threads": arguments.threads}
+    options |= {"n_ctx": cached + 256, "n_batch": cached, "n_threads": arguments.threads}
     with Model(path) as model:
         contexts = {exact: Context(model, exact=exact, **options) for exact in (False, True)}
         contexts[True].decode([3 + index % 200 for index in range(cached)])
