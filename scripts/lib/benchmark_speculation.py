@@ -6,6 +6,7 @@ both sides alike. Every run must give the serial tokens.
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -62,7 +63,9 @@ def ours(context, prompt, drafter=None, windows=1):
 
 def plain(arguments, lib_dir, prompt, count=N_NEW, with_prompt=False, **variables):
     command = [arguments.work / "plain-loop", lib_dir, arguments.model, *map(str, [arguments.threads, count, *prompt])]
-    first, rest, *tokens = subprocess.check_output(command, env={"LD_LIBRARY_PATH": str(lib_dir), **variables}).split()
+    first, rest, *tokens = subprocess.check_output(
+        command, env={**os.environ, "LD_LIBRARY_PATH": str(lib_dir), **variables}
+    ).split()
     return float(first) * with_prompt + float(rest), list(map(int, tokens))
 
 
