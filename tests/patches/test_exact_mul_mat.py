@@ -1,5 +1,6 @@
 """A row of a matrix product has the same bits in any batch, for every type of weights."""
 
+import gguf
 import numpy as np
 import pytest
 
@@ -42,3 +43,17 @@ def test_the_values_are_as_near_to_the_true_ones_as_upstreams(tmp_path, name):
     true = logits(False, as_floats=True)
     ours, upstreams = (np.std(logits(exact) - true) / np.std(true) for exact in (True, False))
     assert ours < 1.3 * upstreams + 1e-3 < 0.2
+
+
+@pytest.mark.parametrize(("name", "large_scale", "zeros"), [("q4_0", b"\x00\x7b", 0x88), ("mxfp4", b"\xa0", 0)])
+def test_a_block_of_zeros_adds_nothing_whatever_its_scale(tmp_path, name, large_scale, zeros):
+    def logits(scale):
+        path = weight_types.write(tmp_path / "m.gguf", name)
+        block = np.frombuffer(scale + bytes([zeros] * 16), np.uint8)
+        for tensor in gguf.GGUFReader(path, "r+").tensors:
+            if tensor.tensor_type.name == name.upper():
+                tensor.data[:, len(block) : 2 * len(block)] = block
+        with Model(path) as model:
+            return logits_in_batches(exact_context(model), TOKENS[:5], [5])
+
+    assert_same_bits(logits(large_scale), logits(bytes(len(large_scale))))
