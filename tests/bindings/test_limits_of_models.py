@@ -3,6 +3,7 @@
 import pytest
 
 from patchq_engine import Batch, Context, ContextFullError, InputError, Sampler, Verifier, generate
+from support import device, other_models
 from support.engine import assert_same, new_context
 from support.speculation import new_sampler
 from support.tracked import Tracked
@@ -59,3 +60,14 @@ def test_truncating_behind_a_sliding_window_is_refused(tiny):
     tracked.decode([1], 400)  # which takes the cells that sequence 0 has let go
     assert not tracked.roll_back(0, 3) and not tracked.context.memory.truncate(None, 21)
     tracked.check(0, 1)
+
+
+@pytest.mark.parametrize("window", [1, 2])
+def test_truncating_a_loaded_window_never_loses_the_position(tmp_path, window):
+    path = other_models.write(tmp_path / "m.gguf", "gemma3", **{"attention.sliding_window": window})
+    with device.load_on_device(path) as model, Context(model) as context:
+        context.decode([5] * 10)
+        context.memory.load(context.memory.save())
+        went_back = context.memory.truncate(0, 9)
+        assert context.memory.next_position() == (9 if went_back else 10)
+        assert went_back == (window == 2)

@@ -116,8 +116,8 @@ class _ReadOptions(ctypes.Structure):
     _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
 
 
-def write(path, architecture):
-    keys = KEYS[architecture]
+def write(path, architecture, **other_keys):
+    keys = KEYS[architecture] | other_keys
     shapes = _shapes(tiny_models.write(path, architecture, keys, {}))
     wanted = {name: shape for name, shape in shapes.items() if not any(part in name for part in _UNWANTED)}
     return tiny_models.write(path, architecture, keys, wanted)

@@ -55,7 +55,8 @@ class Memory:
         if not self._sliding_window or not 0 < position <= lib.llama_memory_seq_pos_max(memory, seq):
             return False
         first_kept: int = lib.llama_memory_seq_pos_min(memory, seq)
-        return first_kept > max(0, position - self._sliding_window + 1)
+        needed = max(self._sliding_window - 1, 1)  # with no token left, the sequence would look empty
+        return first_kept > max(0, position - needed)
 
     def copy(self, source: int, target: int) -> None:
         """Make `target` a copy of `source`, in place of whatever it held."""
