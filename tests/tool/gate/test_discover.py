@@ -233,13 +233,13 @@ def test_a_suite_with_another_runner_than_the_patches_tests_is_recorded_and_prov
     tables = TABLES.replace("sh run.sh {tests}", "false {tests}") + 'suite_components = ["all"]\n[components.all]'
     library.configure(tables.replace("[test]", '[test]\nsuite_test = "sh run.sh {tests}"'))
     said = library.run("discover", "--write").stdout
-    assert "nearest: noise+" in said and "for `patchq check --prove --with all`" in said
+    assert "nearest: noise+" in said and "for `patchq check --prove`" in said
     assert tomllib.loads((library.root / "patchq.toml").read_text())["patches"]["halve"]["tests"] == ["suite:half"]
-    assert library.verdicts("halve", "--with", "all", code=None)["halve"] == "proven"
+    assert library.verdicts("halve", code=None)["halve"] == "proven"
 
     settings = library.root / "patchq.toml"
     settings.write_text(settings.read_text().replace("sh run.sh {tests}", "sh run.sh limit {tests}"))
-    assert library.verdicts("halve", "--with", "all", code=1)["halve"] == "vacuous"
+    assert library.verdicts("halve", code=1)["halve"] == "vacuous"
 
 
 def test_a_crash_of_pytest_is_traced_to_its_test(tmp_path):

@@ -14,10 +14,11 @@ from patchq.bump.search import find_blocker
 from patchq.config import Project
 from patchq.errors import PatchError
 from patchq.files import locked
-from patchq.gate.selection import require_known_options
+from patchq.gate.selection import require_known_options, with_suite_if_needed
 from patchq.git import Git
 from patchq.reporter import Reporter
 from patchq.series.folder import PatchFile, read_series
+from patchq.series.metadata import read_metadata
 from patchq.stack.store.apply_series import commit_series
 from patchq.stack.store.base_tree import with_overlays, with_submodules
 from patchq.stack.store.objects import Store
@@ -42,6 +43,7 @@ def bisect_upstream(project: Project, revision: str, options: Options, reporter:
     files = read_series(project)
     require_history(project)
     require_known_options(project.config, options)
+    options = with_suite_if_needed(read_metadata(files, project.config.patches), project.config, options)
     location = locate(project.root, project.config.upstream.git)
     git = Git(project.scratch() / "history.git")
     with locked(project.scratch() / "history.lock", str(git.git_dir), reporter), reading(f"git {location}"):

@@ -15,7 +15,7 @@ from patchq.bump.resolver import run_resolver
 from patchq.bump.search import advance_to
 from patchq.bump.watch import Watch
 from patchq.config import Project
-from patchq.gate.selection import require_known_options, require_test_command
+from patchq.gate.selection import require_known_options, require_test_command, with_suite_if_needed
 from patchq.reporter import Reporter
 from patchq.series.folder import read_series
 from patchq.series.metadata import read_metadata
@@ -45,7 +45,9 @@ def bump(project: Project, goal: Goal, options: Options, reporter: Reporter) -> 
     files = read_series(project)
     require_history(project)
     require_known_options(project.config, options)
-    if any(patch.tests for patch in read_metadata(files, project.config.patches)):
+    patches = read_metadata(files, project.config.patches)
+    options = with_suite_if_needed(patches, project.config, options)
+    if any(patch.tests for patch in patches):
         require_test_command(project.config)
     watch = Watch(project, files, goal.outputs)
     history = UpstreamHistory(project, reporter)

@@ -12,7 +12,7 @@ from patchq.config import Project
 from patchq.enclosing import top_folder
 from patchq.errors import WouldLoseWorkError
 from patchq.series.folder import read_series
-from patchq.series.metadata import Metadata, check_needs, read_metadata
+from patchq.series.metadata import Metadata, check_needs, needs_the_suite, read_metadata
 
 _Job = dict[str, object]
 
@@ -176,6 +176,8 @@ def _other_proofs(project: Project, patches: list[Metadata] | None) -> list[_Job
     for patch in patches or read_metadata(read_series(project), config.patches):
         check_needs(patch, config)
         needed = {name for name in patch.needs if name in config.components}
+        if needs_the_suite(patch, config):  # which `check --prove` builds by itself
+            needed -= set(config.test.suite_components)
         for target in [name for name in patch.needs if name in config.targets] or [_DEFAULT_TARGET]:
             if patch.tests and (needed or target != _DEFAULT_TARGET):
                 components.setdefault(target, set()).update(needed)

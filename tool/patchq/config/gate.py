@@ -69,7 +69,7 @@ class Test:
     docs/how-to/discover.md#a-suite-with-another-runner.
     """
     suite_components: list[str] = field(default_factory=list)
-    """The components that the suite's build needs."""
+    """The components that the suite's build needs. The gate adds them where a patch's tests are the suite's."""
 
     def __post_init__(self) -> None:
         check_command("test.command", self.command)

@@ -23,6 +23,7 @@ from patchq.gate.selection import (
     require_known_options,
     require_suite,
     require_test_command,
+    with_suite_if_needed,
 )
 from patchq.gate.since import Impact, find_change, fork_point
 from patchq.gate.suite import run_suite
@@ -73,6 +74,8 @@ def check(project: Project, request: Request, options: Options, reporter: Report
     chosen = [file.file for file in linted.files if file.file in named or not named]
     if request.needing:
         chosen = [f for f in chosen if f in linted.metadata and set(linted.metadata[f].needs) & set(request.needing)]
+    if request.prove:  # by the patches of all shards, whose reports must be of one build
+        options = with_suite_if_needed(filter(None, map(linted.metadata.get, chosen)), config, options)
     # Another patch's findings are left out, unless they keep the series from applying.
     hidden = {layer.file.file for layer in linted.trees.layers if not layer.error}.difference(chosen)
     shown = set(chosen)

@@ -1,6 +1,7 @@
 """Which patches a run takes: those whose needs are met, dealt to shards by their expected cost."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from patchq.build.incremental import HEADERS
 from patchq.build.options import Options
@@ -9,7 +10,7 @@ from patchq.errors import UsageError, suggest
 from patchq.gate.lint import Linted
 from patchq.lab.outcome import Cause, Outcome
 from patchq.lab.trees import find_mutants
-from patchq.series.metadata import Metadata, check_needs
+from patchq.series.metadata import Metadata, check_needs, needs_the_suite
 from patchq.series.pieces import pieces_of
 
 
@@ -19,10 +20,19 @@ def unmet_needs(patch: Metadata, config: Config, options: Options) -> str:
     missing = []
     if targets and options.target not in targets:
         missing = [f"--target {' or '.join(targets)}"]
-    missing += [f"--with {name}" for name in patch.needs if name not in (*targets, *options.components)]
+    needs = dict.fromkeys([*patch.needs, *(config.test.suite_components if needs_the_suite(patch, config) else [])])
+    missing += [f"--with {name}" for name in needs if name not in (*targets, *options.components)]
     if not missing:
         return ""
     return f"needs {' '.join(missing)}"
+
+
+def with_suite_if_needed(patches: Iterable[Metadata], config: Config, options: Options) -> Options:
+    """Add the suite's components, if a patch whose tests are the suite's can then run."""
+    widened = replace(options, components=(*options.components, *config.test.suite_components))
+    if any(needs_the_suite(patch, config) and not unmet_needs(patch, config, widened) for patch in patches):
+        return widened
+    return options
 
 
 _HEADER_COST = 5  # in compiles of one source file

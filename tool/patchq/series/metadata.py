@@ -180,3 +180,13 @@ def check_needs(patch: Metadata, config: Config) -> None:
                 f"{patch.file} needs `{name}`, which is both a component and a target",
                 hint="Rename one of the two in patchq.toml.",
             )
+
+
+def needs_the_suite(patch: Metadata, config: Config) -> bool:
+    """Whether the patch's tests are upstream's own, and so need `test.suite_components`.
+
+    Where `test.command` runs them, only the `needs` that `discover` has recorded say so.
+    """
+    if config.test.suite_test and any(test.startswith(OF_SUITE) for test in patch.tests):
+        return True
+    return bool(patch.tests and config.test.suite_components) and {*config.test.suite_components} <= {*patch.needs}

@@ -61,7 +61,7 @@ def discover(project: Project, inquiry: Inquiry, options: Options, reporter: Rep
         patches=[],
         chosen=chosen,
         fingerprints=inputs.fingerprints(linted.metadata.values()),
-        proof_options=_proof_options(options),
+        proof_options=_proof_options(options, config.test.suite_components),
     )
     if not mine:
         return discovery
@@ -94,9 +94,9 @@ def discover(project: Project, inquiry: Inquiry, options: Options, reporter: Rep
     return replace(discovery, passed=len(outcome.passed), failing=failing, patches=patches)
 
 
-def _proof_options(options: Options) -> list[str]:
+def _proof_options(options: Options, implied: list[str]) -> list[str]:
     words = [] if options.target == "cpu" else ["--target", options.target]
-    for component in sorted(set(options.components)):
+    for component in sorted(set(options.components) - set(implied)):
         words += ["--with", component]
     return words
 
