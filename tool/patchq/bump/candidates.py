@@ -10,7 +10,7 @@ from patchq.bump.model import Attempt, Fault, FaultKind, Means, conflict_of
 from patchq.bump.scope import Scope, examine
 from patchq.config import FILE_NAME, Project, parse_project
 from patchq.gate.lint import Linted, lint_patches
-from patchq.gate.selection import excuse
+from patchq.gate.selection import Excuses
 from patchq.lab.inputs import is_below, matcher
 from patchq.lab.output import is_test_material
 from patchq.lab.trees import carry, open_trees
@@ -58,8 +58,8 @@ class Candidates:
         self.project = project
         self.line = line
         self.patches = {patch.file: patch for patch in read_metadata(files, project.config.patches)}
+        self.excuses = Excuses(project, options)
         self._files = files
-        self._options = options
         self._reporter = reporter
         self._resolves = resolves
         self._resolver = resolver
@@ -153,7 +153,7 @@ class Candidates:
         """Say why no resolution could be taken, or return ""."""
         if not self._resolves or _FOR_A_PERSON.intersection(pick.kinds.values()):
             return "a person must decide"
-        if excuse(self.patches[pick.file], self.project.config, self._options):
+        if self.excuses.of(self.patches[pick.file]):
             return "the patch has no test to run here, so nothing could vouch for it"
         return ""
 

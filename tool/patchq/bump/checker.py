@@ -10,7 +10,6 @@ from patchq.bump.faults import broken_upstream, build_fault, cause_of, faults_in
 from patchq.bump.model import Fault, FaultKind
 from patchq.gate.proofs import Proof, ProofResult, prove
 from patchq.gate.report.model import SuiteVerdict
-from patchq.gate.selection import excuse
 from patchq.gate.suite import WHOLE, SuiteComparison, SuiteResult, fate_of, fates
 from patchq.lab.cache import Run
 from patchq.lab.experiment import Role
@@ -36,7 +35,6 @@ class Checker:
         self.benches = benches
         self.candidates = benches.candidates
         self._project = benches.candidates.project
-        self._options = benches.options
         self.reporter = reporter
 
     def whole(self, position: int, *, with_suite: bool = True) -> Held | Fault:
@@ -89,7 +87,7 @@ class Checker:
         if not config.test.command:
             return None
         for patch in self.candidates.patches.values():
-            excused = excuse(patch, config, self._options)
+            excused = self.candidates.excuses.of(patch)
             if excused:
                 held.tests[patch.file] = excused
                 continue
@@ -165,7 +163,7 @@ class Checker:
 
     def _prove(self, candidate: Candidate, files: Iterable[str]) -> dict[str, ProofResult]:
         patches = [candidate.linted.metadata[file] for file in files]
-        patches = [patch for patch in patches if not excuse(patch, candidate.project.config, self._options)]
+        patches = [patch for patch in patches if not self.candidates.excuses.of(patch)]
         if not patches:
             return {}
         return prove(candidate.project, candidate.linted, self.benches.at(candidate), patches, [])

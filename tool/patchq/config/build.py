@@ -127,6 +127,7 @@ class Device(Probe):
     """Something that the target runs on, such as a GPU.
 
     `doctor` says that a target can run if one of its devices is found and meets its minimums, or if it lists none.
+    Otherwise the patches' tests are `not run`. See docs/how-to/targets.md#tests-with-no-device.
     """
 
     fields: str = ""

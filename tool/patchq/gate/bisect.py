@@ -7,7 +7,7 @@ from pathlib import Path
 from patchq.build.options import Options
 from patchq.config import Project
 from patchq.errors import UsageError
-from patchq.gate.selection import excuse, require_test_command, with_suite_if_needed
+from patchq.gate.selection import Excuses, require_test_command, with_suite_if_needed
 from patchq.lab.bench import open_bench
 from patchq.lab.cache import Run
 from patchq.lab.experiment import trace
@@ -53,7 +53,7 @@ def bisect_patches(project: Project, reference: str, options: Options, reporter:
     patch = patches[index]
     result = Bisection(files[index].file)
     options = with_suite_if_needed([patch], project.config, options)
-    outcome = excuse(patch, project.config, options)
+    outcome = Excuses(project, options).of(patch)
     if outcome:
         raise UsageError(f"{patch.file} has no test to run here: {outcome.reason}", hint="See `patchq bisect --help`.")
     trees = open_trees(project, files, reporter)

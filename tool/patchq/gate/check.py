@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchq.build.options import Options
+from patchq.build.toolchain.tools import lack_of_device
 from patchq.config import Project
 from patchq.enclosing import top_folder
 from patchq.errors import PatchqError
@@ -16,8 +17,8 @@ from patchq.gate.proofs import Proof, ProofResult, mark_fixed_upstream, prove
 from patchq.gate.report.entries import describe_patch, describe_suite
 from patchq.gate.report.model import Report
 from patchq.gate.selection import (
+    Excuses,
     deal,
-    excuse,
     expected_cost,
     require_known,
     require_known_options,
@@ -126,6 +127,8 @@ def check(project: Project, request: Request, options: Options, reporter: Report
         fingerprints=fingerprints,
     )
     if request.suite and request.shard[0] == 1:
+        if lack := lack_of_device(project, options):
+            reporter.warn(f"the suite shows nothing of the device: {lack}")
         result = run_suite(project, linted, inputs, options, reporter, reuse=request.reuse)
         return replace(report, suites=[describe_suite(report.label, result)])
     return report
@@ -184,7 +187,8 @@ def _prove(
         change = find_change(project, linted, inputs, request.since)
     if change.cause:
         reporter.step(f"Every patch is affected: {change.cause}")
-    excuses = {file: excuse(linted.metadata[file], project.config, options) for file in chosen}
+    excuse = Excuses(project, options).of
+    excuses = {file: excuse(linted.metadata[file]) for file in chosen}
     costs = dict.fromkeys(chosen, 0)
     if request.shard[1] > 1:
         for file in chosen:

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cached_property
 
 from patchq.build.incremental import HEADERS
 from patchq.build.options import Options
+from patchq.build.toolchain.tools import lack_of_device
 from patchq.config import Config, Project
 from patchq.errors import UsageError, suggest
 from patchq.gate.lint import Linted
@@ -66,17 +68,30 @@ def deal(costs: dict[str, int], shard: tuple[int, int]) -> set[str]:
     return set()
 
 
-def excuse(patch: Metadata, config: Config, options: Options) -> Outcome | None:
-    """Return the verdict of a patch that has no test to run here."""
-    check_needs(patch, config)
-    unmet = unmet_needs(patch, config, options)
-    if unmet:
-        return Outcome(Cause.OTHER_BUILD, unmet)
-    if patch.tests:
-        return None
-    if patch.waiver:
-        return Outcome(Cause.EXCUSED, patch.waiver)
-    return Outcome(Cause.NO_TEST, "it names no test, and no reason: add a `Test:` trailer")
+class Excuses:
+    """Why a patch has no test to run with these options, on this machine."""
+
+    def __init__(self, project: Project, options: Options) -> None:
+        self._project = project
+        self._options = options
+
+    @cached_property
+    def _lack_of_device(self) -> str:
+        return lack_of_device(self._project, self._options)
+
+    def of(self, patch: Metadata) -> Outcome | None:
+        """Return the patch's verdict, or None if its tests are to run."""
+        config = self._project.config
+        check_needs(patch, config)
+        unmet = unmet_needs(patch, config, self._options)
+        if unmet:
+            return Outcome(Cause.OTHER_BUILD, unmet)
+        if patch.tests:
+            # With no device, a pass may be the CPU's and a failure the machine's.
+            return Outcome(Cause.NO_DEVICE, self._lack_of_device) if self._lack_of_device else None
+        if patch.waiver:
+            return Outcome(Cause.EXCUSED, patch.waiver)
+        return Outcome(Cause.NO_TEST, "it names no test, and no reason: add a `Test:` trailer")
 
 
 def require_suite(config: Config) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from patchq.build.workspace import Workspace
-from patchq.gate.selection import excuse
+from patchq.gate.selection import Excuses
 from patchq.lab.outcome import Cause, Evidence, Verdict, combine, with_evidence
 from patchq.lab.run import Conditions, Subject, Tester, build_and_install
 from patchq.series.metadata import Metadata
@@ -28,7 +28,7 @@ class PatchResult:
 
 def run_tests(workspace: Workspace, patches: list[Metadata], *, quick: bool) -> Iterator[PatchResult]:
     """Build if need be, install the wheel, and yield each patch's result as soon as it is known."""
-    excuses = [excuse(patch, workspace.project.config, workspace.options) for patch in patches]
+    excuses = list(map(Excuses(workspace.project, workspace.options).of, patches))
     build_and_install(workspace, quick=quick)
     logs = workspace.folder / "tests"
     shutil.rmtree(logs, ignore_errors=True)

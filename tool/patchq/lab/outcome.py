@@ -43,6 +43,7 @@ class Cause(StrEnum):
     MISPLACED = "misplaced"
     NO_TEST = "no-test"
     OTHER_BUILD = "other-build"
+    NO_DEVICE = "no-device"
     NOT_TRIED = "not-tried"
     EXCUSED = "excused"
 

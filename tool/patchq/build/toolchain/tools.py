@@ -161,6 +161,17 @@ def examine_devices(toolchain: Toolchain) -> dict[str, DeviceState]:
     return states
 
 
+def lack_of_device(project: Project, options: Options) -> str:
+    """Say that none of the target's devices is usable here, or return "". A missing tool is left to the build."""
+    if not target_table(project.config, options.target).devices:
+        return ""
+    toolchain = discover(project, options)
+    states = examine_devices(toolchain).values()
+    if toolchain.missing or any(state.is_usable for state in states):
+        return ""
+    return f"no usable device for {options.target} was found; see `patchq doctor --target {options.target}`"
+
+
 def _problems(name: str, device: Device, found: Found, toolchain: Toolchain) -> list[str]:
     """Say why no device of this kind can run the build. Before a tool is installed, any of its versions may serve."""
     applying = []

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from patchq.build.options import Options
+from patchq.build.toolchain.tools import lack_of_device
 from patchq.config import Project
 from patchq.errors import MachineError, PatchqError, UsageError, listing
 from patchq.gate.check import describe_options
@@ -43,6 +44,8 @@ def discover(project: Project, inquiry: Inquiry, options: Options, reporter: Rep
     options = replace(options, components=(*options.components, *config.test.suite_components))
     require_known_options(config, options)
     require_suite(config)
+    if lack := lack_of_device(project, options):
+        raise MachineError(f"the suite would show nothing: {lack}")
 
     linted = lint(project, reporter, reuse=inquiry.reuse)
     _require_a_series(linted)
