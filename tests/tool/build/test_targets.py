@@ -148,6 +148,7 @@ def test_a_wrong_option_is_refused(project, args, message):
         ("tools.a = { file = ['a'], match = '(' }", "not a regular expression"),
         ("tools.a = { file = ['a'], option = 'b' }", "no option `b`"),
         ("tools.a = { file = ['patchq.toml'], dependencies = ['a=={b.version}'] }", "not a requirement"),
+        ("tools.a = { file = ['a'], same_major = 'b' }", "no earlier tool is named `b`"),
         ("options.a = { choices.b = {} }", "one of its choices"),
     ],
 )

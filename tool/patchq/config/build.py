@@ -93,6 +93,8 @@ class Tool(Probe):
     """Or the toolchain that `patchq setup` installs for it. See docs/how-to/targets.md#patchq-setup."""
     option: str = ""
     """The tool is needed only when this option is set."""
+    same_major: str = ""
+    """An earlier tool. A place that has another major version than that tool is passed over."""
     replaces: list[str] = field(default_factory=list)
     """Tools that are not needed while this one is."""
     defines: Defines = field(default_factory=dict)

@@ -46,10 +46,12 @@ def fill(text: str, placeholders: Mapping[str, str]) -> str:
     return _PLACEHOLDER.sub(lambda match: placeholders.get(match[1], match[0]), text)
 
 
-def find(probe: Probe, placeholders: Mapping[str, str]) -> Found | None:
+def find(probe: Probe, placeholders: Mapping[str, str], major: str = "") -> Found | None:
+    """Return the first that is there, and has this major version if one is given."""
     for place in probe.program or probe.file:
         for path in _candidates(place, bool(probe.program), placeholders):
-            if found := _examine(probe, path):
+            found = _examine(probe, path)
+            if found and major in ("", found.major):
                 return found
         if (named := _VARIABLE.fullmatch(place)) and os.environ.get(named[1]):
             return None  # the user chose this one, so another must not stand in for it

@@ -19,10 +19,14 @@ def require_table(kind: str, name: str, tables: Mapping[str, object], asker: str
 
 def target_table(config: Config, name: str) -> Target:
     table = _extended(config, (name,))
-    for tool, settings in table.tools.items():
+    for position, (tool, settings) in enumerate(table.tools.items()):
         if settings.option and settings.option not in table.options:
             message = f"`targets.{name}.tools.{tool}.option`: the target has no option `{settings.option}`"
             raise UsageError(message, hint=suggest(settings.option, table.options))
+        earlier = list(table.tools)[:position]
+        if settings.same_major and settings.same_major not in earlier:
+            message = f"`targets.{name}.tools.{tool}.same_major`: no earlier tool is named `{settings.same_major}`"
+            raise UsageError(message, hint=suggest(settings.same_major, earlier))
     return table
 
 

@@ -119,7 +119,9 @@ def discover(project: Project, options: Options) -> Toolchain:
     placeholders |= {"pin.commit": upstream.commit, "pin.rev": upstream.rev, "pin.number": upstream.number}
     found: dict[str, Found | None] = {}
     for name, tool in tools_for(table, values).items():
-        found[name] = here = find(tool, placeholders) if table.system in ("", SYSTEM) else None
+        leader = found.get(tool.same_major)
+        major = leader.major if leader else ""
+        found[name] = here = find(tool, placeholders, major) if table.system in ("", SYSTEM) else None
         placeholders |= here.placeholders(name) if here else {}
     return Toolchain(options.target, table, values, found, placeholders)
 

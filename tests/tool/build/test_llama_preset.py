@@ -1,0 +1,33 @@
+"""The targets of the preset llama.cpp, as another project gets them. Nothing is compiled."""
+
+import sys
+
+import pytest
+
+from support.queue import Executable, write
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these targets are for Linux")
+
+
+def configure(queue, tables=""):
+    queue.configure(tables)
+    settings = queue.root / "patchq.toml"
+    settings.write_text('preset = "llama.cpp"\n' + settings.read_text())
+
+
+def test_a_cublas_of_another_major_version_than_nvcc_is_passed_over(queue, tmp_path, monkeypatch):
+    def header(major):
+        return f"VER_MAJOR {major} VER_MINOR 1 VER_PATCH 2 VER_BUILD 3"
+
+    def version():
+        tools = queue.json("doctor", "--target=cuda", code=None)["targets"][0]["tools"]
+        return next(tool["version"] for tool in tools if tool["name"] == "cublas")
+
+    configure(queue)
+    monkeypatch.setenv("CUDACXX", str(tmp_path / "own/bin/nvcc"))
+    monkeypatch.setenv("PATCHQ_TOOLCHAINS", str(tmp_path / "tools"))
+    kit = "tools/cuda/nvidia/cublas/include/cublas_api.h"
+    write(tmp_path, {"own/bin/nvcc": Executable(b"#!/bin/sh\necho V19.0.1\n"), kit: header(12)})
+    assert version() == ""
+    write(tmp_path, {"own/include/cublas_api.h": header(12), kit: header(19)})
+    assert version() == "19.1.2.3"
