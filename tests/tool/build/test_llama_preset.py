@@ -31,3 +31,12 @@ def test_a_cublas_of_another_major_version_than_nvcc_is_passed_over(queue, tmp_p
     assert version() == ""
     write(tmp_path, {"own/include/cublas_api.h": header(12), kit: header(19)})
     assert version() == "19.1.2.3"
+
+
+@pytest.mark.parametrize(("command", "code"), [("make", 2), ("make {defines}", 0), ("make {target}", 0)])
+def test_a_backend_that_would_not_reach_the_command_is_refused(queue, command, code):
+    own = '[targets.mine]\nextends = "cpu"\ndefines = { A = 1 }\n[targets.more]\nextends = "vulkan"'
+    configure(queue, f'[build]\ncommand = "{command}"\n{own}')
+    for target, expected in {"cpu": 0, "mine": 0, "vulkan": code, "more": code}.items():
+        said = queue.run("build", "--dry-run", f"--target={target}", code=expected).stderr
+        assert ("would not get GGML_VULKAN" in said) == bool(expected)

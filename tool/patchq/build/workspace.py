@@ -13,7 +13,8 @@ from patchq.build.environment import Environment
 from patchq.build.options import Options
 from patchq.build.toolchain.probe import fill
 from patchq.build.toolchain.tools import Toolchain, discover
-from patchq.config import Project
+from patchq.config import Config, Project
+from patchq.config.presets import backend_defines
 from patchq.errors import UsageError
 from patchq.files import locked
 from patchq.reporter import Reporter
@@ -143,15 +144,27 @@ def area_source(project: Project, options: Options) -> Path:
     return _area_root(project, options) / (project.worktree.relative_to(project.root) if inside else "source")
 
 
+def _refuse_what_has_no_effect(config: Config, options: Options, toolchain: Toolchain) -> None:
+    command = config.build.command
+    if config.build.project or "{defines}" in command:
+        return
+    hint = "Put `{defines}` into `build.command` in patchq.toml."
+    for flag, given in {"-D": options.defines, "--debug": options.debug, "--option": options.values}.items():
+        if given:
+            raise UsageError(f"{flag} would have no effect", hint=hint)
+    # Whoever writes a target knows how its command learns of it. A preset's target has only its defines to go by.
+    dropped = sorted(backend_defines(config.preset) & toolchain.table.defines.keys())
+    if dropped and "{target}" not in command:
+        raise UsageError(
+            f"--target {options.target} would have no effect, as the build would not get {dropped[0]}",
+            hint=f"{hint} If the command chooses the backend by itself, give it `{{target}}`.",
+        )
+
+
 def plan_workspace(project: Project, files: list[PatchFile], options: Options, reporter: Reporter) -> Workspace:
     """Return the workspace without its tree. Nothing is written, and tools may be missing."""
     toolchain = discover(project, options)
-    settings = project.config.build
-    reaches_cmake = settings.project or "{defines}" in settings.command
-    for flag, given in {"-D": options.defines, "--debug": options.debug, "--option": options.values}.items():
-        if given and not reaches_cmake:
-            hint = "Put `{defines}` into `build.command` in patchq.toml."
-            raise UsageError(f"{flag} would have no effect", hint=hint)
+    _refuse_what_has_no_effect(project.config, options, toolchain)
     folder = _area_root(project, options) / ".patchq" / "targets" / options.target
     source = PatchedSource(project.worktree, project.config.upstream, "", False, files)
     environment = Environment(folder, options.isolated, reporter)

@@ -45,6 +45,12 @@ def with_preset(tables: dict[str, Any]) -> dict[str, Any]:
     return _merge(preset, tables)
 
 
+def backend_defines(name: str) -> set[str]:
+    """Return the CMake variables by which the preset's other targets differ from `cpu`."""
+    targets = _read(name).get("targets", {}) if name else {}
+    return {define for target, table in targets.items() if target != "cpu" for define in table.get("defines", {})}
+
+
 def fitting_preset(has_file: Callable[[str], bool]) -> str:
     """Return the preset for an upstream that has these files, or "". Of several, the most particular one wins."""
     signs = {name: _read(name)["fits"] for name in preset_names()}
