@@ -32,7 +32,8 @@ test_env = { DRIVER = "{driver}" }
 """
 CONDA = b"""#!/bin/sh
 while [ "$1" != --prefix ]; do shift; done
-mkdir "$2" && echo "$*" >"$2/marker" && echo "Linking one"
+[ -z "$KILL" ] || { touch "$2/half"; kill -9 $PPID; exit; }
+test -f "$2/conda-meta/history" && echo "$*" >"$2/marker" && echo "Linking one"
 [ -z "$FAIL" ] || { echo "$FAIL"; exit 1; }
 """
 
@@ -61,8 +62,10 @@ def test_a_kit_is_installed_once_and_again_if_that_was_cut_off(project, tmp_path
     assert project.json("setup", "soft")["done"] == [str(folder)]
     assert "mesa-lavapipe" in (folder / "marker").read_text()
     assert project.json("setup", "soft")["done"] == []
-    write(tmp_path, {"tools/lavapipe.patchq": ""})
-    assert project.json("setup", "soft")["done"] == [str(folder)]
+    (folder / "marker").unlink()
+    project.run("setup", "soft", env={"KILL": "1"}, code=-9)
+    write(folder, {"marker": ""})  # so that the tool is found
+    assert project.json("setup", "soft")["done"] == [str(folder)] and not (folder / "half").exists()
 
     project.add("0001-a", {"a": "x\n"}, "A\n\nTest: a\n")
     assert "DRIVER" not in project.json("build", "--target=soft", "--dry-run")["environment"]
@@ -76,6 +79,13 @@ def test_no_folder_is_lost(project, tmp_path):
 
     write(folder, {"earlier": ""})
     project.run("setup", "soft", code=4)
-    write(tmp_path, {"tools/lavapipe.patchq": "an earlier install"})
+    (folder / "earlier").unlink()
+    project.run("setup", "soft")
+    (folder / "marker").rename(folder / "earlier")
     project.run("setup", "soft", env={"FAIL": "no network"}, code=3)
-    assert os.listdir(folder) == ["earlier"]  # noqa: PTH208
+    assert (folder / "earlier").exists()
+
+    folder.rename(tmp_path / "moved")
+    write(folder, {"mine": ""})
+    project.run("setup", "soft", code=4)
+    assert os.listdir(folder) == ["mine"]  # noqa: PTH208

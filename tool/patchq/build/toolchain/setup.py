@@ -1,5 +1,6 @@
 """Install what a target needs: by its own commands, and from the kits that its tools name."""
 
+import os
 import platform
 import re
 import shutil
@@ -28,6 +29,7 @@ from rattler import VirtualPackage, install, solve
 records = asyncio.run(solve(["conda-forge"], sys.argv[2:], virtual_packages=VirtualPackage.detect()))
 asyncio.run(install(records, sys.argv[1], show_progress=False))
 """
+_MARKER = ".made-by-patchq-setup"
 _PIP = [sys.executable, "-m", "pip", "install", "--no-input", "--no-user", "--ignore-installed", "--progress-bar=raw"]
 
 
@@ -68,15 +70,23 @@ def _due_kits(toolchain: Toolchain, cuda_release: str) -> list[Kit]:
             continue
         kit = kit_named(kit_name, toolchain, cuda_release)
         kits[kit.folder] = kit
-        is_cut_off = content_of(_record(toolchain_folder() / kit.folder)) == b""
+        folder = toolchain_folder() / kit.folder
+        is_cut_off = content_of(_record(folder)) == b"" and _may_replace(folder)
         if name in toolchain.missing or is_cut_off or (cuda_release and kit_name == "cuda"):
             due.add(kit.folder)
     return [kit for folder, kit in kits.items() if folder in due]
 
 
 def _record(folder: Path) -> Path:
-    """Return the file which says that a folder is patchq's. It is empty until the install is done."""
+    """Return the file that lists a kit's packages. It is empty until the install is done."""
     return folder.with_name(f"{folder.name}.patchq")
+
+
+def _may_replace(folder: Path) -> bool:
+    """Whether nothing of the user's is there. The marker is inside, so that it goes wherever the folder goes."""
+    if not folder.is_dir():
+        return not os.path.lexists(folder)
+    return (folder / _MARKER).exists() or not any(folder.iterdir())
 
 
 def install_kit(kit: Kit, parent: Path, reporter: Reporter) -> Path:
@@ -88,7 +98,7 @@ def install_kit(kit: Kit, parent: Path, reporter: Reporter) -> Path:
     parent.mkdir(parents=True, exist_ok=True)
     with locked(parent / "setup.lock", str(parent), reporter):
         last = content_of(record)
-        if last is None and folder.exists():
+        if not _may_replace(folder):
             hint = "Move it away, or set PATCHQ_TOOLCHAINS to another folder."
             raise WouldLoseWorkError(f"{folder} is in the way, and `patchq setup` did not make it", hint=hint)
         packages = " ".join(kit.conda + kit.pip)
@@ -99,6 +109,8 @@ def install_kit(kit: Kit, parent: Path, reporter: Reporter) -> Path:
         if folder.exists():
             folder.rename(earlier)
         try:
+            folder.mkdir()
+            (folder / _MARKER).touch()
             _fill(kit, folder, reporter)
         except BaseException:
             remove(folder)
@@ -121,8 +133,11 @@ def _fill(kit: Kit, folder: Path, reporter: Reporter) -> None:
     if kit.pip:
         _run([*_PIP, kit.pip_layout, str(folder), *kit.pip], parent, log, reporter)
     elif conda:
-        create = [conda, "create", "--yes", "--override-channels", "--channel", "conda-forge"]
-        _run([*create, "--prefix", str(folder), *kit.conda], parent, log, reporter)
+        # `create` takes no folder that has files. This one file makes it an empty environment.
+        (folder / "conda-meta").mkdir()
+        (folder / "conda-meta/history").touch()
+        install = [conda, "install", "--yes", "--override-channels", "--channel", "conda-forge"]
+        _run([*install, "--prefix", str(folder), *kit.conda], parent, log, reporter)
     else:
         with tempfile.TemporaryDirectory() as library:
             _run([*_PIP, "--target", library, _RATTLER], parent, log, reporter)
