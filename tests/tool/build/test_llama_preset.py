@@ -1,9 +1,11 @@
 """The targets of the preset llama.cpp, as another project gets them. Nothing is compiled."""
 
+import subprocess
 import sys
 
 import pytest
 
+from patchq.config.presets import preset_folder
 from support.queue import Executable, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these targets are for Linux")
@@ -40,3 +42,22 @@ def test_a_backend_that_would_not_reach_the_command_is_refused(queue, command, c
     for target, expected in {"cpu": 0, "mine": 0, "vulkan": code, "more": code}.items():
         said = queue.run("build", "--dry-run", f"--target={target}", code=expected).stderr
         assert ("would not get GGML_VULKAN" in said) == bool(expected)
+
+
+@pytest.mark.parametrize("has_script", [False, True])
+def test_the_server_needs_no_script_of_the_projects(tmp_path, has_script):
+    lists = f"""
+        cmake_minimum_required(VERSION 3.20)
+        project(mine NONE)
+        function(ship)
+        endfunction()
+        set(PACKAGE mine)
+        set(ENGINE_INFO "{{}}")
+        set(ENGINE_SOURCE "{tmp_path}")
+        set(SKBUILD_SCRIPTS_DIR bin)
+        include("{preset_folder("llama.cpp")}/cmake/server.cmake")
+    """
+    write(tmp_path, {"CMakeLists.txt": lists} | ({"native/llama-server": ""} if has_script else {}))
+    for words in (["-S", ".", "-B", "build"], ["--install", "build", "--prefix", "out"]):
+        subprocess.run(["cmake", *words], cwd=tmp_path, check=True)
+    assert (tmp_path / "out/bin/llama-server").exists() == has_script

@@ -11,7 +11,10 @@ foreach (target IN ITEMS llama-server-impl llama-common mtmd llama-speculative-s
     endif()
 endforeach()
 
-install(PROGRAMS native/llama-server DESTINATION "${SKBUILD_SCRIPTS_DIR}" COMPONENT engine)
+# The command on PATH is the project's own script, as it takes the project's bindings to see if there is a GPU.
+if (EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/native/llama-server")
+    install(PROGRAMS native/llama-server DESTINATION "${SKBUILD_SCRIPTS_DIR}" COMPONENT engine)
+endif()
 install(DIRECTORY "${ENGINE_SOURCE}/licenses/" "${ENGINE_SOURCE}/vendor/"
     DESTINATION ${PACKAGE}/licenses/vendor COMPONENT engine OPTIONAL FILES_MATCHING PATTERN "LICENSE*")
 
