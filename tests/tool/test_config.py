@@ -38,6 +38,8 @@ ARCHIVE = f'[[upstream.archives]]\nsha256 = "{"a" * 64}"\n'
         ('preset = "cmak"\n' + PIN, "there is no preset `cmak` Did you mean `cmake`?"),
         ('preset = ["cmake"]\n' + PIN, "`preset` must be a string"),
         (PIN + 'preset = "cmake"', "`preset` is inside [upstream] Move it to the top"),
+        (f'preset = "llama.cpp"\n{PIN}[targets.vulcan.ci]', "no such target Did you mean `vulkan`?"),
+        (f'preset = "llama.cpp"\n{PIN}[targets]\ncpu = ""', "cannot be turned off"),
         (PIN.encode("utf-16"), "not UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",

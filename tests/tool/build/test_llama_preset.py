@@ -1,5 +1,6 @@
 """The targets of the preset llama.cpp, as another project gets them. Nothing is compiled."""
 
+import re
 import subprocess
 import sys
 
@@ -61,3 +62,10 @@ def test_the_server_needs_no_script_of_the_projects(tmp_path, has_script):
     for words in (["-S", ".", "-B", "build"], ["--install", "build", "--prefix", "out"]):
         subprocess.run(["cmake", *words], cwd=tmp_path, check=True)
     assert (tmp_path / "out/bin/llama-server").exists() == has_script
+
+
+def test_a_target_that_is_turned_off_has_no_job(queue):
+    configure(queue, '[targets]\nmetal = ""\nsycl = []\nvulkan = ""')
+    queue.run("init", "--ci", "github")
+    wheels = (queue.root / ".github/workflows/patchq-wheels.yml").read_text()
+    assert re.findall(r"--target=(\w+)", wheels) == ["cpu", "cuda"]

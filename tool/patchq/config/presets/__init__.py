@@ -13,6 +13,7 @@ from patchq.config.values import require
 from patchq.errors import suggest
 
 _FOLDER = Path(__file__).parent
+_OFF: tuple[object, ...] = ("", [])
 # A file that gives one of these keys takes those others away from the same table of the preset.
 _DISPLACED = {
     "project": ["command"],
@@ -42,7 +43,20 @@ def with_preset(tables: dict[str, Any]) -> dict[str, Any]:
         return tables
     preset = _read(name)
     del preset["fits"]
+    if "targets" in preset and isinstance(tables.get("targets"), dict):
+        _check_targets(preset["targets"], tables["targets"])
     return _merge(preset, tables)
+
+
+def _check_targets(known: dict[str, Any], own: dict[str, Any]) -> None:
+    """Refuse a mistyped name, which would become a target with a wheel job and no backend."""
+    require(own.get("cpu") not in _OFF, "the target cpu cannot be turned off")
+    for name, table in own.items():
+        require(
+            name in known or (isinstance(table, dict) and "extends" in table),
+            f"`targets.{name}`: the preset has no such target",
+            f'{suggest(name, known)} A target of your own needs `extends`, which may be "".',
+        )
 
 
 def backend_defines(name: str) -> set[str]:
@@ -70,6 +84,8 @@ def _merge(preset: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     for key, value in own.items():
         if isinstance(value, dict) and isinstance(merged.get(key), dict):
             merged[key] = _merge(merged[key], value)
+        elif value in _OFF and isinstance(merged.get(key), dict):
+            del merged[key]
         else:
             merged[key] = value
     return merged
