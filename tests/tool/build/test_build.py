@@ -61,7 +61,7 @@ def member(result, name):
 
 
 def wheels(project):
-    return sorted(str(path) for path in (project.root / "dist").iterdir())
+    return sorted(str(path) for path in (project.root / "dist").glob("*.whl"))
 
 
 def test_the_loop_from_a_patch_to_a_tested_wheel(project):

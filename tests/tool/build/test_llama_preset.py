@@ -69,3 +69,28 @@ def test_a_target_that_is_turned_off_has_no_job(queue):
     queue.run("init", "--ci", "github")
     wheels = (queue.root / ".github/workflows/patchq-wheels.yml").read_text()
     assert re.findall(r"--target=(\w+)", wheels) == ["cpu", "cuda"]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ("--with server -D PATCHQ_SERVER=OFF", "--with server would have no effect"),
+        ("--target sycl -o aot", "needs a value"),
+        ("-o cpu=native -o cross=aarch64", "cannot be combined with cpu=native"),
+        ("--target cuda -o cpu=native -o glibc=2.28", "cannot be combined with cpu=native"),
+    ],
+)
+def test_options_that_make_no_sense_are_refused(queue, args, message):
+    configure(queue)
+    assert message in queue.run("build", "--dry-run", *args.split(), code=2).stderr
+
+
+def test_setup_names_the_variable_of_an_incomplete_sdk_and_installs_nothing(queue, tmp_path, monkeypatch):
+    configure(queue)
+    glslc = Executable(b"#!/bin/sh\necho 2025.5\n")
+    write(tmp_path / "sdk", {"bin/glslc": glslc, "include/vulkan/vulkan_core.h": "#define VK_HEADER_VERSION 1"})
+    monkeypatch.setenv("VULKAN_SDK", str(tmp_path / "sdk"))
+    monkeypatch.setenv("PATCHQ_TOOLCHAINS", str(tmp_path / "tools"))
+    assert "$VULKAN_SDK" in queue.run("setup", "vulkan", code=3).stderr
+    assert "$VULKAN_SDK" in queue.run("doctor", "--target=vulkan", code=3).stdout
+    assert not (tmp_path / "tools").exists()

@@ -60,7 +60,7 @@ def test_a_quick_test_follows_each_edit_and_makes_no_wheel(queue):
     write(queue.worktree, returning("a", "2") | {"VERSION": "2"})  # which CMake reads as it configures
     assert run("--quick")
 
-    assert run() and len(list((queue.root / "dist").iterdir())) == 1
+    assert run() and len(list((queue.root / "dist").glob("*.whl"))) == 1
     write(queue.worktree, returning("a", "3"))
     run("--quick", code=1)
     write(queue.worktree, returning("a", "2"))

@@ -21,6 +21,9 @@ options.extra = { default = false }
 tools.compiler = { file = ["compiler"] }
 tools.sdk = { option = "extra", file = ["sdk"], install = "echo sdk >>../ran && touch sdk" }
 
+[targets.placed]
+setup = "project=kept; mkdir -p {toolchains}/${project}"
+
 [targets.useless]
 setup = "true"
 tools.compiler = { file = ["absent"], install = "buy one" }
@@ -55,6 +58,12 @@ def test_only_setup_runs_a_targets_own_commands(project, tmp_path):
     assert (tmp_path / "ran").read_text() == "base\nsdk\n"
     assert "To install: buy one" in project.run("setup", "useless", code=3).stderr
     project.run("setup", "own", "--release=12.9", code=2)
+
+
+def test_a_setup_command_gets_its_placeholders_as_words(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATCHQ_TOOLCHAINS", str(tmp_path / "my $tools"))
+    project.run("setup", "placed")
+    assert (tmp_path / "my $tools/kept").is_dir()
 
 
 def test_a_kit_is_installed_once_and_again_if_that_was_cut_off(project, tmp_path):

@@ -4,6 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 
+class BareOn(str):
+    """The value of an option that was given by its name alone."""
+
+
 @dataclass(frozen=True)
 class Options:
     target: str = "cpu"

@@ -144,7 +144,16 @@ def area_source(project: Project, options: Options) -> Path:
     return _area_root(project, options) / (project.worktree.relative_to(project.root) if inside else "source")
 
 
+def _is_off(value: str) -> bool:
+    return value.upper() in ("", "0", "OFF", "NO", "FALSE", "N")  # as CMake reads it
+
+
 def _refuse_what_has_no_effect(config: Config, options: Options, toolchain: Toolchain) -> None:
+    for name in options.components:
+        defines = config.components[name].defines
+        off = [key for key, value in defines.items() if value is True and _is_off(options.defines.get(key, "ON"))]
+        if off and len(off) == len(defines):
+            raise UsageError(f"--with {name} would have no effect, as -D turns off {', '.join(off)}")
     command = config.build.command
     if config.build.project or "{defines}" in command:
         return

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
+from patchq.build.options import BareOn
 from patchq.cli.console import Console
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -52,7 +53,7 @@ def _parse_defines(_context: click.Context, _: click.Parameter, values: tuple[st
 
 def _parse_values(_context: click.Context, _: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     """Parse NAME=VALUE words. A name alone turns a switch on."""
-    return {name: text if equals else "on" for name, equals, text in (value.partition("=") for value in values)}
+    return {name: text if equals else BareOn("on") for name, equals, text in (value.partition("=") for value in values)}
 
 
 values_option = click.option(

@@ -157,6 +157,8 @@ class Option:
     """A regular expression that a value must match."""
     choices: dict[str, Defines] = field(default_factory=dict)
     """For each allowed value, a table of defines."""
+    excludes: dict[str, str | bool] = field(default_factory=dict)
+    """Values of other options that are refused while this one is set, such as `{ cpu = "native" }`."""
 
     def __post_init__(self) -> None:
         _check_pattern("pattern", self.pattern)
@@ -205,7 +207,9 @@ class Target:
     runner: str = ""
     """The GitHub runner for workflows. The default is `ubuntu-24.04`, or `macos-15`."""
     setup: str = ""
-    """The command that installs the toolchain. `patchq setup` runs it with bash, and no other command does."""
+    """The command that installs the toolchain. `patchq setup` runs it with bash, and no other command does. Here and
+    in a tool's `install`, placeholders such as `{toolchains}` are filled in and quoted, so put no quotes around them.
+    """
     defines: Defines = field(default_factory=dict)
     """CMake variables. A tool's override them, then an option's, a component's and `-D`."""
     env: dict[str, str] = field(default_factory=dict)

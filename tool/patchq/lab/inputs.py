@@ -37,7 +37,7 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
 # What tools write by themselves. It counts only where git tracks it.
 _DERIVED = matcher(
     [
-        *(".git", ".patchq", "/dist/*+*.b???????????-*.whl"),
+        *(".git", ".patchq", "/dist/.gitignore", "/dist/*+*.b???????????-*.whl"),
         *("__pycache__", ".*_cache", ".hypothesis", "*.egg-info", "/.coverage*", ".DS_Store", ".*.sw?", "*~"),
     ]
 )

@@ -1,11 +1,11 @@
 """Whether this machine can build and run each target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchq.build.options import Options
 from patchq.build.toolchain.probe import Found, find
-from patchq.build.toolchain.tools import discover, examine_devices
+from patchq.build.toolchain.tools import Toolchain, discover, examine_devices
 from patchq.config import Project
 from patchq.config.build import Option, Probe, Tool
 
@@ -44,6 +44,15 @@ def _item(name: str, probe: Probe, found: Found | None) -> Item:
     return Item(name, found.path if found else None, found.version if found else "", optional, probe.help)
 
 
+def _tool(toolchain: Toolchain, name: str) -> Item:
+    item = _item(name, toolchain.table.tools[name], toolchain.found[name])
+    return (
+        replace(item, help=toolchain.describe_missing(name))
+        if toolchain.variable_that_hides(name) and not item.path
+        else item
+    )
+
+
 def common_tools(project: Project) -> list[Item]:
     return [_item(name, probe, find(probe, {"project": str(project.root)})) for name, probe in _COMMON.items()]
 
@@ -59,7 +68,7 @@ def examine(project: Project, options: Options) -> TargetHealth:
         can_run=here and (not devices or any(state.is_usable for state in devices.values())),
         missing=toolchain.missing,
         install=toolchain.install,
-        tools=[_item(name, table.tools[name], found) for name, found in toolchain.found.items() if here],
+        tools=[_tool(toolchain, name) for name in toolchain.found if here],
         devices=[_item(name, table.devices[name], state.found) for name, state in devices.items() if here],
         options=table.options,
         problems=[problem for state in devices.values() for problem in state.problems],

@@ -3,10 +3,11 @@
 import glob
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -24,6 +25,7 @@ class Found:
     path: Path
     version: str
     text: str = ""  # what the program printed, or the start of the file
+    variable: str = ""  # by which the user chose this place
 
     @property
     def major(self) -> str:
@@ -46,13 +48,19 @@ def fill(text: str, placeholders: Mapping[str, str]) -> str:
     return _PLACEHOLDER.sub(lambda match: placeholders.get(match[1], match[0]), text)
 
 
+def fill_for_shell(command: str, placeholders: Mapping[str, str]) -> str:
+    """Fill in the placeholders as quoted words. The shell's own `${NAME}` stays as it is."""
+    quoted = {name: shlex.quote(value) for name, value in placeholders.items()}
+    return re.sub(rf"(?<!\$){_PLACEHOLDER.pattern}", lambda match: quoted.get(match[1], match[0]), command)
+
+
 def find(probe: Probe, placeholders: Mapping[str, str], major: str = "") -> Found | None:
     """Return the first that is there, and has this major version if one is given."""
     for place in probe.program or probe.file:
         for path in _candidates(place, bool(probe.program), placeholders):
             found = _examine(probe, path)
             if found and major in ("", found.major):
-                return found
+                return replace(found, variable=next(iter(_VARIABLE.findall(place)), ""))
         if (named := _VARIABLE.fullmatch(place)) and os.environ.get(named[1]):
             return None  # the user chose this one, so another must not stand in for it
     return None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from patchq.build.options import Options
 from patchq.build.toolchain.kits import Kit, kit_named
-from patchq.build.toolchain.probe import toolchain_folder
+from patchq.build.toolchain.probe import fill_for_shell, toolchain_folder
 from patchq.build.toolchain.tools import Toolchain, discover
 from patchq.config import Project
 from patchq.errors import MachineError, UsageError, WouldLoseWorkError
@@ -57,7 +57,7 @@ def _own_commands(toolchain: Toolchain) -> list[str]:
     """Return the target's `setup`, and the `install` of each missing tool that an option calls for."""
     missing = [toolchain.table.tools[name] for name in toolchain.missing]
     commands = [toolchain.table.setup, *(tool.install for tool in missing if tool.option)]
-    return list(dict.fromkeys(filter(None, commands)))
+    return [fill_for_shell(command, toolchain.placeholders) for command in dict.fromkeys(commands) if command]
 
 
 def _due_kits(toolchain: Toolchain, cuda_release: str) -> list[Kit]:
@@ -72,7 +72,8 @@ def _due_kits(toolchain: Toolchain, cuda_release: str) -> list[Kit]:
         kits[kit.folder] = kit
         folder = toolchain_folder() / kit.folder
         is_cut_off = content_of(_record(folder)) == b"" and _may_replace(folder)
-        if name in toolchain.missing or is_cut_off or (cuda_release and kit_name == "cuda"):
+        would_be_found = name in toolchain.missing and not toolchain.variable_that_hides(name)
+        if would_be_found or is_cut_off or (cuda_release and kit_name == "cuda"):
             due.add(kit.folder)
     return [kit for folder, kit in kits.items() if folder in due]
 

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
+from patchq.build.options import BareOn
 from patchq.config import Config
 from patchq.config.build import Defines, Option, Target, Tool
 from patchq.errors import UsageError, suggest
@@ -85,10 +86,15 @@ def option_values(target: str, table: Target, given: Mapping[str, str]) -> dict[
     for name in given:
         if name not in table.options:
             raise UsageError(f"the target {target} has no option `{name}`", hint=suggest(name, table.options))
-    return {
+    values = {
         name: _parse(name, option, given[name]) if name in given else option.default
         for name, option in table.options.items()
     }
+    for name, option in table.options.items():
+        for other, value in option.excludes.items():
+            if values[name] and values.get(other) == value:
+                raise UsageError(f"the option `{name}` cannot be combined with {other}={value}", hint=option.help)
+    return values
 
 
 def _parse(name: str, option: Option, text: str) -> str | bool:
@@ -96,11 +102,13 @@ def _parse(name: str, option: Option, text: str) -> str | bool:
         if text.lower() not in _SWITCH:
             raise UsageError(f"the option `{name}` is on or off, not {text!r}")
         return _SWITCH[text.lower()]
+    if isinstance(text, BareOn) and text not in option.choices:
+        raise UsageError(f"the option `{name}` needs a value: -o {name}=VALUE", hint=option.help)
     if option.choices and text not in option.choices:
         raise UsageError(f"the option `{name}` has no choice {text!r}", hint=suggest(text, option.choices))
     if option.pattern and text and not re.fullmatch(option.pattern, text):
         raise UsageError(f"the option `{name}` cannot be {text!r}", hint=option.help)
-    return text
+    return str(text)
 
 
 def option_defines(table: Target, values: Mapping[str, str | bool]) -> Defines:

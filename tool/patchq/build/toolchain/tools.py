@@ -50,12 +50,28 @@ class Toolchain:
     def install(self) -> list[str]:
         """The commands that install what is missing."""
         commands = []
-        for tool in (tool for name, tool in self._tools() if name in self.missing):
+        for name, tool in self._tools():
+            if name not in self.missing or (tool.kit and self.variable_that_hides(name)):
+                continue
             if tool.install and not tool.option:
                 commands.append(tool.install)
             elif tool.install or tool.kit or self.table.setup:
                 commands.append(setup_command(self.target, self.table, self.values))
         return list(dict.fromkeys(commands))
+
+    def variable_that_hides(self, name: str) -> str:
+        """Return the variable which decides where a tool is looked for, so that no kit's would be found, or ""."""
+        tool = self.table.tools[name]
+        places = tool.program or tool.file
+        for other, found in self.found.items():
+            if found and all(place.startswith(f"{{{other}.") for place in places):
+                return found.variable
+        return ""
+
+    def describe_missing(self, name: str) -> str:
+        text = self.table.tools[name].help or "not found"
+        variable = self.variable_that_hides(name)
+        return f"{text}. ${variable} names a folder that lacks it: complete that, or unset it" if variable else text
 
     @property
     def versions(self) -> dict[str, str]:
@@ -96,7 +112,7 @@ class Toolchain:
             message = f"the target {self.target} can only be built on {self.wrong_system}"
             raise MachineError(message, hint=f"`patchq build --target {self.target} --dry-run` shows its plan.")
         if self.missing:
-            lines = [f"{name}: {self.table.tools[name].help or 'not found'}" for name in self.missing]
+            lines = [f"{name}: {self.describe_missing(name)}" for name in self.missing]
             commands = [line for line in self.install if not (after_setup and line.startswith("patchq setup "))]
             install = "".join(f"To install: {command}\n" for command in commands)
             raise MachineError(

@@ -135,7 +135,9 @@ def _absent(requirements: list[str]) -> list[str]:
 def _publish(workspace: Workspace, wheel: Path) -> Path:
     """Move the wheel to dist/ in place of this target's older ones."""
     dist = workspace.dist
-    dist.mkdir(exist_ok=True)
+    if not dist.is_dir():  # a folder that the user made is theirs to ignore
+        dist.mkdir()
+        (dist / ".gitignore").write_text("/.gitignore\n/*.whl\n")
     published = Path(shutil.move(wheel, dist / wheel.name))
     name, target = re.escape(wheel.name.partition("-")[0]), re.escape(version_form(workspace.options.target))
     for other in dist.iterdir():
