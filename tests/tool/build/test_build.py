@@ -231,3 +231,16 @@ def test_a_build_folder_that_is_restored_does_not_pass_for_the_current_one(queue
     shutil.copytree(tmp_path / "saved", folder, dirs_exist_ok=True, copy_function=shutil.copy)
     queue.run("build")
     assert (folder / "a.c").read_text() == "long a;\n"
+
+
+def test_a_file_that_cmake_includes_from_outside_the_project_counts(project):
+    options = 'set(FLAVOUR {} CACHE STRING "")'
+    lists = CMAKE.replace("project(demo C)", "project(demo C)\ninclude(../options.cmake)")
+    write(project.root, {"py/CMakeLists.txt": lists, "options.cmake": options.format("old")})
+    first = project.json("build")
+    assert not project.json("build")["rebuilt"]
+    write(project.root, {"options.cmake": options.format("new")})
+    second = project.json("build")
+    assert member(second, "demo/flavour.txt") == "new" and second["wheel"] != first["wheel"]
+    git_line(project.root, "init")
+    assert git_line(project.root, "status", "--porcelain", "dist") == ""

@@ -10,6 +10,7 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
+from patchq.build.included import included_files
 from patchq.build.workspace import Workspace
 from patchq.config import Project
 from patchq.files import digest_of, sha256_of
@@ -97,13 +98,15 @@ def wheel_id(workspace: Workspace, inputs: str) -> str:
     # Beside the tree, these decide the wheel's bytes: its bill of materials, and the times of its members.
     statuses = {name: table.status for name, table in workspace.project.config.patches.items() if table.status}
     described = [[patch.digest for patch in workspace.source.patches], statuses, os.environ.get("SOURCE_DATE_EPOCH")]
-    return "b" + digest_of(source, inputs, described)[:11]
+    included = [(name, sha256_of(file)) for name, file in included_files(workspace).items()]
+    return "b" + digest_of(source, inputs, described, *included)[:11]
 
 
 def list_sources(workspace: Workspace) -> Listing:
     """List the tree and the build project, in enough detail to notice any write."""
     tree = workspace.source.path
-    own = {str(file): describe(file.stat()) for file in _project_files(workspace).values()}
+    files = [*_project_files(workspace).values(), *included_files(workspace).values()]
+    own = {str(file): describe(file.stat()) for file in files}
     return list_folder(tree, but=[tree / ".git"]) | own
 
 

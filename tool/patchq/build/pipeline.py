@@ -126,6 +126,7 @@ def _build_project(workspace: Workspace, project_dir: Path) -> Built:
     (workspace.folder / "quick.json").unlink(missing_ok=True)  # nor the last quick build
     _begin(workspace)
     wheel = build_wheel(workspace, project_dir, inputs)
+    identity = wheel.name.split("-")[1].rpartition(".")[2]  # of NAME-VERSION+TARGET.ID-*, as the build has settled it
     write_state(stamp, _LastWheel(identity, wheel.name, compilers))
     return Built(wheel, rebuilt=True)
 

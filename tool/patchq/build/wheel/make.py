@@ -38,6 +38,7 @@ def build_wheel(workspace: Workspace, project_dir: Path, inputs: str) -> Path:
     before = list_sources(workspace)
     with _built(workspace, project_dir, steps, inputs):
         _refuse_edits_since(workspace, before)
+        steps = wheel_steps(workspace, wheel_id(workspace, inputs))  # only now has CMake said what it includes
         is_repaired = bool(steps.repair) and repair(workspace, steps)
         _run(workspace, steps, steps.unpack)
         root = steps.result("unpack")
