@@ -18,7 +18,7 @@ class _CMakeFiles:
     kind: Any
     paths: Any
     version: Any
-    globsDependent: Any = None  # noqa: N815 - CMake's name
+    globsDependent: Any = None  # since CMake 3.30
 
 
 def included_files(workspace: Workspace) -> dict[str, Path]:
