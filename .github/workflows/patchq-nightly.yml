@@ -1,4 +1,4 @@
-# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: 80f18d0f1878
+# Written by `patchq init --ci github`, which writes it again unless it is edited. Digest: d32d1680697e
 name: patchq nightly
 
 on:
@@ -209,7 +209,7 @@ jobs:
       matrix:
         include:
           - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "", "variables": "", "label": "cpu", "command": "patchq check --prove --target=cpu --with=server --needing=server", "number": 1}
-          - {"target": "sycl", "runner": "ubuntu-24.04", "minutes": 300, "setup": "patchq setup sycl", "variables": "ONEAPI_DEVICE_SELECTOR=opencl:cpu", "label": "sycl", "command": "patchq check --prove --target=sycl --needing=sycl", "number": 2}
+          - {"target": "sycl", "runner": "ubuntu-24.04", "minutes": 300, "setup": "patchq setup sycl -o onednn", "variables": "ONEAPI_DEVICE_SELECTOR=opencl:cpu", "label": "sycl", "command": "patchq check --prove --target=sycl --option=split=on --option=onednn=on --needing=sycl", "number": 2}
           - {"target": "vulkan", "runner": "ubuntu-24.04", "minutes": 120, "setup": "patchq setup vulkan -o lavapipe", "variables": "", "label": "vulkan", "command": "patchq check --prove --target=vulkan --option=lavapipe=on --needing=vulkan", "number": 3}
           - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "", "variables": "", "label": "upstream's suite", "command": "patchq check --suite", "number": 4}
           - {"target": "cpu", "runner": "ubuntu-24.04", "minutes": 120, "setup": "", "variables": "", "label": "as the gate", "command": "patchq check --prove", "number": 5}

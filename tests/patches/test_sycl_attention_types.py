@@ -1,8 +1,6 @@
 """The vector kernel is compiled for three pairs of cache types, and any other pair still runs on the device."""
 
-import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +10,7 @@ from patchq_engine.raw import LIB_DIR, lib
 from support import tiny_models
 from support.device import load_on_device
 from support.engine import new_context
-from support.sycl import SELECTOR, needs_sycl, python
+from support.sycl import build_has, needs_split, needs_sycl
 
 pytestmark = needs_sycl
 
@@ -20,8 +18,7 @@ Q5_1 = 7  # GGML_TYPE_Q5_1, which only C and the server offer
 
 
 def test_three_pairs_are_compiled_unless_all_are_asked_for():
-    cache = Path(os.environ.get("PATCHQ_BUILD", ""), "CMakeCache.txt")
-    if not cache.exists() or re.search(r"^GGML_SYCL_FA_VEC_ALL:BOOL=ON$", cache.read_text(), re.MULTILINE):
+    if build_has("GGML_SYCL_FA_VEC_ALL") is not False:
         pytest.skip("needs the folder of a build without -o fa-all")
     instance = rb"ggml_sycl_flash_attn_ext_vec_caseILi64ELi(\d+)ELi(\d+)E"
     pairs = {(int(k), int(v)) for k, v in re.findall(instance, (LIB_DIR / "libggml-sycl.so").read_bytes())}
@@ -41,24 +38,8 @@ def logits_of_single_tokens(model, cache_type):
         return context.logits(-1)
 
 
-def test_a_pair_without_the_kernel_does_not_abort(tmp_path):
-    """Unoptimized, the OpenCL CPU device compiles the kernel in seconds, but its values are not right."""
-    script = f"""
-import sys, patchq_engine as e
-e._params._CACHE_TYPES["q5_1"] = {Q5_1}
-model = e.Model(sys.argv[1], device="SYCL0")
-with model, e.Context(model, cache_type="q5_1", flash_attention=True) as context:
-    context.decode([10])
-    print(len(context.logits(-1)))
-"""
-    result = python("-c", script, wide_llama(tmp_path), **SELECTOR, SYCL_PROGRAM_COMPILE_OPTIONS="-cl-opt-disable")
-    assert (result.returncode, result.stdout) == (0, "259\n"), result.stderr[-2000:]
-
-
-@pytest.mark.skipif(
-    os.environ.get("ONEAPI_DEVICE_SELECTOR") == "opencl:cpu", reason="compiling these kernels for a CPU takes too long"
-)
-@pytest.mark.parametrize("cache_type", ["q8_0", "q5_1"])
+@needs_split
+@pytest.mark.parametrize("cache_type", ["f16", "q8_0", "q5_1"])
 def test_a_pair_with_the_kernel_and_one_without(tmp_path, monkeypatch, cache_type):
     monkeypatch.setitem(_params._CACHE_TYPES, "q5_1", Q5_1)
     path = wide_llama(tmp_path)

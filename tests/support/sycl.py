@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,23 @@ from support.device import INFO
 needs_sycl = pytest.mark.skipif("sycl" not in [backend.name for backend in INFO.backends], reason="needs --target sycl")
 
 SELECTOR = {"ONEAPI_DEVICE_SELECTOR": "opencl:cpu"}
+
+
+def build_has(switch):
+    """Whether a CMake switch is on in the build folder. None if that folder is not at hand."""
+    cache = Path(os.environ.get("PATCHQ_BUILD", ""), "CMakeCache.txt")
+    return f"\n{switch}:BOOL=ON\n" in cache.read_text() if cache.exists() else None
+
+
+needs_split = pytest.mark.skipif(
+    os.environ.get("ONEAPI_DEVICE_SELECTOR") == "opencl:cpu" and not build_has("PATCHQ_SYCL_SPLIT"),
+    reason="needs -o split, or the OpenCL CPU device takes minutes to compile these kernels",
+)
+
+
+def selector():
+    """The variable that chose this process's device, for another process."""
+    return {name: value for name, value in os.environ.items() if name in SELECTOR}
 
 
 def python(*args, **variables):

@@ -1,6 +1,7 @@
 # The second half of a wheel project for llama.cpp, after the project has added its own modules.
 
 include("${CMAKE_CURRENT_LIST_DIR}/vendor.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/sycl.cmake")
 
 # This target builds what the wheel and its components need, and nothing else.
 get_property(shipped GLOBAL PROPERTY PATCHQ_SHIPPED)
