@@ -9,7 +9,7 @@ from patchq_engine import Context, InputError, Model
 from patchq_engine._exact import lib as exact_lib
 from patchq_engine.raw import ffi, lib
 from support import weight_types
-from support.device import DEVICE, IS_GPU_WHEEL
+from support.device import DEVICE, INFO, IS_GPU_WHEEL
 from support.exact import SIZES, logits_in_batches, needs_cpu, random_tokens
 from support.ggml_product import cpu_backend, cpu_library, product
 
@@ -23,7 +23,7 @@ def test_a_model_on_the_cpu_is_exact_unless_asked(llama):
         assert [Context(model, exact=exact).exact for exact in (None, True, False)] == [True, True, False]
 
 
-@pytest.mark.skipif(not IS_GPU_WHEEL, reason="needs a GPU")
+@pytest.mark.skipif(not IS_GPU_WHEEL or INFO.target == "sycl", reason="needs a GPU with no exact kernels")
 def test_a_gpu_refuses(llama):
     assert not Context(llama).exact
     with pytest.raises(InputError, match=f"the device {DEVICE} has no exact kernels"):

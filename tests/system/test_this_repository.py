@@ -33,7 +33,7 @@ def test_the_series_gives_the_tree_that_git_am_gives(clone):
     applied, worktree = patchq(clone, "apply"), clone / "third_party/llama.cpp"
     assert applied["offsets"] == []
     assert git(clone, "status", "--porcelain") == b""
-    for mutant in clone.glob("tests/mutants/*.patch"):
+    for mutant in clone.glob("tests/mutants/**/*.patch"):
         git(worktree, "apply", "--check", mutant)
     git(worktree, "checkout", "--quiet", "upstream")
     git(worktree, "-c", "user.name=Test", "-c", "user.email=test@example.com", "am", *sorted(clone.glob("patches/*")))

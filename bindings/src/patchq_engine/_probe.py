@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from patchq_engine._exact import weights_kept
 from patchq_engine._params import Params, Pooling, new_context
 from patchq_engine._submit import submit
 from patchq_engine.batch import Row
@@ -52,7 +53,10 @@ def _require(
     with model._handle.use() as pointer:
         known = _known.setdefault(model, {})
         if what not in known:
-            with ffi.gc(new_context(pointer, Params(pooling=pooling), quiet=True), lib.llama_free) as context:
+            with (
+                weights_kept(pointer, model.devices),
+                ffi.gc(new_context(pointer, Params(pooling=pooling), quiet=True), lib.llama_free) as context,
+            ):
                 enable(context)
                 known[what] = _writes(context, model, read)
     if not known[what]:

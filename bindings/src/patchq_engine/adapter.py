@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from patchq_engine._exact import weights_kept
 from patchq_engine._log import because, engine_call, keep_exception
 from patchq_engine._params import Params, new_context
 from patchq_engine._submit import submit
@@ -117,7 +118,10 @@ def _count_reads(model: Model, pointer: Any, params: Params, batches: _Batches, 
         return False
 
     on_node = ffi.callback("ggml_backend_sched_eval_callback", count, onerror=keep_exception)
-    with ffi.gc(new_context(pointer, params, quiet=True, on_node=on_node), lib.llama_free) as context:
+    with (
+        weights_kept(pointer, model.devices),
+        ffi.gc(new_context(pointer, params, quiet=True, on_node=on_node), lib.llama_free) as context,
+    ):
         lib.llama_set_adapters_lora(context, adapters, len(adapters), [1.0] * len(adapters))
         for rows, encode in batches:
             submit(context, model, rows, encode=encode, catch_assertions=True)

@@ -45,8 +45,8 @@ class Context(Native):
             seldom be truncated by much.
         rope: Scales the model's positions, for a context longer than it was trained for.
         adapters: LoRA adapters, each with its scale. They are summed in this order.
-        exact: Whether a row's result must have the same bits in any batch. None makes it so where the device and the
-            model allow it, and False takes upstream's arithmetic.
+        exact: Whether a row's result must have the same bits in any batch. None makes it so on the CPU, if the
+            model allows it, and False takes upstream's arithmetic. On SYCL it must be True.
     """
 
     def __init__(

@@ -60,7 +60,7 @@ def _add_model(parser: ArgumentParser, default_draft: str) -> None:
     add(
         "--exact",
         action=BooleanOptionalAction,
-        help="Require the same bits in any batch, or turn that off. By default it is on wherever it is possible.",
+        help="Require the same bits in any batch, or turn that off. By default it is on where the CPU can give that.",
     )
 
 
