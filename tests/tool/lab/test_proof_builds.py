@@ -62,7 +62,7 @@ def test_patches_that_carry_their_ctest_tests_are_proven_with_few_compiles(tmp_p
     found = queue.prove(env=env)
     assert {name: patch["verdict"] for name, patch in found.items()} == dict.fromkeys(changes, "proven")
     assert found["b"]["reason"] == "without it: 1 of 1 failed, first b, with a crash"
-    compiled = re.findall(r" -c .*/(\w)\.c$", (tmp_path / "compiled").read_text(), re.M)
+    compiled = re.findall(r"(?:^| )-c .*/(\w)\.c$", (tmp_path / "compiled").read_text(), re.M)
     # The whole series, each source without its patch, and the one that uses the header's constant.
     assert sorted(compiled) == sorted("abc" + "abc" + "a")
 
