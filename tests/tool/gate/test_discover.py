@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -155,6 +156,9 @@ def test_each_kind_of_patch_gets_its_row_and_what_is_written_is_proven(library):
 def test_what_coverage_cannot_see_is_found_all_the_same(library, compiler, monkeypatch):
     if not shutil.which(compiler):
         pytest.skip(f"needs {compiler}")
+    link = [compiler, "--coverage", "-xc", "-", "-o", "probe"]
+    if subprocess.run(link, input=b"int main(void) {}", cwd=library.root.parent, capture_output=True).returncode:
+        pytest.skip(f"needs {compiler}'s runtime for coverage")
     monkeypatch.setenv("CC", compiler)
     library.change(
         "sudden", ("lib.c", "800", "801"), ("tests/checks.c", "return sudden() < 0", "_exit(sudden() != 801)")
