@@ -64,7 +64,8 @@ def test_drafts_change_no_token(model):
 @pytest.mark.parametrize("kv_unified", [False, True])
 def test_rollouts_made_together_have_the_scores_that_they_get_later(model, kv_unified):
     samplers = [Sampler(model, IgnoreEos(), Dist(seed)) for seed in range(3)]
-    with new_context(model, n_ctx=512, n_seq_max=2, n_ubatch=64, kv_unified=kv_unified, swa_full=False) as context:
+    # Each sequence has room for more than 256 tokens, so that LongRoPE takes the factors of `fresh_logits`.
+    with new_context(model, n_ctx=1024, n_seq_max=2, n_ubatch=64, kv_unified=kv_unified, swa_full=False) as context:
         try:
             rollouts = generate_many(context, [PROMPT] * 3, 6, sampler=samplers, logprobs=0)
         except InputError as error:

@@ -20,11 +20,17 @@ def write_adapters(model, folder):
     """Three adapters of one matrix in the first layer, so that their order matters, and every later state."""
     names = [f"blk.0.{part}.weight" for part in ("attn_output", "ssm_out", "ffn_down", "ffn_down_shexp")]
     matrices = [each for each in gguf.GGUFReader(model.path).tensors if each.name in names and len(each.shape) == 2]
-    return [
-        tiny_models.write_lora(folder / f"{seed}.gguf", seed, model.architecture, matrix.name, matrix.shape)[0]
-        for matrix in matrices[:1]
-        for seed in range(3)
-    ]
+    for matrix in matrices:
+        paths = [folder / f"{seed}.gguf" for seed in range(3)]
+        for seed, path in enumerate(paths):
+            tiny_models.write_lora(path, seed, model.architecture, matrix.name, matrix.shape)
+        try:
+            Adapter(model, paths[0])
+        except InputError as error:
+            assert "the engine would ignore" in str(error)
+        else:
+            return paths
+    return []  # the engine applies none to this architecture's first layer
 
 
 def gives_embeddings(context):

@@ -8,13 +8,14 @@ import re
 import numpy as np
 import pytest
 
-from patchq_engine import Batch, Context, EngineError, Greedy, Rope, embed
+from patchq_engine import Batch, Context, EngineError, Greedy, OutputError, Rope, embed
 from patchq_engine.raw import lib
 from support.walk import difference
 
 SIZES = {"n_ctx": 256, "n_ubatch": 32, "n_threads": 1}
 TOKENS = [5, 6]
 
+EMBEDDINGS_OR_LOGITS = {"lfm2", "lfm2moe"}  # upstream leaves the output layer out of a graph with embeddings
 NO_SUCH_OUTPUT = "the engine cannot give"
 NO_SUCH_CACHE = "does not divide n_embd_head|requires [Ff]lash"
 
@@ -84,6 +85,10 @@ def test_each_switch(model, plain):
             else:
                 row = evaluate(context)
                 assert_values(read(context, row), width)
+                if switch is Context.set_embeddings and model.architecture in EMBEDDINGS_OR_LOGITS:
+                    with pytest.raises(OutputError):
+                        context.logits(row)
+                    continue
             assert difference(context.logits(row), plain) < 0.05
 
 
