@@ -21,9 +21,10 @@ pytestmark = needs_cpu
 TOKENS = random_tokens(sum(SIZES))
 
 
-@pytest.mark.parametrize("name", weight_types.NAMES)
+@pytest.mark.parametrize("name", [name for name in weight_types.NAMES if name not in weight_types.REPACKED])
 @pytest.mark.parametrize("experts", [False, True], ids=["dense", "experts"])
 def test_batches_and_threads(tmp_path, name, experts):
+    """The other types need the next patch too, and its test has them."""
     with Model(weight_types.write(tmp_path / "m.gguf", name, experts=experts)) as model:
         expected = serial_logits(model, TOKENS)
         for n_threads, sizes in [(1, SIZES), (3, [len(TOKENS)])]:

@@ -10,7 +10,15 @@ import pytest
 
 from patchq_engine import Model
 from support import weight_types
-from support.exact import assert_same_bits, exact_context, logits_in_batches, needs_cpu, random_tokens, serial_logits
+from support.exact import (
+    SIZES,
+    assert_same_bits,
+    exact_context,
+    logits_in_batches,
+    needs_cpu,
+    random_tokens,
+    serial_logits,
+)
 
 pytestmark = needs_cpu
 
@@ -31,15 +39,25 @@ def load_repacked(path, name, caplog):
     return model
 
 
-@pytest.mark.parametrize("name", ["q4_0", "q4_K", "iq4_nl", "mxfp4"])
+@pytest.mark.parametrize("name", weight_types.REPACKED)
 @pytest.mark.parametrize("size", [4, 7, 16, 23, 150])
 def test_each_tile_of_the_gemm(tmp_path, caplog, name, size):
     with load_repacked(tmp_path / "m.gguf", name, caplog) as model:
         assert_same_bits(logits_in_batches(exact_context(model), TOKENS, [size]), serial_logits(model, TOKENS))
 
 
+@pytest.mark.parametrize("name", weight_types.REPACKED)
+@pytest.mark.parametrize("experts", [False, True], ids=["dense", "experts"])
+def test_batches_and_threads(tmp_path, name, experts):
+    tokens = TOKENS[: sum(SIZES)]
+    with Model(weight_types.write(tmp_path / "m.gguf", name, experts=experts)) as model:
+        expected = serial_logits(model, tokens)
+        for n_threads, sizes in [(1, SIZES), (3, [len(tokens)])]:
+            assert_same_bits(logits_in_batches(exact_context(model, n_threads=n_threads), tokens, sizes), expected)
+
+
 @pytest.mark.skipif(platform.machine() not in ("aarch64", "arm64"), reason="AVX2 has kernels of its own")
-@pytest.mark.parametrize("name", ["q4_0", "q4_K", "iq4_nl", "mxfp4"])
+@pytest.mark.parametrize("name", weight_types.REPACKED)
 def test_the_gemm_is_kept(tmp_path, caplog, name):
     """The engine tries the gemm once in each process, and would otherwise be exact but slow."""
     with load_repacked(tmp_path / "m.gguf", name, caplog) as model:

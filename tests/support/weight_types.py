@@ -36,6 +36,7 @@ def _read_types():
 
 _TYPES = _read_types()
 NAMES = ["f32", *_TYPES]
+REPACKED = ["q4_0", "q4_K", "iq4_nl", "mxfp4"]  # with AVX2
 
 
 def _to_floats(blocks, traits):

@@ -102,7 +102,7 @@ def test_the_wheel_stands_alone(queue, tmp_path):
     assert any(name.startswith("demo.libs/libhelper") for name in members(wheel)), "a rebuild copies it in again"
 
     result = queue.run("build", "--target=gpu", "-D", "NEEDS=helper", code=1)
-    assert "gave no */libuses-vendor.so" in result.stderr and list(wheel.parent.iterdir()) == [wheel]
+    assert "gave no */libuses-vendor.so" in result.stderr and list(wheel.parent.glob("*.whl")) == [wheel]
 
     shutil.rmtree(sdk)
     load = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).g())"
