@@ -1,15 +1,15 @@
 """Attention gives a row the same bits in any batch, wherever its cells lie, and whatever lies between them."""
 
-import random
-
-import gguf
 import numpy as np
 import pytest
 
 from patchq_engine import Batch, Context, InputError, Model
-from support import tiny_models, weight_types
+from support import weight_types
 from support.exact import (
+    CACHES,
     SIZES,
+    assert_same_among_others,
+    assert_same_beside_nan,
     assert_same_bits,
     exact_context,
     logits_in_batches,
@@ -19,10 +19,6 @@ from support.exact import (
 )
 
 pytestmark = needs_cpu
-
-# Without flash attention the engine takes no quantized values.
-CACHES = [(True, kind) for kind in ("f16", "f32", "bf16", "q8_0", "q4_0")]
-CACHES += [(False, kind) for kind in ("f16", "f32", "bf16")]
 
 
 @pytest.fixture(scope="module")
@@ -69,20 +65,8 @@ def test_the_values_are_upstreams_but_for_rounding(tmp_path, flash_attention, ca
 @pytest.mark.parametrize("kv_unified", [False, True])
 @pytest.mark.parametrize("name", ["llama", "qwen35"])
 def test_among_other_sequences(request, name, attention, kv_unified):
-    model, shuffler = request.getfixturevalue(name), random.Random(1)
-    texts, found = [random_tokens(120, seed) for seed in range(3)], [[], [], []]
-    context = exact_context(model, n_seq_max=3, kv_unified=kv_unified, n_threads=2, **attention)
-    order = shuffler.sample([0, 1, 2], counts=[120] * 3, k=360)
-    while order:
-        seqs = [order.pop() for _ in range(min(shuffler.choice(SIZES), len(order)))]
-        batch = Batch()
-        for row, seq in enumerate(seqs):
-            batch.add(texts[seq][len(found[seq]) + seqs[:row].count(seq)], seq, output=True)
-        context.decode(batch)
-        for seq, logits in zip(seqs, context.logits(), strict=True):
-            found[seq].append(logits)
-    for text, rows in zip(texts, found, strict=True):
-        assert_same_bits(np.array(rows), serial_logits(model, text, **attention))
+    context = exact_context(request.getfixturevalue(name), n_seq_max=3, kv_unified=kv_unified, n_threads=2, **attention)
+    assert_same_among_others(context, 120, SIZES, **attention)
 
 
 def test_cells_out_of_order(grouped, attention):
@@ -106,18 +90,7 @@ def test_cells_out_of_order(grouped, attention):
 
 
 def test_a_neighbour_that_is_not_finite(tmp_path, attention):
-    path = tiny_models.write_llama(tmp_path / "m.gguf")
-    reader = gguf.GGUFReader(path, "r+")
-    next(tensor for tensor in reader.tensors if tensor.name == "token_embd.weight").data[200] = np.nan
-    reader.data.flush()
-    tokens, batch = random_tokens(20), Batch.of([200, 5, 6], seq=1, all_outputs=True)
-    for token in tokens:
-        batch.add(token, 0, output=True)
-    with Model(path) as model:
-        context = exact_context(model, n_seq_max=2, kv_unified=True, **attention)
-        context.decode(batch)
-        assert np.isnan(context.logits()[:3]).all()
-        assert_same_bits(context.logits()[3:], serial_logits(model, tokens, **attention))
+    assert_same_beside_nan(tmp_path / "m.gguf", Model, random_tokens(20), **attention)
 
 
 @pytest.mark.parametrize("pooling", ["mean", "cls", "last"])

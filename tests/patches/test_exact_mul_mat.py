@@ -9,11 +9,11 @@ from support import weight_types
 from support.exact import (
     SIZES,
     assert_same_bits,
+    assert_same_in_batches_and_on_threads,
     exact_context,
     logits_in_batches,
     needs_cpu,
     random_tokens,
-    serial_logits,
 )
 
 pytestmark = needs_cpu
@@ -26,11 +26,8 @@ TOKENS = random_tokens(sum(SIZES))
 def test_batches_and_threads(tmp_path, name, experts):
     """The other types need the next patch too, and its test has them."""
     with Model(weight_types.write(tmp_path / "m.gguf", name, experts=experts)) as model:
-        expected = serial_logits(model, TOKENS)
-        for n_threads, sizes in [(1, SIZES), (3, [len(TOKENS)])]:
-            # From 64 rows on, the result would depend on the patch for attention too.
-            context = exact_context(model, n_threads=n_threads, n_ubatch=61)
-            assert_same_bits(logits_in_batches(context, TOKENS, sizes), expected)
+        # From 64 rows on, the result would depend on the patch for attention too.
+        assert_same_in_batches_and_on_threads(model, n_ubatch=61)
 
 
 @pytest.mark.parametrize("name", weight_types.NAMES)

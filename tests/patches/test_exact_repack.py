@@ -11,8 +11,8 @@ import pytest
 from patchq_engine import Model
 from support import weight_types
 from support.exact import (
-    SIZES,
     assert_same_bits,
+    assert_same_in_batches_and_on_threads,
     exact_context,
     logits_in_batches,
     needs_cpu,
@@ -49,11 +49,8 @@ def test_each_tile_of_the_gemm(tmp_path, caplog, name, size):
 @pytest.mark.parametrize("name", weight_types.REPACKED)
 @pytest.mark.parametrize("experts", [False, True], ids=["dense", "experts"])
 def test_batches_and_threads(tmp_path, name, experts):
-    tokens = TOKENS[: sum(SIZES)]
     with Model(weight_types.write(tmp_path / "m.gguf", name, experts=experts)) as model:
-        expected = serial_logits(model, tokens)
-        for n_threads, sizes in [(1, SIZES), (3, [len(tokens)])]:
-            assert_same_bits(logits_in_batches(exact_context(model, n_threads=n_threads), tokens, sizes), expected)
+        assert_same_in_batches_and_on_threads(model)
 
 
 @pytest.mark.skipif(platform.machine() not in ("aarch64", "arm64"), reason="AVX2 has kernels of its own")

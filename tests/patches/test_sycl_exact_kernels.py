@@ -1,15 +1,21 @@
 """On SYCL in exact mode, a row has the same bits in any batch, and the values that the CPU backend gives."""
 
-import random
-
-import gguf
 import numpy as np
 import pytest
 
 from patchq_engine import Batch, Context, Model
 from support import tiny_models, weight_types
 from support.device import DEVICE, load_on_device
-from support.exact import assert_same_bits, exact_context, logits_in_batches, random_tokens, serial_logits
+from support.exact import (
+    CACHES,
+    assert_same_among_others,
+    assert_same_beside_nan,
+    assert_same_bits,
+    exact_context,
+    logits_in_batches,
+    random_tokens,
+    serial_logits,
+)
 from support.sycl import engine, needs_sycl, selector
 from support.tiny_models import EMBD, VOCAB
 
@@ -21,8 +27,6 @@ TOKENS = random_tokens(sum(SIZES))
 
 TYPES = ["f16", "q8_0", "q4_0", "q2_K", "q3_K", "q4_K", "q5_K", "q6_K"]
 TYPES += ["f32", "bf16", "q4_1", "q5_0", "q5_1", "iq4_nl"]  # a K-quant file has some of these too
-CACHES = [(True, kind) for kind in ("f16", "f32", "bf16", "q8_0", "q4_0")]
-CACHES += [(False, kind) for kind in ("f16", "f32", "bf16")]
 
 
 @pytest.fixture(params=[True, False], ids=["flash", "plain"])
@@ -140,35 +144,12 @@ def test_a_recurrent_state_that_is_rolled_back_copied_or_loaded(request, tiny, n
 @pytest.mark.parametrize("kv_unified", [False, True])
 @pytest.mark.parametrize("name", ["llama", "qwen35"])
 def test_among_other_sequences(request, name, attention, kv_unified):
-    model, shuffler = request.getfixturevalue(name), random.Random(1)
-    texts, found = [random_tokens(25, seed) for seed in range(3)], [[], [], []]
-    context = exact_context(model, n_seq_max=3, kv_unified=kv_unified, **attention)
-    order = shuffler.sample([0, 1, 2], counts=[25] * 3, k=75)
-    while order:
-        seqs = [order.pop() for _ in range(min(shuffler.choice(SIZES), len(order)))]
-        batch = Batch()
-        for row, seq in enumerate(seqs):
-            batch.add(texts[seq][len(found[seq]) + seqs[:row].count(seq)], seq, output=True)
-        context.decode(batch)
-        for seq, logits in zip(seqs, context.logits(), strict=True):
-            found[seq].append(logits)
-    for text, rows in zip(texts, found, strict=True):
-        assert_same_bits(np.array(rows), serial_logits(model, text, **attention))
+    context = exact_context(request.getfixturevalue(name), n_seq_max=3, kv_unified=kv_unified, **attention)
+    assert_same_among_others(context, 25, SIZES, **attention)
 
 
 def test_a_neighbour_that_is_not_finite(tmp_path, attention):
-    path = tiny_models.write_llama(tmp_path / "m.gguf")
-    reader = gguf.GGUFReader(path, "r+")
-    next(tensor for tensor in reader.tensors if tensor.name == "token_embd.weight").data[200] = np.nan
-    reader.data.flush()
-    tokens, batch = TOKENS[:10], Batch.of([200, 5, 6], seq=1, all_outputs=True)
-    for token in tokens:
-        batch.add(token, 0, output=True)
-    with load_on_device(path) as model:
-        context = exact_context(model, n_seq_max=2, kv_unified=True, **attention)
-        context.decode(batch)
-        assert np.isnan(context.logits()[:3]).all()
-        assert_same_bits(context.logits()[3:], serial_logits(model, tokens, **attention))
+    assert_same_beside_nan(tmp_path / "m.gguf", load_on_device, TOKENS[:10], **attention)
 
 
 def test_embeddings_packed_into_one_batch(tiny, attention):
