@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from patchq_engine import Batch, Context, InputError, Model
+from patchq_engine import Context, InputError, Model
 from support import weight_types
 from support.exact import (
     CACHES,
@@ -11,6 +11,8 @@ from support.exact import (
     assert_same_among_others,
     assert_same_beside_nan,
     assert_same_bits,
+    assert_same_embeddings_in_one_batch,
+    assert_same_with_cells_out_of_order,
     exact_context,
     logits_in_batches,
     needs_cpu,
@@ -70,23 +72,7 @@ def test_among_other_sequences(request, name, attention, kv_unified):
 
 
 def test_cells_out_of_order(grouped, attention):
-    """The cache is full to its end, so the sequence goes on in the cells that another left, before its own."""
-    tokens = random_tokens(300)
-    context = exact_context(grouped, n_ctx=512, n_seq_max=2, kv_unified=True, **attention)
-    context.decode(Batch.of(random_tokens(401, 1), seq=1))
-    first = logits_in_batches(context, tokens[:111], [111])
-    assert context.memory.truncate(1, 3)
-    rest = logits_in_batches(context, tokens[111:], SIZES)
-    expected = serial_logits(grouped, tokens, **attention)
-    assert_same_bits(np.concatenate([first, rest]), expected)
-
-    context.memory.truncate(0, 250)
-    saved = context.memory.save(0)
-    context.memory.copy(0, 1)
-    assert_same_bits(logits_in_batches(context, tokens[250:], [9], seq=1), expected[250:])
-    other = exact_context(grouped, n_ctx=512, n_seq_max=2, kv_unified=True, **attention)
-    other.memory.load(saved, 0)
-    assert_same_bits(logits_in_batches(other, tokens[250:], [50]), expected[250:])
+    assert_same_with_cells_out_of_order(grouped, random_tokens(300), SIZES, first=111, kept=250, **attention)
 
 
 def test_a_neighbour_that_is_not_finite(tmp_path, attention):
@@ -95,18 +81,7 @@ def test_a_neighbour_that_is_not_finite(tmp_path, attention):
 
 @pytest.mark.parametrize("pooling", ["mean", "cls", "last"])
 def test_embeddings_packed_into_one_batch(tiny, attention, pooling):
-    texts = [random_tokens(count, count) for count in (5, 37, 1, 60)]
-    context = exact_context(tiny("bert"), n_seq_max=4, embeddings=True, pooling=pooling, **attention)
-
-    def embed(seqs):
-        batch = Batch()
-        for seq in seqs:
-            for position, token in enumerate(texts[seq]):
-                batch.add(token, seq, pos=position)
-        context.encode(batch)
-        return [context.pooled_embedding(seq) for seq in seqs]
-
-    assert_same_bits(np.array(embed(range(4))), np.concatenate([embed([seq]) for seq in range(4)]))
+    assert_same_embeddings_in_one_batch(tiny("bert"), [5, 37, 1, 60], pooling=pooling, **attention)
 
 
 def test_a_cache_with_no_known_order_is_refused_before_any_decode(tiny):

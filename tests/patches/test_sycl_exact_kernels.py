@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from patchq_engine import Batch, Context, Model
+from patchq_engine import Context, Model
 from support import tiny_models, weight_types
 from support.device import DEVICE, load_on_device
 from support.exact import (
@@ -11,6 +11,8 @@ from support.exact import (
     assert_same_among_others,
     assert_same_beside_nan,
     assert_same_bits,
+    assert_same_embeddings_in_one_batch,
+    assert_same_with_cells_out_of_order,
     exact_context,
     logits_in_batches,
     random_tokens,
@@ -47,23 +49,7 @@ def logits_in_any_batch(model, tokens=TOKENS, **options):
 
 
 def test_cells_out_of_order(llama, attention):
-    """The cache is full to its end, so the sequence goes on in the cells that another left, before its own."""
-    options = {"n_ctx": 512, "n_seq_max": 2, "kv_unified": True, **attention}
-    context = exact_context(llama, **options)
-    context.decode(Batch.of(random_tokens(491, 1), seq=1))
-    first = logits_in_batches(context, TOKENS[:21], [21])
-    assert context.memory.truncate(1, 3)
-    rest = logits_in_batches(context, TOKENS[21:], SIZES)
-    expected = serial_logits(llama, TOKENS, **attention)
-    assert_same_bits(np.concatenate([first, rest]), expected)
-
-    context.memory.truncate(0, 40)
-    saved = context.memory.save(0)
-    context.memory.copy(0, 1)
-    assert_same_bits(logits_in_batches(context, TOKENS[40:], [9], seq=1), expected[40:])
-    other = exact_context(llama, **options)
-    other.memory.load(saved, 0)
-    assert_same_bits(logits_in_batches(other, TOKENS[40:], [50]), expected[40:])
+    assert_same_with_cells_out_of_order(llama, TOKENS, SIZES, first=21, kept=40, **attention)
 
 
 @pytest.mark.parametrize("name", TYPES)
@@ -153,18 +139,7 @@ def test_a_neighbour_that_is_not_finite(tmp_path, attention):
 
 
 def test_embeddings_packed_into_one_batch(tiny, attention):
-    texts = [random_tokens(count, count) for count in (5, 37, 1, 20)]
-    context = exact_context(tiny("bert"), n_seq_max=4, embeddings=True, pooling="mean", **attention)
-
-    def embed(seqs):
-        batch = Batch()
-        for seq in seqs:
-            for position, token in enumerate(texts[seq]):
-                batch.add(token, seq, pos=position)
-        context.encode(batch)
-        return [context.pooled_embedding(seq) for seq in seqs]
-
-    assert_same_bits(np.array(embed(range(4))), np.concatenate([embed([seq]) for seq in range(4)]))
+    assert_same_embeddings_in_one_batch(tiny("bert"), [5, 37, 1, 20], pooling="mean", **attention)
 
 
 @pytest.mark.parametrize("windows", [1, 2])

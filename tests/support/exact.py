@@ -89,3 +89,43 @@ def assert_same_beside_nan(path, load, tokens, **attention):
         context.decode(batch)
         assert np.isnan(context.logits()[:3]).all()
         assert_same_bits(context.logits()[3:], serial_logits(model, tokens, **attention))
+
+
+def assert_same_with_cells_out_of_order(model, tokens, sizes, first, kept, **attention):
+    """The `first` tokens fill the cache to its end, so the rest go into the cells that another sequence left.
+
+    The sequence is then cut to `kept` tokens, and goes on from a copy and from a saved state.
+    """
+    options = {"n_ctx": 512, "n_seq_max": 2, "kv_unified": True, **attention}
+    context = exact_context(model, **options)
+    context.decode(Batch.of(random_tokens(512 - first, 1), seq=1))
+    start = logits_in_batches(context, tokens[:first], [first])
+    assert context.memory.truncate(1, 3)
+    rest = logits_in_batches(context, tokens[first:], sizes)
+    expected = serial_logits(model, tokens, **attention)
+    assert_same_bits(np.concatenate([start, rest]), expected)
+
+    context.memory.truncate(0, kept)
+    saved = context.memory.save(0)
+    context.memory.copy(0, 1)
+    assert_same_bits(logits_in_batches(context, tokens[kept:], [9], seq=1), expected[kept:])
+    other = exact_context(model, **options)
+    other.memory.load(saved, 0)
+    assert_same_bits(logits_in_batches(other, tokens[kept:], [50]), expected[kept:])
+
+
+def assert_same_embeddings_in_one_batch(model, lengths, **options):
+    """Texts of these lengths are encoded together, and each alone."""
+    texts = [random_tokens(length, seed=length) for length in lengths]
+    context = exact_context(model, n_seq_max=len(texts), embeddings=True, **options)
+
+    def embed(seqs):
+        batch = Batch()
+        for seq in seqs:
+            for position, token in enumerate(texts[seq]):
+                batch.add(token, seq, pos=position)
+        context.encode(batch)
+        return [context.pooled_embedding(seq) for seq in seqs]
+
+    everyone = range(len(texts))
+    assert_same_bits(np.array(embed(everyone)), np.concatenate([embed([seq]) for seq in everyone]))
