@@ -125,8 +125,7 @@ def _build_project(workspace: Workspace, project_dir: Path) -> Built:
     stamp.unlink(missing_ok=True)  # from here on, the build folder no longer matches the old wheel
     (workspace.folder / "quick.json").unlink(missing_ok=True)  # nor the last quick build
     _begin(workspace)
-    wheel = build_wheel(workspace, project_dir, inputs)
-    identity = wheel.name.split("-")[1].rpartition(".")[2]  # of NAME-VERSION+TARGET.ID-*, as the build has settled it
+    wheel, identity = build_wheel(workspace, project_dir, inputs)
     write_state(stamp, _LastWheel(identity, wheel.name, compilers))
     return Built(wheel, rebuilt=True)
 

@@ -32,13 +32,14 @@ class _BackendRequires:
     requires: list[str]
 
 
-def build_wheel(workspace: Workspace, project_dir: Path, inputs: str) -> Path:
-    """Build the wheel to hand out, and return its path in dist/. `inputs` is the workspace's `build_inputs`."""
+def build_wheel(workspace: Workspace, project_dir: Path, inputs: str) -> tuple[Path, str]:
+    """Build the wheel to hand out, and return its path in dist/ and its id. `inputs` is from `build_inputs`."""
     steps = wheel_steps(workspace, wheel_id(workspace, inputs))
     before = list_sources(workspace)
     with _built(workspace, project_dir, steps, inputs):
         _refuse_edits_since(workspace, before)
-        steps = wheel_steps(workspace, wheel_id(workspace, inputs))  # only now has CMake said what it includes
+        identity = wheel_id(workspace, inputs)  # only now has CMake said what it includes
+        steps = wheel_steps(workspace, identity)
         is_repaired = bool(steps.repair) and repair(workspace, steps)
         _run(workspace, steps, steps.unpack)
         root = steps.result("unpack")
@@ -50,7 +51,7 @@ def build_wheel(workspace: Workspace, project_dir: Path, inputs: str) -> Path:
         _normalize_modes(root)
         (steps.stage / "pack").mkdir()
         _run(workspace, steps, steps.pack)
-        return _publish(workspace, steps.result("pack"))
+        return _publish(workspace, steps.result("pack")), identity
 
 
 @contextmanager
