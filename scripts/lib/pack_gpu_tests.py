@@ -23,7 +23,7 @@ from patchq.config import find_project
 ROOT = Path(__file__).resolve().parents[2]
 LIMIT = 64 << 20
 OWN_FILES = ["patches", "bindings", "pyproject.toml", "tests/conftest.py", "tests/support", "tests/patches"]
-OWN_FILES += ["scripts/lib/quantize.py"]
+OWN_FILES += ["scripts/lib/quantize.py", "scripts/lib/resume_tests.py"]
 UNUSED_OF_UPSTREAM = ["models/*.gguf", "docs/ops", "benches", "media"]
 UNUSED_OF_CMAKE = re.compile(r"cmake/data/(bin/(ccmake|cmake-gui|cpack|ctest)$|doc/|share/[^/]+/Help/)")
 PIP = [sys.executable, "-m", "pip", "--quiet"]

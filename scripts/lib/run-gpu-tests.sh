@@ -3,10 +3,11 @@
 #   run build [OPTIONS OF patchq build]   builds for this machine's GPU alone, and installs the wheel
 #   run test [OPTIONS OF pytest]          runs the patch tests
 #   run parity                            compares speculative with plain generation, on tiny quantized models
-# A step is stopped after nine minutes, with exit code 124. A build then goes on where it was, when it is run again.
+# A step is stopped after nine minutes, with exit code 124. Run it again, and it goes on where it was.
 set -euo pipefail
 [[ ${1:-} =~ ^(build|test|parity)$ ]] || { sed -n '2,6s/^# //p' "$0" >&2 && exit 2; }
-[ -n "${PATCHQ_IS_TIMED:-}" ] || PATCHQ_IS_TIMED=1 exec timeout 540 bash "$0" "$@"
+# SIGINT lets pytest print the failures so far.
+[ -n "${PATCHQ_IS_TIMED:-}" ] || PATCHQ_IS_TIMED=1 exec timeout --signal=INT --kill-after=30 540 bash "$0" "$@"
 cd "$(dirname "$0")"
 target=$(<target)
 step=$1
@@ -48,7 +49,7 @@ export PATH=$PWD/.venv/bin:$PATH PATCHQ_CACHE=$PWD/.venv/cache PATCHQ_TARGET=$ta
 
 case $step in
     build)
-        rm -f .venv/built
+        rm -f .venv/built .venv/passed
         [ "$target" != cuda ] || set -- -o arch=native "$@"
         wheel=$(patchq build --no-isolation --target "$target" "$@")
         python -m pip install --quiet --no-index --no-deps --force-reinstall "$wheel"
@@ -56,7 +57,8 @@ case $step in
         ;;
     test)
         require_device
-        pytest --numprocesses=auto --maxprocesses=8 --max-worker-restart=100 -rs "$@" tests/patches
+        PYTHONPATH=scripts/lib pytest -p resume_tests --passed=.venv/passed \
+            --numprocesses=auto --maxprocesses=8 --max-worker-restart=100 -rfEs "$@" tests/patches
         ;;
     parity)
         require_device
