@@ -2,11 +2,13 @@
 
 import json
 import sys
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from patchq_engine import Batch, Context, Dist, IgnoreEos, Penalties, Sampler, generate, parity
+from patchq_engine import Batch, Context, Dist, IgnoreEos, Model, Penalties, Sampler, generate, parity
 from patchq_engine._cli import main
 from patchq_engine._tap import Tap
 from patchq_engine.raw import lib
@@ -49,6 +51,28 @@ def test_the_keys_of_its_json(run, qwen35):
 def test_a_sound_engine_passes(run, path):
     assert run(path, "--draft", path, code=0).count("same 40 tokens, identical logits") == 5
     assert "within rounding" in verdicts(run(path, "--draft", path, "--no-exact", "--json", code=0))
+
+
+@pytest.mark.parametrize(("first_is_sound", "speed"), [(True, 2), (False, 1)])
+def test_on_a_gpu_a_second_run_is_timed_and_hides_no_fault(run, llama, monkeypatch, first_is_sound, speed):
+    runs = Counter()
+
+    def on_a_gpu(path, device):
+        model = Model(path, device=device)
+        model.devices = ["Vulkan0"]
+        return model
+
+    def numbered(context, name, *arguments):
+        runs[name] += 1
+        result = replace(parity.compare(context, name, *arguments), serial_tokens_per_second=runs[name])
+        if runs[name] == 1 and not first_is_sound:
+            return replace(result, logits=replace(result.logits, verdict="different"))
+        return result
+
+    monkeypatch.setattr("patchq_engine._cli.parity.Model", on_a_gpu)
+    monkeypatch.setattr("patchq_engine._cli.parity.compare", numbered)
+    report = run(llama.path, "--json", code=0 if first_is_sound else 1)
+    assert [row["serial_tokens_per_second"] for row in report["prompts"]] == [speed] * 5
 
 
 def lose_every_fourth_token(context, seq=0):

@@ -53,14 +53,20 @@ def run(arguments: Namespace) -> int:
     prompts = {name: prompt_tokens(model, text) for name, text in PROMPTS.items()}
     context = speculation.new_context(model, max(map(len, prompts.values())) + arguments.tokens, arguments)
     context.decode(prompts["prose"])  # so that the first timed run does not pay for reading the weights
+    # A GPU's driver compiles a kernel at its first use, which can take far longer than a whole run.
+    runs = 1 if model.devices == ["CPU"] else 2
     results: list[Comparison] = []
     for name, prompt in prompts.items():
-        drafter = speculation.new_drafter(context, arguments)
+        for _ in range(runs):
+            drafter = speculation.new_drafter(context, arguments)
+            result = compare(context, name, prompt, arguments.tokens, drafter, arguments.windows, tie)
+            if not result.ok:
+                break
         if not (arguments.json or results):
             print(_ROW.format("prompt", "serial t/s", "speculative t/s", "ratio", "accepted", "result"), flush=True)
-        results.append(compare(context, name, prompt, arguments.tokens, drafter, arguments.windows, tie))
+        results.append(result)
         if not arguments.json:
-            print(_row(results[-1]), flush=True)
+            print(_row(result), flush=True)
 
     ok = all(result.ok for result in results)
     if arguments.json:
