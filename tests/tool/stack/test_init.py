@@ -77,6 +77,18 @@ def test_workflows_for_a_new_project_and_an_existing_one(bare):
     assert "patchq check" in gate.read_text()
 
 
+@pytest.mark.parametrize("preset", ["cmake", "llama.cpp"])
+def test_a_new_projects_workflows_have_its_presets_settings(bare, preset):
+    def workflows():
+        return {file.name: file.read_text() for file in (bare.root / ".github/workflows").iterdir()}
+
+    bare.run("init", "--git", "../upstream", "--preset", preset, "--ci", "github")
+    first = workflows()
+    assert "patchq check --prove" in first["patchq-gate.yml"]
+    bare.run("init", "--ci", "github")
+    assert workflows() == first
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "said"),
     [

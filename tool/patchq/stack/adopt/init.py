@@ -84,7 +84,8 @@ def init(
         for path, data in texts.items():
             contents |= with_data(path, data)
         change.commit(Step("init", None, None, is_undoable=False), contents)
-    return Started(project, read_folder(folder), list(texts), places)
+    # Only a project that is read from its file has the preset's settings.
+    return Started(find_project(root), read_folder(folder), list(texts), places)
 
 
 def preset_for(project: Project, reporter: Reporter) -> str:
