@@ -76,6 +76,7 @@ def test_a_target_that_is_turned_off_has_no_job(queue):
     [
         ("--with server -D PATCHQ_SERVER=OFF", "--with server would have no effect"),
         ("--target sycl -o aot", "needs a value"),
+        ("--target sycl -o split -o aot=bmg-g21", "cannot be combined with split=on"),
         ("-o cpu=native -o cross=aarch64", "cannot be combined with cpu=native"),
         ("--target cuda -o cpu=native -o glibc=2.28", "cannot be combined with cpu=native"),
     ],

@@ -93,7 +93,8 @@ def option_values(target: str, table: Target, given: Mapping[str, str]) -> dict[
     for name, option in table.options.items():
         for other, value in option.excludes.items():
             if values[name] and values.get(other) == value:
-                raise UsageError(f"the option `{name}` cannot be combined with {other}={value}", hint=option.help)
+                word = {True: "on", False: "off"}[value] if isinstance(value, bool) else value
+                raise UsageError(f"the option `{name}` cannot be combined with {other}={word}", hint=option.help)
     return values
 
 
