@@ -59,6 +59,20 @@ def test_two_different_failures_are_no_repeat(queue, tmp_path):
     assert "unreliable" in queue.prove(code=1)["a"]["reason"]
 
 
+def report_of(result):
+    return f"""echo '<testsuite><testcase name="it">{result}</testcase></testsuite>' > "$1\""""
+
+
+@pytest.mark.parametrize(("hangs", "verdict"), [("2", "proven"), ("3", "proven"), ("3|4", "broken")])
+def test_a_fault_may_fail_a_case_in_one_run_and_hang_in_the_other(queue, tmp_path, hangs, verdict):
+    queue.configure('[test]\ncommand = "sh {tests} {junit}"\ntimeout = 3')
+    passes = f'if grep -q comment "$PATCHQ_SOURCE/numbers.txt"; then {report_of("")}; exit; fi'
+    script = [on_runs(tmp_path, hangs, "sleep 60"), passes, report_of("<failure/>"), "exit 1"]
+    write(queue.root, {"it.sh": "\n".join(script)})
+    queue.add("1-a", COMMENT, message("Test: it.sh"))
+    assert queue.prove(code=int(verdict == "broken"))["a"]["verdict"] == verdict
+
+
 UNITTEST = "import unittest\nclass T(unittest.TestCase):\n    def test_it(self): pass\n"
 # What a patch carries beside its comment, and the test that needs it.
 CARRIED = {

@@ -91,7 +91,7 @@ def effect_of(passing: Run, runs: dict[Role, Run]) -> Effect:
         return Effect(seen.cause, seen.reason, seen.evidence)
 
     again = _shown(runs[Role.REPEAT], passing)
-    repeated = failures & _failures(runs[Role.REPEAT], passing)
+    repeated = _repeated(first, runs[Role.REPEAT], passing)
     if not (repeated if failures else again.cause is seen.cause):
         then = "passed" if again.cause is Cause.PASSED else f"gave: {again.reason}"
         return Effect(Cause.UNRELIABLE, f"they failed ({seen.reason}), and then {then} on the same tree")
@@ -124,6 +124,19 @@ def _shown(run: Run, passing: Run) -> Outcome:
 def _failures(run: Run, passing: Run) -> set[Failure]:
     failing = [(at, outcome) for at, outcome in enumerate(_beside(run, passing)) if outcome.cause in FAILURES]
     return {(at, case) for at, outcome in failing for case in outcome.failed or [""]}
+
+
+def _repeated(first: Run, second: Run, passing: Run) -> set[Failure]:
+    """Return the failures that two runs share.
+
+    A run that patchq's limit has ended names no case, so it shares whatever the other shows of the same test. Code that
+    damages memory may crash in one run and hang in the next.
+    """
+    shared = _failures(first, passing) & _failures(second, passing)
+    for one, other in ((first, second), (second, first)):
+        hung = {at for at, outcome in enumerate(_beside(one, passing)) if _was_stopped(outcome)}
+        shared |= {(at, case) for at, case in _failures(other, passing) if at in hung}
+    return shared
 
 
 def _passes(run: Run, passing: Run, failures: set[Failure]) -> bool:
@@ -214,8 +227,12 @@ def _recall(bench: Bench, experiment: Experiment, variant: Variant, occasion: st
 
 
 def _has_timed_out(run: Run) -> bool:
-    """Whether patchq's own limit ended the run. A runner's limit shows in its report."""
-    return any(outcome.cause is Cause.TIMED_OUT and not outcome.failed for outcome in run.outcomes)
+    return any(map(_was_stopped, run.outcomes))
+
+
+def _was_stopped(outcome: Outcome) -> bool:
+    """Whether patchq's own limit ended the test. A runner's limit shows in its report."""
+    return outcome.cause is Cause.TIMED_OUT and not outcome.failed
 
 
 def _again(variant: Variant) -> Variant:
