@@ -4,7 +4,7 @@ import gguf
 import numpy as np
 import pytest
 
-from patchq_engine import Adapter, Batch, Context, EngineError, InputError
+from patchq_engine import Adapter, Batch, Context, EngineError, Greedy, InputError
 from patchq_engine._exact import lib as exact_lib
 from patchq_engine.raw import ffi, lib
 from support import tiny_models, weight_types
@@ -85,6 +85,14 @@ def test_a_layer_or_a_cache_on_the_cpu_is_refused(llama, layers, offload_kqv, el
         assert not exact_lib.llama_set_exact(context, True) and not exact_lib.llama_get_exact(context)
         reason = ffi.string(exact_lib.llama_exact_obstacle(context)).decode()
     assert reason.startswith(f"all layers and their cache must be on {DEVICE}, and {elsewhere}")
+
+
+def test_a_sampler_is_refused_before_it_can_cost_the_state(qwen35):
+    context = exact_context(qwen35)
+    context.decode(TOKENS[:3])
+    with pytest.raises(InputError, match="runs no sampler"):
+        context.attach_sampler(0, Greedy())
+    assert_same_bits(logits_in_batches(context, TOKENS[3:], [9]), serial_logits(qwen35, TOKENS)[3:])
 
 
 def test_an_adapter_on_the_device_is_exact(llama, tmp_path):

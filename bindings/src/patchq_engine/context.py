@@ -284,6 +284,8 @@ class Context(Native):
 
     def attach_sampler(self, seq: int, *stages: Stage) -> None:
         """Sample a sequence's output as part of each decode, which may then have one output row for that sequence."""
+        if self.exact and self.model.devices != ["CPU"]:  # each decode would fail, and lose a recurrent state
+            raise InputError("in exact mode a GPU runs no sampler; give the logits to a Sampler instead")
         self._set_sampler(seq, new_chain(stages, self.model))
 
     def detach_sampler(self, seq: int) -> None:
