@@ -107,6 +107,47 @@ def test_what_is_open_is_closed_at_exit_unless_a_thread_is_in_it(llama, tmp_path
     assert (result.stdout, result.stderr) == (closed, "")
 
 
+FREED = """
+from patchq_engine._handle import Handle
+parent = Handle("model", "parent", print)
+child = Handle("context", "child", print, parent)
+"""
+
+
+@pytest.mark.parametrize("first", ["", "import weakref; weakref.finalize(object, int)"], ids=["alone", "after-weakref"])
+def test_closing_at_exit_frees(tmp_path, first):
+    """Once weakref's own exit function has run, calling a finalizer does nothing."""
+    assert python("-c", first + FREED, cwd=tmp_path).stdout == "child\nparent\n"
+
+
+AS_A_GPU_WHEEL = """
+import atexit, sys, threading, time
+atexit.register(lambda: (thread.join(), print(calls, context._handle.closed)))
+from patchq_engine import Context, Model, _log, _recorded
+_recorded.RECORDED["gpu_backends"]["sycl"] = ""
+context = Context(Model(sys.argv[1], device="CPU"))
+
+def work():
+    while True:
+        with context._handle.use():
+            entered.set()
+            while not _log._only_caller:
+                time.sleep(0.01)
+            time.sleep(0.2)
+            calls.append("ended")
+
+calls, entered = [], threading.Event()
+thread = threading.Thread(target=work, daemon=True)
+thread.start()
+entered.wait()
+"""
+
+
+def test_a_gpu_wheel_waits_at_exit_for_a_threads_call_and_allows_no_other(llama, tmp_path):
+    result = python("-c", AS_A_GPU_WHEEL, llama.path, cwd=tmp_path)
+    assert (result.stdout, result.stderr) == ("['ended'] True\n", "")
+
+
 def test_the_raw_layer_has_the_current_api_and_not_the_deprecated_one(llama):
     assert hasattr(lib, "llama_process") and hasattr(lib, "llama_state_seq_get_data_ext")
     assert not any(hasattr(lib, name) for name in ("llama_decode", "llama_encode", "llama_batch_get_one"))

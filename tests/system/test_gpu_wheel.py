@@ -129,6 +129,35 @@ def test_parity_on_the_device(engine, on_device, tmp_path, model, windows):
     assert sum(prompt["drafted"] for prompt in result["prompts"]) > 0
 
 
+DAEMON = """
+import sys, threading, time
+from patchq_engine import Context, Model
+
+def work():
+    context = Context(Model(sys.argv[1]))
+    started.set()
+    while True:
+        context.memory.clear()
+        context.decode(range(3, 40))
+
+started = threading.Event()
+threading.Thread(target=work, daemon=True).start()
+assert started.wait(300)
+time.sleep(float(sys.argv[2]))
+"""
+
+
+@pytest.mark.parametrize("seconds", ["0", "0.2", "0.5", "1"])
+def test_python_exits_cleanly_while_a_daemon_thread_compiles_kernels(engine, on_device, tmp_path, seconds):
+    if all(device["kind"] != "gpu" for device in engine.run("info", **on_device)["devices"]):
+        pytest.skip("there is no device")
+    command = [engine.python, "-c", DAEMON, tiny_models.write_llama(tmp_path / "m.gguf"), seconds]
+    result = subprocess.run(
+        command, env={"HOME": str(tmp_path)} | on_device, capture_output=True, text=True, timeout=600
+    )
+    assert result.returncode == 0, result.stderr
+
+
 def test_editing_one_source_file_compiles_that_file_only(built):
     source = Path(built["source"], "ggml/src", f"ggml-{built['target']}", SMALL_SOURCES[built["target"]])
     original = source.read_bytes()

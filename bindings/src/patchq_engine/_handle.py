@@ -7,7 +7,8 @@ import weakref
 from collections.abc import Callable, Generator
 from typing import Any, Self
 
-from patchq_engine._log import engine_call
+from patchq_engine._log import engine_call, only_this_thread
+from patchq_engine._recorded import RECORDED
 from patchq_engine._scoped import scoped
 from patchq_engine.errors import BusyError, ClosedError
 
@@ -50,11 +51,22 @@ class Handle:
                 raise ClosedError(f"this {self._what} is closed")
             yield self._pointer
 
+    def _free(self) -> None:
+        # Calling the finalizer would do nothing once weakref's own exit function has run.
+        detached = self._finalizer.detach()
+        if detached:
+            _, free, arguments, _ = detached
+            free(*arguments)
+
+    def family(self) -> "list[Handle]":
+        """Return it and all that depends on it."""
+        return [self, *(member for child in list(self._children) for member in child.family())]
+
     def close(self) -> None:
         with self._free_lock(), engine_call():
             for child in list(self._children):
                 child.close()
-            self._finalizer()
+            self._free()
 
     def close_if_idle(self) -> None:
         """Close it, and never wait. What another thread is using stays open, and so does all that it depends on."""
@@ -64,7 +76,7 @@ class Handle:
                     child.close_if_idle()
                 if all(child.closed for child in self._children):
                     with engine_call(quiet=True):
-                        self._finalizer()
+                        self._free()
             finally:
                 self._lock.release()
 
@@ -74,9 +86,16 @@ _roots: weakref.WeakSet[Handle] = weakref.WeakSet()
 
 @atexit.register
 def _close_at_exit() -> None:
-    """Close what is still open. ggml's Metal backend aborts the process if any buffer outlives its device."""
-    for handle in list(_roots):
-        handle.close_if_idle()
+    """Close what is still open. ggml's Metal backend aborts the process if any buffer outlives its device.
+
+    SYCL's driver crashes or hangs if the process ends while a thread is in it, so a GPU wheel first waits for those.
+    """
+    # A thread that is ended drops its objects. These are kept, so that it does not free them while the process ends.
+    kept = [root.family() for root in list(_roots)]
+    with only_this_thread(patience=60 if RECORDED["gpu_backends"] else 0):
+        for handle in list(_roots):
+            handle.close_if_idle()
+    del kept
 
 
 os.register_at_fork(after_in_child=_roots.clear)  # a GPU's memory belongs to the parent

@@ -2,7 +2,9 @@
 
 import atexit
 import logging
+import os
 import threading
+import time
 from collections.abc import Generator
 from typing import Any
 
@@ -27,6 +29,9 @@ class _ThreadState(threading.local):
 
 
 _state = _ThreadState()
+_callers: set[int] = set()  # the threads that are in an `engine_call`
+_only_caller: int | None = None
+os.register_at_fork(after_in_child=_callers.clear)
 
 
 def _on_log(level: int, text: Any, _: Any) -> None:
@@ -66,15 +71,39 @@ def engine_call(*, quiet: bool = False) -> Generator[list[str], None, None]:
     """Collect the errors that the engine logs meanwhile. The outermost call raises what a callback could not."""
     outer = _state.errors, _state.quiet
     errors: list[str] = []
+    thread = threading.get_ident()
+    is_outermost = _state.errors is None
     try:
+        _callers.add(thread)
+        if is_outermost and _only_caller not in (None, thread):
+            raise SystemExit  # which ends a thread in silence
         _state.errors = errors
         _state.quiet = quiet
         yield errors
     finally:
         _state.errors, _state.quiet = outer
+        if is_outermost:
+            _callers.discard(thread)
         if _state.raised and _state.errors is None:
             raised, _state.raised = _state.raised, None
             raise raised
+
+
+@scoped
+def only_this_thread(*, patience: float) -> Generator[None, None, None]:
+    """Wait up to `patience` seconds for other threads to leave the engine, and end each that calls it meanwhile.
+
+    This is for Python's exit, where only daemon threads are left.
+    """
+    global _only_caller
+    try:
+        _only_caller = threading.get_ident()
+        deadline = time.monotonic() + patience
+        while _callers - {_only_caller} and time.monotonic() < deadline:
+            time.sleep(0.01)
+        yield
+    finally:
+        _only_caller = None
 
 
 def because(errors: list[str]) -> str:
