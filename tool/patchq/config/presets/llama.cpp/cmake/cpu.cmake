@@ -18,3 +18,11 @@ function(add_arm_check)
         target_compile_definitions(ggml-cpu PRIVATE GGML_USE_DOTPROD)
     endif()
 endfunction()
+
+# With AMX and -O2 or more, icpx 2025.3 never ends on this file: it loops in what LLVM's vector combiner has made.
+function(avoid_icpx_hang)
+    if (CMAKE_CXX_COMPILER_ID STREQUAL "IntelLLVM")
+        set_property(SOURCE "${ENGINE_SOURCE}/ggml/src/ggml-cpu/amx/mmq.cpp" TARGET_DIRECTORY ggml
+            APPEND PROPERTY COMPILE_OPTIONS -mllvm -disable-vector-combine)
+    endif()
+endfunction()

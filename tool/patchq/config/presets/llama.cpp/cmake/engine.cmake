@@ -57,6 +57,7 @@ endif()
 include("${CMAKE_CURRENT_LIST_DIR}/cpu.cmake")
 add_subdirectory("${ENGINE_SOURCE}" llama.cpp)
 add_arm_check()
+avoid_icpx_hang()
 
 function(ship)
     foreach (target IN LISTS ARGN)
