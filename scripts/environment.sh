@@ -16,3 +16,10 @@ echo "Installing patchq into .venv" >&2
 # As pip does in an ordinary install. Without it, PYTHONDONTWRITEBYTECODE makes each command compile the tool anew.
 .venv/bin/python -m compileall -q tool
 export PATH="$PWD/.venv/bin:$PATH"
+
+# install_engine [OPTIONS OF patchq build...] builds the engine's wheel, and installs it into .venv.
+install_engine() {
+    local wheel
+    wheel=$(patchq build "$@")
+    python -m pip install --quiet "$wheel"
+}

@@ -1,14 +1,12 @@
 # Sourced by the scripts that run a C++ program against the ggml of the CPU wheel.
 
-# Builds and installs the wheel, and sets `lib` to the folder of its libraries.
-install_engine() {
-    local wheel
-    wheel=$(patchq build)
-    python -m pip install --quiet "$wheel"
+# Installs the wheel, and sets `lib` to the folder of its libraries.
+install_ggml() {
+    install_engine
     lib=$(python -c 'from patchq_engine.raw import LIB_DIR; print(LIB_DIR)')
 }
 
-# compile_ggml_program SOURCE PROGRAM [OPTION...], after install_engine
+# compile_ggml_program SOURCE PROGRAM [OPTION...], after install_ggml
 compile_ggml_program() {
     "${CXX:-c++}" -std=c++17 -O1 -I"$(patchq source)/ggml/include" "$1" -o "$2" -L"$lib" -Wl,-rpath,"$lib" "${@:3}" -lggml-base
 }
@@ -17,7 +15,7 @@ compile_ggml_program() {
 run_ggml_program() {
     local program
     program=.patchq/$(basename "$1" .cpp)
-    install_engine
+    install_ggml
     compile_ggml_program "$1" "$program" -lggml-cpu
     "$program" "${@:2}"
 }
