@@ -46,11 +46,9 @@ def _item(name: str, probe: Probe, found: Found | None) -> Item:
 
 def _tool(toolchain: Toolchain, name: str) -> Item:
     item = _item(name, toolchain.table.tools[name], toolchain.found[name])
-    return (
-        replace(item, help=toolchain.describe_missing(name))
-        if toolchain.variable_that_hides(name) and not item.path
-        else item
-    )
+    if toolchain.variable_that_hides(name) and not item.path:
+        return replace(item, help=toolchain.describe_missing(name))
+    return item
 
 
 def common_tools(project: Project) -> list[Item]:

@@ -34,7 +34,7 @@ class _BackendRequires:
 
 def build_wheel(workspace: Workspace, project_dir: Path, inputs: str) -> tuple[Path, str]:
     """Build the wheel to hand out, and return its path in dist/ and its id. `inputs` is from `build_inputs`."""
-    steps = wheel_steps(workspace, wheel_id(workspace, inputs))
+    steps = wheel_steps(workspace, "")
     before = list_sources(workspace)
     with _built(workspace, project_dir, steps, inputs):
         _refuse_edits_since(workspace, before)
